@@ -1,0 +1,78 @@
+package safe
+
+import (
+	"context"
+	"slices"
+)
+
+// Go runs fn once on a new goroutine. The channel receives fn's error, or a
+// [*PanicError] if fn panics or calls runtime.Goexit, and is then closed. Nobody
+// has to read it: a panic is reported either way.
+func Go(ctx context.Context, fn func(context.Context) error, opts ...Option) <-chan error {
+	done := make(chan error, 1)
+	if fn == nil {
+		done <- errNilFunc
+		close(done)
+		return done
+	}
+	go runTopmost(ctx, fn, slices.Clone(opts), done)
+	return done
+}
+
+func runTopmost(ctx context.Context, fn func(context.Context) error, opts []Option, done chan<- error) {
+	var err error
+	returned := false
+	defer func() {
+		// Deferred, so that an observer that calls Goexit cannot strand the reader.
+		// A crash sends nothing: the reader might exit cleanly before it lands.
+		defer func() {
+			if e, ok := err.(*PanicError); returned || !ok || !e.crash {
+				done <- err
+				close(done)
+			}
+		}()
+		if returned {
+			return
+		}
+		e, fresh := newPanicError(fault{value: recover()}, opts)
+		err = e
+		deliver(ctx, e, fresh, opts)
+	}()
+	err = fn(ctx)
+	returned = true
+}
+
+// Func adapts fn to errgroup, whose goroutines no caller's recover can reach:
+//
+//	g, ctx := errgroup.WithContext(ctx)
+//	g.Go(safe.Func(ctx, r.syncRoutes))
+//
+// The returned function runs fn with [Go] and waits for it. So runtime.Goexit,
+// which errgroup would take for success, is an error too.
+func Func(ctx context.Context, fn func(context.Context) error, opts ...Option) func() error {
+	opts = slices.Clone(opts)
+	return func() error { return <-Go(ctx, fn, opts...) }
+}
+
+// Runnable wraps a background task that the process can live without:
+//
+//	mgr.Add(manager.RunnableFunc(safe.Runnable(collectGarbage)))
+//
+// A manager shuts down when a Runnable returns an error. So after a panic or
+// runtime.Goexit the returned function reports it and returns nil. The task is
+// not restarted, since that would duplicate any goroutines it left running.
+// Ordinary errors come back unchanged.
+//
+// For a task that the process cannot live without, use [Do]: its error shuts the
+// manager down in good order. In a type with its own Start method, defer
+// [Recover] there, so that the manager still sees NeedLeaderElection.
+func Runnable(fn func(context.Context) error, opts ...Option) func(context.Context) error {
+	opts = slices.Clone(opts)
+	return func(ctx context.Context) error {
+		err := <-Go(ctx, fn, opts...)
+		if _, panicked := err.(*PanicError); panicked {
+			return nil
+		}
+		return err
+	}
+}

@@ -1,0 +1,134 @@
+package safe
+
+import (
+	"fmt"
+	"io"
+	"log/slog"
+	"path"
+	"reflect"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// PanicError is a recovered panic, or a call of runtime.Goexit. It is always
+// returned as *PanicError, never changes, and is safe for concurrent use.
+//
+// The verbs %v, %s, %q and %#v print the one line of [PanicError.Error]; %+v and
+// log/slog add the stack. Only [PanicError.Value] gives out the panic's value.
+type PanicError struct {
+	value       any
+	message     string
+	earlier     string // the error that Recover replaced
+	operation   string
+	key         string
+	stack       stack
+	fingerprint uint64
+	count       uint64
+	goexit      bool
+	crash       bool
+}
+
+// Error returns one line of under 1,024 bytes, fit for an Event or a condition:
+// the operation and key if known, the message, and the function, file and line
+// that panicked. A string or an error is quoted. Any other value may hold
+// credentials, so only its type is shown.
+func (e *PanicError) Error() string {
+	var b strings.Builder
+	if e.goexit {
+		b.WriteString("safe: runtime.Goexit")
+	} else {
+		b.WriteString("safe: panic")
+	}
+	if e.operation != "" {
+		b.WriteString(" in " + oneLine(e.operation, maxName))
+	}
+	if e.key != "" {
+		b.WriteString(" for " + oneLine(e.key, maxName))
+	}
+	if e.message != "" {
+		b.WriteString(": " + e.message)
+	}
+	if site := e.stack.site; site.Function != "" {
+		fmt.Fprintf(&b, " at %s (%s:%d)", oneLine(path.Base(site.Function), maxFunction), oneLine(path.Base(site.File), maxFile), site.Line)
+	}
+	if e.earlier != "" {
+		b.WriteString(" after error " + e.earlier)
+	}
+	b.WriteString("; see the log for the stack")
+	return b.String()
+}
+
+// Unwrap returns the panic's value if it is a [runtime.Error] raised by Go
+// itself, and otherwise nil. So a panic never reads as NotFound, as terminal, or
+// as any other error that would stop a retry.
+func (e *PanicError) Unwrap() error {
+	err, ok := e.value.(runtime.Error)
+	if !ok {
+		return nil
+	}
+	// Any type can implement runtime.Error, and then unwrap to anything.
+	t := reflect.TypeOf(err)
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if !isRuntimePackage(t.PkgPath()) {
+		return nil
+	}
+	return err
+}
+
+// Value returns what was passed to panic, unredacted. It is a
+// [*runtime.PanicNilError] for panic(nil), and nil only for runtime.Goexit.
+func (e *PanicError) Value() any { return e.value }
+
+// Operation returns the name given by [WithOperation], if any.
+func (e *PanicError) Operation() string { return e.operation }
+
+// Key returns the key of the object being worked on, if known.
+func (e *PanicError) Key() string { return e.key }
+
+// Frames returns the stack, starting at the function that panicked. A deep
+// stack is cut to its innermost frames, about 60.
+func (e *PanicError) Frames() []runtime.Frame { return slices.Collect(e.stack.frames()) }
+
+// Stack formats [PanicError.Frames], two lines each, without argument values.
+func (e *PanicError) Stack() string {
+	var b strings.Builder
+	for frame := range e.stack.frames() {
+		fmt.Fprintf(&b, "%s\n\t%s:%d\n", frame.Function, frame.File, frame.Line)
+	}
+	return b.String()
+}
+
+// Fingerprint returns 16 hex digits that are equal for repeats of one fault,
+// fit for a metric label. They depend on the type of the value, the line that
+// panicked and the line that called into its package. They do not depend on the
+// message, the object, the process or the directory of the build.
+func (e *PanicError) Fingerprint() string { return fmt.Sprintf("%016x", e.fingerprint) }
+
+// Count returns how often this process had seen the fingerprint when this panic
+// happened, starting at 1.
+func (e *PanicError) Count() uint64 { return e.count }
+
+// Format implements [fmt.Formatter].
+func (e *PanicError) Format(state fmt.State, verb rune) {
+	switch {
+	case verb == 'v' && state.Flag('+'):
+		_, _ = io.WriteString(state, e.Error()+"\n"+e.Stack())
+	case verb == 'v' && state.Flag('#'):
+		_, _ = fmt.Fprintf(state, "&safe.PanicError{%q}", e.Error())
+	default:
+		_, _ = fmt.Fprintf(state, fmt.FormatString(state, verb), e.Error())
+	}
+}
+
+// LogValue implements [slog.LogValuer].
+func (e *PanicError) LogValue() slog.Value {
+	return slog.GroupValue(
+		slog.String("message", e.Error()),
+		slog.String("fingerprint", e.Fingerprint()),
+		slog.Uint64("count", e.count),
+		slog.String("stack", e.Stack()),
+	)
+}

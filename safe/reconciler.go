@@ -1,0 +1,39 @@
+package safe
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// ReconcilerFunc is a function with a Reconcile method. With
+// controller-runtime's request and result types it is a reconcile.Reconciler.
+type ReconcilerFunc[Request, Result any] func(context.Context, Request) (Result, error)
+
+// Reconcile calls f.
+func (f ReconcilerFunc[Request, Result]) Reconcile(ctx context.Context, req Request) (Result, error) {
+	return f(ctx, req)
+}
+
+// Reconciler wraps r so that a panic becomes an empty result and a
+// [*PanicError] that names the request. The controller then retries that one
+// object with backoff. Other results and errors come back unchanged.
+//
+//	ctrl.NewControllerManagedBy(mgr).For(&v1.Subnet{}).Complete(safe.Reconciler(r))
+//
+// controller-runtime never sees the panic, so its
+// controller_runtime_reconcile_panics_total stays at zero. Count panics with
+// [WithObserver] instead.
+func Reconciler[Request, Result any](r interface {
+	Reconcile(context.Context, Request) (Result, error)
+}, opts ...Option) ReconcilerFunc[Request, Result] {
+	if r == nil {
+		return func(context.Context, Request) (none Result, _ error) {
+			return none, errors.New("safe: the reconciler is nil")
+		}
+	}
+	reconcile, opts := r.Reconcile, slices.Clone(opts)
+	return func(ctx context.Context, req Request) (Result, error) {
+		return apply(ctx, reconcile, req, opts)
+	}
+}
