@@ -44,8 +44,8 @@ func Of(subject any) (key string) {
 	case v.Kind() != reflect.Struct:
 		return ""
 	}
-	// controller-runtime's events.
-	for _, field := range []string{"ObjectNew", "Object"} {
+	// controller-runtime's events, and client-go's tombstone.
+	for _, field := range []string{"ObjectNew", "Object", "Obj"} {
 		if f := v.FieldByName(field); f.IsValid() && f.CanInterface() {
 			if object, ok := f.Interface().(named); ok {
 				return Join(object.GetNamespace(), object.GetName())

@@ -1,0 +1,115 @@
+// Package informer gives client-go informers typed event handlers that survive
+// a panic. client-go runs handlers on its own goroutines, where a panic ends the
+// process.
+//
+//	_, err := podInformer.AddEventHandler(informer.Handler(ctx, informer.Funcs[*corev1.Pod]{
+//		Add:    func(ctx context.Context, pod *corev1.Pod) { queue.Add(cache.MetaObjectToName(pod)) },
+//		Delete: func(ctx context.Context, pod *corev1.Pod) { releaseAddress(pod) },
+//	}))
+//
+// A panic is reported with the object's key, and the next event is delivered.
+// When a watch has missed a deletion, Delete gets the last known object instead
+// of a tombstone, so that deletion is not lost.
+//
+// # Limits
+//
+// The event that panicked is not delivered again. Work that must be retried
+// belongs behind a queue: see package worker. runtime.Goexit is reported, but it
+// still ends the informer's goroutine. For index functions see [safe.IndexFunc].
+package informer
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safereconcile/safereconcile/safe"
+	"github.com/safereconcile/safereconcile/safe/internal/objectkey"
+)
+
+// Funcs handles the events of objects of type T, such as *corev1.Pod. A nil
+// function ignores its events. The objects belong to the cache: do not change
+// them.
+type Funcs[T metav1.Object] struct {
+	Add    func(ctx context.Context, object T)
+	Update func(ctx context.Context, oldObject, newObject T)
+	// Delete gets the last known state, which may be stale.
+	Delete func(ctx context.Context, object T)
+}
+
+// Handler returns a handler that calls funcs with ctx and recovers their panics.
+// An event that holds no T is skipped and passed to apimachinery's ErrorHandlers,
+// and so to ctx's logger.
+func Handler[T metav1.Object](ctx context.Context, funcs Funcs[T], opts ...safe.Option) cache.ResourceEventHandlerFuncs {
+	if ctx == nil {
+		ctx = context.Background()
+	}
+	d := dispatcher[T]{ctx: ctx, opts: slices.Clone(opts)}
+	var handler cache.ResourceEventHandlerFuncs
+	if funcs.Add != nil {
+		handler.AddFunc = func(raw any) { d.dispatch("OnAdd", raw, funcs.Add) }
+	}
+	if funcs.Update != nil {
+		handler.UpdateFunc = func(rawOld, rawNew any) {
+			if old, ok := d.typed("OnUpdate", rawOld); ok {
+				d.dispatch("OnUpdate", rawNew, func(ctx context.Context, object T) { funcs.Update(ctx, old, object) })
+			}
+		}
+	}
+	if funcs.Delete != nil {
+		handler.DeleteFunc = func(raw any) { d.dispatch("OnDelete", raw, funcs.Delete) }
+	}
+	return handler
+}
+
+type dispatcher[T metav1.Object] struct {
+	ctx  context.Context
+	opts []safe.Option
+}
+
+func (d dispatcher[T]) dispatch(event string, raw any, fn func(context.Context, T)) {
+	object, ok := d.typed(event, raw)
+	if !ok {
+		return
+	}
+	opts := append(make([]safe.Option, 0, 8), // stays on the stack
+		safe.WithOperation(event), safe.WithKey(object.GetNamespace(), object.GetName()))
+	// Do has reported the only error it can return here.
+	_ = safe.Do(d.ctx, func(ctx context.Context) error {
+		fn(ctx, object)
+		return nil
+	}, append(opts, d.opts...)...)
+}
+
+// typed returns the T in raw, looking inside tombstones.
+func (d dispatcher[T]) typed(event string, raw any) (T, bool) {
+	var key string
+	// Older client-go can put a tombstone in a tombstone, after two relists.
+	for {
+		tombstone, ok := raw.(cache.DeletedFinalStateUnknown)
+		if !ok {
+			break
+		}
+		key, raw = tombstone.Key, tombstone.Obj
+	}
+	object, ok := raw.(T)
+	if ok && !isNilPointer(raw) {
+		return object, true
+	}
+	if key == "" {
+		key = objectkey.Of(raw)
+	}
+	err := fmt.Errorf("informer: %s needs a non-nil %v but got %T", event, reflect.TypeFor[T](), raw)
+	utilruntime.HandleErrorWithContext(d.ctx, err, "Skipped an informer event", "key", key)
+	return object, false
+}
+
+func isNilPointer(raw any) bool {
+	v := reflect.ValueOf(raw)
+	return v.Kind() == reflect.Pointer && v.IsNil()
+}
