@@ -1,0 +1,84 @@
+package finalizer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+)
+
+// These end a pass early and never reach the user.
+var (
+	// errFinished means that the object is gone, replaced or no longer ours to act on.
+	errFinished = errors.New("nothing is left to do")
+	errSkipped  = errors.New("cleanup is skipped")
+)
+
+func isFinished(err error) bool { return errors.Is(err, errFinished) }
+
+// failure is every error that is not a misuse.
+//
+// It has no Unwrap method. If it had, a cause that is a 404 would satisfy
+// apierrors.IsNotFound, and client.IgnoreNotFound would make it a success.
+type failure struct {
+	finalizer string
+	object    ref
+	step      string
+	cause     error
+}
+
+func (e *failure) Error() string {
+	// Sprint survives an Error method that panics, as a nil pointer's may.
+	cause := oneLine(fmt.Sprint(e.cause))
+	if e.step == "" {
+		return fmt.Sprintf("finalizer: %s on %s: %s; retry", e.finalizer, e.object, cause)
+	}
+	return fmt.Sprintf("finalizer: %s on %s: step %q: %s; the finalizer stays until a retry succeeds",
+		e.finalizer, e.object, e.step, cause)
+}
+
+func (e *failure) Is(target error) bool { return errors.Is(e.cause, target) }
+
+func (e *failure) As(target any) bool {
+	switch target.(type) {
+	case *apierrors.APIStatus, **apierrors.StatusError:
+		return false
+	}
+	return errors.As(e.cause, target)
+}
+
+func misuse(err error) error { return fmt.Errorf("finalizer: %w", err) }
+
+var errNilContext = errors.New("ctx is nil")
+
+func checkArguments[T Object](ctx context.Context, obj T) error {
+	switch {
+	case ctx == nil:
+		return errNilContext
+	case backend.IsNil(obj):
+		return errors.New("obj is nil")
+	case obj.GetName() == "":
+		return errors.New("obj has no name: pass one that was read from the API server or a cache")
+	}
+	return nil
+}
+
+// maxText bounds foreign text, which ends up in Events and conditions.
+const maxText = 512
+
+func oneLine(text string) string {
+	if len(text) > maxText {
+		text = text[:maxText] + "..."
+	}
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, strings.ToValidUTF8(text, ""))
+}

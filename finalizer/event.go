@@ -1,0 +1,33 @@
+package finalizer
+
+import (
+	"context"
+
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/safe"
+)
+
+// An Event is what an observer is told. Finalizer, Step and Reason have few
+// distinct values and suit metric labels.
+type Event[T Object] struct {
+	Finalizer string
+	Step      string // Empty outside a step.
+	Reason    Reason
+	// Object is the observer's own copy of the newest state seen.
+	Object T
+	// Message and Err are what Reconcile is about to return, if the object is stuck.
+	Message string
+	Err     error
+}
+
+func (f *Finalizer[T]) observe(ctx context.Context, obj T, event Event[T]) {
+	event.Finalizer = f.names.current
+	for _, observer := range f.observers {
+		event.Object = backend.Copy(obj)
+		// safe logs a panic, and an observer has no say in the result.
+		_ = safe.Do(ctx, func(ctx context.Context) error {
+			observer(ctx, event)
+			return nil
+		}, safe.WithOperation("finalizer observer"))
+	}
+}

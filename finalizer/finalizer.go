@@ -1,0 +1,105 @@
+package finalizer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/safe"
+)
+
+// A Finalizer owns one finalizer name on one kind of object. It is safe for
+// concurrent use, provided that one key is reconciled by one goroutine at a
+// time, as a workqueue ensures.
+type Finalizer[T Object] struct {
+	names     names
+	calls     backend.Calls[T]
+	steps     []step[T]
+	skip      func(T) bool
+	observers []func(context.Context, Event[T])
+	parents   []parentSide[T] // The relations in which T is the child.
+	children  []childSide     // The relations in which T is the parent.
+	lost      lostObjects[T]
+}
+
+// New returns a Finalizer that stores name, such as "example.com/cleanup", on
+// the store's objects and runs the given steps, in order, when one is deleted.
+// It checks every argument and sends no request.
+func New[T Object](name string, store *Store[T], opts ...Option[T]) (*Finalizer[T], error) {
+	calls, storeErr := store.open("store")
+	if err := cmp.Or(checkNewName("name", name), storeErr); err != nil {
+		return nil, misuse(err)
+	}
+	f := &Finalizer[T]{names: names{current: name}, calls: calls}
+	for i, opt := range opts {
+		if opt.apply == nil {
+			return nil, misuse(fmt.Errorf("%s: option %d is the zero Option", name, i+1))
+		}
+		if err := opt.apply(f); err != nil {
+			return nil, misuse(fmt.Errorf("%s: %w", name, err))
+		}
+	}
+	above := make([]ancestry, len(f.parents))
+	for i, relation := range f.parents {
+		above[i] = relation
+	}
+	for _, relation := range f.children {
+		relation.setAbove(above)
+	}
+	return f, nil
+}
+
+// Reconcile is the first thing to call with an object. On a live one it stores
+// the finalizer and has the object admitted by its parents, sending nothing if
+// both are done. On a terminating one it runs the steps, and removes the
+// finalizer once all have succeeded in one pass.
+//
+// Provision only if the result says Proceed. Otherwise return its RequeueAfter
+// and the error.
+//
+// obj may come from a cache and is not changed. The returned object is a copy
+// of the newest state seen, also beside an error, unless an argument was nil.
+func (f *Finalizer[T]) Reconcile(ctx context.Context, obj T) (T, Result, error) {
+	if err := cmp.Or(f.check(), checkArguments(ctx, obj)); err != nil {
+		var none T
+		return none, Result{}, misuse(err)
+	}
+	if gone, res, err := f.cleanUpLost(ctx, backend.Key(obj)); gone || err != nil {
+		return backend.Copy(obj), res, err
+	}
+	p := f.newPass(obj)
+	work := p.protect
+	if isTerminating(obj) {
+		work = p.cleanUp
+	}
+	res, err := p.run(ctx, work)
+	return p.obj, res, err
+}
+
+// Preset returns a copy of obj that carries the finalizer, for an object that
+// is about to be created. Such an object cannot be lost to a delete that races
+// the first write (see [Finalizer.Handler]). A nil obj is returned as it is.
+func (f *Finalizer[T]) Preset(obj T) T {
+	if backend.IsNil(obj) {
+		return obj
+	}
+	obj = backend.Copy(obj)
+	if f.check() == nil {
+		obj.SetFinalizers(f.names.addedTo(obj.GetFinalizers()))
+	}
+	return obj
+}
+
+func (f *Finalizer[T]) check() error {
+	if f == nil || f.names.current == "" {
+		return errors.New("this Finalizer was not made by New")
+	}
+	return nil
+}
+
+// contain turns a panic in fn, which may call users' code, into an error.
+func contain(ctx context.Context, object ref, fn func(context.Context) error) error {
+	return safe.Do(ctx, fn, safe.WithKey(object.key.Namespace, object.key.Name))
+}

@@ -1,0 +1,112 @@
+// Package backend is the narrow view of an API client that the finalizer
+// package works through. Adapters fill it in; users never see inside it.
+package backend
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Object is a pointer to a Kubernetes object.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// Calls are the requests for one kind. Reads bypass every cache, and each
+// returned object belongs to the caller.
+type Calls[T Object] struct {
+	Get func(ctx context.Context, key types.NamespacedName) (T, error)
+	// List returns one page, as a list object whose items are of type T.
+	List func(ctx context.Context, namespace string, opts metav1.ListOptions) (runtime.Object, error)
+	// Patch sends a JSON patch.
+	Patch  func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error)
+	Delete func(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error
+}
+
+// Store has only private fields, so that finalizer.Store can be defined as
+// this type without exporting anything.
+type Store[T Object] struct {
+	calls  Calls[T]
+	misuse error
+}
+
+// New returns a store that makes the given calls.
+func New[T Object](calls Calls[T]) *Store[T] { return &Store[T]{calls: calls} }
+
+// Misused returns a store that reports a constructor's bad argument on first
+// use, which keeps the constructors to one line at the call site.
+func Misused[T Object](problem string) *Store[T] { return &Store[T]{misuse: errors.New(problem)} }
+
+// Open returns the store's calls, or why it has none.
+func (s *Store[T]) Open() (Calls[T], error) {
+	switch {
+	case s == nil:
+		return Calls[T]{}, errors.New("it is nil")
+	case s.misuse != nil:
+		return Calls[T]{}, s.misuse
+	case s.calls.Get == nil:
+		return Calls[T]{}, errors.New("it was not made by a constructor such as TypedStore")
+	}
+	return s.calls, nil
+}
+
+// pageSize is client-go's default for paged lists.
+const pageSize = 500
+
+// ErrLaterPage marks a failure after the first page, which proves that the
+// kind existed when the list began.
+var ErrLaterPage = errors.New("on a later page")
+
+// Each visits one consistent snapshot of a namespace, or of all if it is empty.
+func (c Calls[T]) Each(ctx context.Context, namespace string, visit func(T) error) error {
+	// An unset resourceVersion is what makes the list consistent.
+	opts := metav1.ListOptions{Limit: pageSize}
+	for {
+		page, err := c.List(ctx, namespace, opts)
+		if err != nil && opts.Continue != "" {
+			return fmt.Errorf("%w: %w", ErrLaterPage, err)
+		}
+		if err != nil {
+			return err
+		}
+		if err := meta.EachListItem(page, func(item runtime.Object) error {
+			obj, ok := item.(T)
+			if !ok {
+				return fmt.Errorf("the list holds %T, not %T", item, obj)
+			}
+			return visit(obj)
+		}); err != nil {
+			return err
+		}
+		listMeta, err := meta.ListAccessor(page)
+		if err != nil {
+			return err
+		}
+		// An empty page may still carry a token; only an empty token ends a list.
+		if opts.Continue = listMeta.GetContinue(); opts.Continue == "" {
+			return nil
+		}
+	}
+}
+
+// Key returns the namespace and name of obj.
+func Key(obj metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// Copy returns a deep copy of obj.
+func Copy[T runtime.Object](obj T) T { return obj.DeepCopyObject().(T) }
+
+// IsNil reports whether v is nil, or an interface that holds a nil pointer.
+func IsNil[T any](v T) bool {
+	value := reflect.ValueOf(v)
+	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()
+}

@@ -1,0 +1,79 @@
+package finalizer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// names are the finalizer entries that belong to one owner.
+type names struct {
+	current string
+	former  []string
+}
+
+func (n names) owns(entry string) bool {
+	return entry == n.current || slices.Contains(n.former, entry)
+}
+
+func (n names) carriedBy(obj metav1.Object) bool {
+	return slices.ContainsFunc(obj.GetFinalizers(), n.owns)
+}
+
+// addedTo returns list with the current name once, where the first of ours stood.
+func (n names) addedTo(list []string) []string {
+	at := slices.IndexFunc(list, n.owns)
+	if at < 0 {
+		at = len(list)
+	}
+	return slices.Insert(n.removedFrom(list), at, n.current)
+}
+
+func (n names) removedFrom(list []string) []string {
+	return slices.DeleteFunc(slices.Clone(list), n.owns)
+}
+
+// planAdd is the plan for write that stores the current name.
+func planAdd[T Object](n names) func(T) ([]operation, error) {
+	return func(obj T) ([]operation, error) {
+		if isTerminating(obj) {
+			return nil, errFinished
+		}
+		ops := replaceFinalizers(obj, n.addedTo(obj.GetFinalizers()))
+		if ops == nil {
+			return nil, nil
+		}
+		// The server refuses a new finalizer on a terminating object; fakes do not.
+		return slices.Insert(ops, 0, testAbsent(deletionPath)), nil
+	}
+}
+
+// planRemove is the plan for write that drops every entry of ours.
+func planRemove[T Object](n names) func(T) ([]operation, error) {
+	return func(obj T) ([]operation, error) {
+		return replaceFinalizers(obj, n.removedFrom(obj.GetFinalizers())), nil
+	}
+}
+
+// checkNewName vets a finalizer or annotation name that is about to be stored.
+func checkNewName(argument, name string) error {
+	if !strings.Contains(name, "/") {
+		return fmt.Errorf("%s %q needs a domain prefix, as in \"example.com/cleanup\"", argument, name)
+	}
+	return checkOldName(argument, name)
+}
+
+// checkOldName vets a name that is only ever removed. Custom resources may
+// carry one without a prefix.
+func checkOldName(argument, name string) error {
+	if name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents {
+		return fmt.Errorf("%s %q belongs to the garbage collector", argument, name)
+	}
+	if problems := validation.IsQualifiedName(name); len(problems) > 0 {
+		return fmt.Errorf("%s %q is invalid: %s", argument, oneLine(name), problems[0])
+	}
+	return nil
+}

@@ -1,0 +1,178 @@
+package finalizer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/finalizer/internal/probe"
+)
+
+// A pass is one attempt to move one object forward.
+type pass[T Object] struct {
+	*Finalizer[T]
+	id  ref
+	obj T // A private copy of the newest state seen.
+
+	isLive    bool     // obj came from the API server during this pass.
+	isLost    bool     // obj is the last known state of an object that is gone.
+	proceed   bool     // The caller may provision.
+	step      string   // The running step.
+	waitedFor []string // The relations whose children were found to be gone.
+}
+
+func (f *Finalizer[T]) newPass(obj T) *pass[T] {
+	return &pass[T]{Finalizer: f, id: refTo(obj), obj: backend.Copy(obj)}
+}
+
+// run does the work and turns its outcome into what the caller and observers see.
+func (p *pass[T]) run(ctx context.Context, work func(context.Context) error) (Result, error) {
+	err := contain(ctx, p.id, work)
+	res, waiting := asWait(err)
+	switch {
+	case err == nil || isFinished(err):
+		res, err = Result{Proceed: p.proceed}, nil
+	case waiting:
+		err = nil
+		if res.Reason == StepWaiting {
+			res.Message = fmt.Sprintf("step %q is waiting: %s", p.step, res.Message)
+		}
+	default:
+		err = &failure{finalizer: p.names.current, object: p.id, step: p.step, cause: err}
+		res = Result{Reason: StepFailed, Message: err.Error()}
+		if p.step == "" {
+			res.Reason = RequestFailed
+		}
+	}
+	res.generation = p.obj.GetGeneration()
+	if res.Stuck() {
+		res.Step = p.step
+		p.observe(ctx, p.obj, Event[T]{Step: p.step, Reason: res.Reason, Message: res.Message, Err: err})
+	}
+	return res, err
+}
+
+func (p *pass[T]) report(ctx context.Context, reason Reason) {
+	p.observe(ctx, p.obj, Event[T]{Step: p.step, Reason: reason})
+}
+
+// apply writes a plan to the object, and reports done if that took a request.
+func (p *pass[T]) apply(ctx context.Context, plan func(T) ([]operation, error), done Reason) error {
+	newest, wrote, err := write(ctx, p.calls, p.obj, plan)
+	p.obj = newest
+	if wrote {
+		p.isLive = true
+		p.report(ctx, done)
+	}
+	return err
+}
+
+// protect takes a live object to the point where it may be provisioned.
+func (p *pass[T]) protect(ctx context.Context) error {
+	if err := p.apply(ctx, planAdd[T](p.names), Added); err != nil {
+		return err
+	}
+	if err := p.admit(ctx); err != nil {
+		return err
+	}
+	p.proceed = true
+	return nil
+}
+
+// cleanUp takes a terminating object through its steps and lets it go.
+func (p *pass[T]) cleanUp(ctx context.Context) error {
+	// A terminating object cannot gain a finalizer, so a cached copy is proof.
+	if !p.names.carriedBy(p.obj) {
+		return nil
+	}
+	if err := p.runSteps(ctx); err != nil {
+		return err
+	}
+	return p.apply(ctx, planRemove[T](p.names), Removed)
+}
+
+// runSteps returns nil only if every step succeeded or the user chose to skip them.
+func (p *pass[T]) runSteps(ctx context.Context) error {
+	err := p.runEachStep(ctx)
+	if res, waiting := asWait(err); !waiting || res.Stuck() {
+		// What a shared list said serves one pass, so that the next sees late
+		// children. A pass that only paused for another list keeps its answers.
+		for _, relation := range p.children {
+			relation.forget(p.id)
+		}
+	}
+	if errors.Is(err, errSkipped) {
+		p.step = ""
+		p.report(ctx, Skipped)
+		return nil
+	}
+	return err
+}
+
+func (p *pass[T]) runEachStep(ctx context.Context) error {
+	// The live read is put off, so that a parent whose cache shows children
+	// waits at no cost. A wish to skip must not wait behind those children.
+	if len(p.steps) == 0 || p.skip != nil && p.skip(p.obj) {
+		if err := p.readLive(ctx); err != nil {
+			return err
+		}
+	}
+	for _, s := range p.steps {
+		p.step = s.name
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := s.run(ctx, p); err != nil {
+			return err
+		}
+		p.report(ctx, StepSucceeded)
+	}
+	p.step = ""
+	// A step that was cut short may have returned nil all the same.
+	return ctx.Err()
+}
+
+func (p *pass[T]) ensureLive(ctx context.Context) error {
+	if p.isLive {
+		return nil
+	}
+	return p.readLive(ctx)
+}
+
+// readLive returns nil only if the live object is still ours to clean up.
+func (p *pass[T]) readLive(ctx context.Context) error {
+	if !p.isLost {
+		live, err := reread(ctx, p.calls, p.id)
+		if err != nil {
+			if !isFinished(err) {
+				p.step = "" // The step is not to blame.
+			}
+			return err
+		}
+		p.obj = live
+		if !isTerminating(live) || !p.names.carriedBy(live) {
+			return errFinished
+		}
+	}
+	p.isLive = true
+	if p.skip != nil && p.skip(p.obj) {
+		return errSkipped
+	}
+	return nil
+}
+
+// callUser runs a step's function on a copy of its own, so that edits in memory
+// cannot mislead later steps or the final patch.
+func (p *pass[T]) callUser(ctx context.Context, name string, run func(context.Context, T) error) error {
+	info := probe.Step{Finalizer: p.names.current, Name: name, Object: p.obj, WaitedFor: slices.Clip(p.waitedFor)}
+	given := backend.Copy(p.obj)
+	err := probe.Run(ctx, info, func() error { return run(ctx, given) })
+	// Clients decode a write's reply into their argument. Keep that newer state,
+	// or the next write by a step or the caller would conflict.
+	if version := given.GetResourceVersion(); refTo(given) == p.id && version != "" && version != p.obj.GetResourceVersion() {
+		p.obj = backend.Copy(given)
+	}
+	return err
+}

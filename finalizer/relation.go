@@ -1,0 +1,164 @@
+package finalizer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/clock"
+
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+)
+
+// A Policy says what a terminating parent does about its children. There is no
+// default, since each choice can surprise.
+type Policy int
+
+const (
+	// Block deletes nothing. The parent stays until someone else has deleted
+	// its children; the garbage collector will not, in a background deletion.
+	Block Policy = iota + 1
+	// DeleteOwned deletes the children that have an ownerReference to the
+	// parent, even if they have other owners too, and waits for the rest.
+	// It honours orphaning.
+	DeleteOwned
+	// DeleteAll deletes every child. It cannot honour orphaning for children
+	// tied by a field: once the garbage collector has stripped their
+	// ownerReferences, nothing shows that the user asked for it.
+	DeleteAll
+)
+
+// A Link describes how children of type C are tied to their parent. Set exactly
+// one of ParentName and Owner.
+type Link[C Object] struct {
+	// Annotation is the key, such as "example.com/parent", under which a child
+	// records its admission. It is stored on objects: give each relation of a
+	// kind its own, and keep it. Its last part also names the relation's steps.
+	Annotation string
+	// ParentFinalizer is the name of the finalizer that waits for the children.
+	// A child is admitted only under a parent that carries it.
+	ParentFinalizer string
+	// Policy is required.
+	Policy Policy
+
+	// ParentName ties children by a field. It returns "" for a child with no
+	// parent in this relation, and must not change its argument.
+	ParentName func(C) string
+	// Owner ties children by their ownerReferences to this kind. A child whose
+	// references are stripped, as in orphaning, is a child no more.
+	Owner schema.GroupKind
+	// ParentNamespace is needed only if a parent may be outside its child's
+	// namespace, and returns "" for a cluster-scoped one. Children are then
+	// listed in all namespaces.
+	ParentNamespace func(C) string
+
+	// Optional makes a child kind that the server does not know count as having
+	// no objects, for a CRD that may be removed first. A mistyped version looks
+	// the same, which is why this is not the default.
+	Optional bool
+}
+
+// A Relation ties children of type C to parents of type P, which may be the same
+// type. Give [Relation.WaitForChildren] to the parents' Finalizer, and
+// [Relation.Release] or [Relation.Admit] to the children's. It is safe for
+// concurrent use.
+type Relation[P, C Object] struct {
+	link     Link[C]
+	parents  backend.Calls[P]
+	children backend.Calls[C]
+	sameKind bool
+	misuse   error
+
+	cached  index
+	watched atomic.Bool
+	census  census
+	above   atomic.Pointer[[]ancestry] // The relations in which P is the child.
+}
+
+// Relate returns the relation between two stores. For a tree of one kind, pass
+// the same store twice. A bad argument is reported by [New].
+func Relate[P, C Object](parents *Store[P], children *Store[C], link Link[C]) *Relation[P, C] {
+	parentCalls, parentErr := parents.open("Relate's parent store")
+	childCalls, childErr := children.open("Relate's child store")
+	r := &Relation[P, C]{
+		link:     link,
+		parents:  parentCalls,
+		children: childCalls,
+		sameKind: any(parents) == any(children),
+		misuse:   cmp.Or(parentErr, childErr, link.check()),
+	}
+	r.census = census{clock: clock.RealClock{}, list: r.listChildren}
+	return r
+}
+
+func (l Link[C]) check() error {
+	switch {
+	case l.Policy < Block || l.Policy > DeleteAll:
+		return errors.New("Link.Policy must be Block, DeleteOwned or DeleteAll")
+	case (l.ParentName == nil) == (l.Owner.Kind == ""):
+		return errors.New("exactly one of Link.ParentName and Link.Owner must be set")
+	}
+	if _, err := schema.ParseGroupVersion(l.Owner.Group + "/v1"); err != nil {
+		return fmt.Errorf("Link.Owner.Group %q must not hold a version", l.Owner.Group)
+	}
+	return cmp.Or(checkNewName("Link.Annotation", l.Annotation), checkNewName("Link.ParentFinalizer", l.ParentFinalizer))
+}
+
+func (r *Relation[P, C]) check() error {
+	if r == nil || r.census.list == nil {
+		return errors.New("this Relation was not made by Relate")
+	}
+	return r.misuse
+}
+
+func (r *Relation[P, C]) stepName(verb string) string {
+	return verb + ":" + path.Base(r.link.Annotation)
+}
+
+// Parent reads the live parent of child: the very object that it was admitted
+// under, never a namesake. found is false if that object is gone or the child
+// has no parent in this relation.
+func (r *Relation[P, C]) Parent(ctx context.Context, child C) (parent P, found bool, err error) {
+	if err := cmp.Or(r.check(), checkArguments(ctx, child)); err != nil {
+		return parent, false, misuse(err)
+	}
+	err = contain(ctx, refTo(child), func(ctx context.Context) (err error) {
+		if target, ok := r.link.parentOf(child); ok {
+			parent, found, err = r.readParent(ctx, child, target)
+		}
+		return err
+	})
+	if err != nil {
+		err = &failure{finalizer: r.link.Annotation, object: refTo(child), cause: err}
+	}
+	return parent, found, err
+}
+
+func (r *Relation[P, C]) readParent(ctx context.Context, child C, target ref) (P, bool, error) {
+	var none P
+	parent, found, err := readByName(ctx, r.parents, target.key)
+	switch {
+	case !found:
+		return none, false, err
+	case parent.GetNamespace() != target.key.Namespace:
+		return none, false, errParentNamespace
+	case !target.pointsAt(refTo(parent)):
+		return none, false, nil
+	case target.uid == "" && createdAfterDeletion(parent, child):
+		return none, false, nil
+	}
+	return parent, true, nil
+}
+
+var errParentNamespace = errors.New("the parent is cluster-scoped and the child is not: set Link.ParentNamespace to return \"\"")
+
+// createdAfterDeletion is the one test left for a child that never recorded
+// a UID: what was created after the child's deletion cannot be its parent.
+func createdAfterDeletion(parent, child Object) bool {
+	created := parent.GetCreationTimestamp()
+	return child.GetDeletionTimestamp().Before(&created)
+}

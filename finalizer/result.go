@@ -1,0 +1,79 @@
+package finalizer
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Result tells the caller what to do next. The zero Result means "do not
+// provision, and do not come back unless the object changes".
+type Result struct {
+	// Proceed is true only for a live object whose finalizer is stored and
+	// that its parents have admitted. Provision only then.
+	Proceed bool
+	// RequeueAfter, if not zero, is when to reconcile again at the latest. It
+	// is zero beside an error, which the caller retries with its own backoff.
+	RequeueAfter time.Duration
+
+	// Reason says why the object is stuck, and is empty if it is not.
+	Reason Reason
+	// Step names the step at which cleanup stopped, if it did.
+	Step string
+	// Message is one line for people that says the same and what to do.
+	Message string
+	// Blockers are the first five, in order of name, of the BlockerCount
+	// children that a parent waits for, as namespace/name.
+	Blockers     []string
+	BlockerCount int
+
+	generation int64
+}
+
+// Stuck reports whether the result has a reason to show to the object's owner.
+func (r Result) Stuck() bool { return r.Reason != "" }
+
+// Condition returns the result as a condition of the given type, such as
+// "Blocked", for meta.SetStatusCondition. Its status is True if the object is
+// stuck, and else False with the reason "NotBlocked".
+func (r Result) Condition(conditionType string) metav1.Condition {
+	condition := metav1.Condition{
+		Type:               conditionType,
+		Status:             metav1.ConditionFalse,
+		Reason:             "NotBlocked",
+		ObservedGeneration: r.generation,
+	}
+	if r.Stuck() {
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionTrue, string(r.Reason), r.Message
+	}
+	return condition
+}
+
+// A Reason is one of a fixed set of words, fit for conditions, Events and
+// metric labels. Later versions may add more.
+type Reason string
+
+// Why an object is stuck. These appear in a [Result] and in an [Event].
+const (
+	StepWaiting       Reason = "StepWaiting"       // A step returned NotYet.
+	StepFailed        Reason = "StepFailed"        // A step returned an error or panicked.
+	RequestFailed     Reason = "RequestFailed"     // Reading, admitting or patching the object failed.
+	ChildrenRemain    Reason = "ChildrenRemain"    // A parent waits for its children to go.
+	ReferenceCycle    Reason = "ReferenceCycle"    // A parent waits for children and is its own ancestor.
+	ParentMissing     Reason = "ParentMissing"     // Not admitted: the parent does not exist.
+	ParentNotReady    Reason = "ParentNotReady"    // Not admitted: the parent has no finalizer yet.
+	ParentTerminating Reason = "ParentTerminating" // Not admitted: the parent is being deleted.
+	ParentChanged     Reason = "ParentChanged"     // An admitted child now names another parent.
+)
+
+// What else happened. These appear only in an [Event].
+const (
+	Added         Reason = "Added"         // The finalizer was stored, or a former name adopted.
+	Admitted      Reason = "Admitted"      // A child recorded its parents.
+	StepSucceeded Reason = "StepSucceeded" // A step passed; it may run again.
+	ParentGone    Reason = "ParentGone"    // A release had no parent to go to, and was passed over.
+	Skipped       Reason = "Skipped"       // WithSkip chose to run no cleanup.
+	Removed       Reason = "Removed"       // The finalizer was taken off.
+	LostCleaned   Reason = "LostCleaned"   // The steps succeeded for an object deleted in spite of its finalizer.
+	LostNameInUse Reason = "LostNameInUse" // An object seemed lost, but its name exists, so no step ran.
+)

@@ -1,0 +1,131 @@
+package finalizer
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+)
+
+// Object is a pointer to a Kubernetes object, such as *corev1.Secret or
+// *unstructured.Unstructured.
+type Object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// A Store reads and writes one kind of object on the API server, never through
+// a cache. Make one per kind and share it; it is safe for concurrent use.
+// Package ctrlruntime makes stores for controller-runtime.
+//
+// A bad argument to a store's constructor is reported by [New], [Add] or [Remove].
+type Store[T Object] backend.Store[T]
+
+// TypedStore returns a store for a namespaced kind of a generated clientset:
+//
+//	finalizer.TypedStore(clientset.CoreV1().Secrets)
+func TypedStore[T Object, L runtime.Object, C typedClient[T, L]](inNamespace func(namespace string) C) *Store[T] {
+	if inNamespace == nil {
+		return misusedStore[T]("TypedStore was given a nil function")
+	}
+	return newStore(backend.Calls[T]{
+		Get: func(ctx context.Context, key types.NamespacedName) (T, error) {
+			return inNamespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+		},
+		List: func(ctx context.Context, namespace string, opts metav1.ListOptions) (runtime.Object, error) {
+			return inNamespace(namespace).List(ctx, opts)
+		},
+		Patch: func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error) {
+			return inNamespace(key.Namespace).Patch(ctx, key.Name, types.JSONPatchType, patch, metav1.PatchOptions{})
+		},
+		Delete: func(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error {
+			return inNamespace(key.Namespace).Delete(ctx, key.Name, opts)
+		},
+	})
+}
+
+// TypedClusterStore returns a store for a cluster-scoped kind of a generated clientset:
+//
+//	finalizer.TypedClusterStore(clientset.CoreV1().PersistentVolumes())
+func TypedClusterStore[T Object, L runtime.Object, C typedClient[T, L]](client C) *Store[T] {
+	if backend.IsNil(client) {
+		return misusedStore[T]("TypedClusterStore was given a nil client")
+	}
+	return TypedStore(func(string) C { return client })
+}
+
+// DynamicStore returns a store for a resource of the dynamic client:
+//
+//	finalizer.DynamicStore(dynamicClient.Resource(gvr))
+func DynamicStore(resource dynamic.NamespaceableResourceInterface) *Store[*unstructured.Unstructured] {
+	if backend.IsNil(resource) {
+		return misusedStore[*unstructured.Unstructured]("DynamicStore was given a nil resource")
+	}
+	return untypedStore(resource.Namespace)
+}
+
+// MetadataStore returns a store for a resource of the metadata client. It
+// transfers the least, and serves wherever steps and links need only metadata:
+//
+//	finalizer.MetadataStore(metadataClient.Resource(gvr))
+func MetadataStore(resource metadata.Getter) *Store[*metav1.PartialObjectMetadata] {
+	if backend.IsNil(resource) {
+		return misusedStore[*metav1.PartialObjectMetadata]("MetadataStore was given a nil resource")
+	}
+	return untypedStore(resource.Namespace)
+}
+
+// typedClient is the part of a generated client that a store uses.
+type typedClient[T Object, L runtime.Object] interface {
+	Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error)
+	List(ctx context.Context, opts metav1.ListOptions) (L, error)
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
+	Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error
+}
+
+// untypedClient differs from typedClient only in taking subresources everywhere.
+type untypedClient[T Object, L runtime.Object] interface {
+	Get(ctx context.Context, name string, opts metav1.GetOptions, subresources ...string) (T, error)
+	List(ctx context.Context, opts metav1.ListOptions) (L, error)
+	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts metav1.PatchOptions, subresources ...string) (T, error)
+	Delete(ctx context.Context, name string, opts metav1.DeleteOptions, subresources ...string) error
+}
+
+// asTyped makes an untypedClient a typedClient.
+type asTyped[T Object, L runtime.Object] struct{ untypedClient[T, L] }
+
+func (c asTyped[T, L]) Get(ctx context.Context, name string, opts metav1.GetOptions) (T, error) {
+	return c.untypedClient.Get(ctx, name, opts)
+}
+
+func (c asTyped[T, L]) Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error {
+	return c.untypedClient.Delete(ctx, name, opts)
+}
+
+func untypedStore[T Object, L runtime.Object, C untypedClient[T, L]](inNamespace func(string) C) *Store[T] {
+	return TypedStore(func(namespace string) asTyped[T, L] { return asTyped[T, L]{inNamespace(namespace)} })
+}
+
+func newStore[T Object](calls backend.Calls[T]) *Store[T] {
+	return (*Store[T])(backend.New(calls))
+}
+
+func misusedStore[T Object](problem string) *Store[T] {
+	return (*Store[T])(backend.Misused[T](problem))
+}
+
+// open returns the store's calls, or an error that names the argument.
+func (s *Store[T]) open(argument string) (backend.Calls[T], error) {
+	calls, err := (*backend.Store[T])(s).Open()
+	if err != nil {
+		return calls, fmt.Errorf("%s is unusable: %w", argument, err)
+	}
+	return calls, nil
+}
