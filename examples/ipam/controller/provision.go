@@ -1,0 +1,60 @@
+package controller
+
+import (
+	"context"
+	"errors"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+)
+
+// The types of condition on Networks and Subnets.
+const (
+	// ConditionReady says whether a Subnet has its range, or why not.
+	ConditionReady = "Ready"
+	// ConditionBlocked is present while admission or deletion is stuck.
+	ConditionBlocked = "Blocked"
+)
+
+// provisioner gives admitted Subnets their ranges.
+type provisioner struct {
+	cleanup
+	status statusPatcher
+}
+
+// reserve takes a range from the parent and sets subnet's status in memory.
+func (p provisioner) reserve(ctx context.Context, subnet *Subnet) error {
+	if subnet.Status.Reserved != "" {
+		return nil
+	}
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		parent, found, err := p.parent(ctx, subnet)
+		if err != nil {
+			return err
+		}
+		if !found {
+			return refuse("ParentGone", "the parent was removed without its cleanup; delete this Subnet")
+		}
+		reserved, err := takeRange(ctx, p.status, parent, subnet)
+		if err == nil {
+			subnet.Status.Reserved = reserved
+		}
+		return err
+	})
+	ready := metav1.Condition{Type: ConditionReady, Status: metav1.ConditionTrue, Reason: "Reserved", ObservedGeneration: subnet.Generation}
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, refused.reason, refused.message
+	} else if err != nil {
+		return err
+	}
+	meta.SetStatusCondition(&subnet.Status.Conditions, ready)
+	return nil
+}
+
+func (p provisioner) parent(ctx context.Context, subnet *Subnet) (pool, bool, error) {
+	if subnet.parentSubnet() != "" {
+		return p.tree.Parent(ctx, subnet)
+	}
+	return p.roots.Parent(ctx, subnet)
+}

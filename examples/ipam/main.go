@@ -1,0 +1,108 @@
+// Command ipam runs the operator in ./controller, on the cluster named by
+// -kubeconfig or else on an API server inside this process.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/safereconcile/safereconcile/examples/internal/crd"
+	"github.com/safereconcile/safereconcile/examples/internal/embedded"
+	"github.com/safereconcile/safereconcile/examples/ipam/controller"
+	"github.com/safereconcile/safereconcile/examples/ipam/crds"
+)
+
+func main() {
+	// Not the global flag set, where controller-runtime has its own -kubeconfig.
+	flags := flag.NewFlagSet("ipam", flag.ExitOnError)
+	kubeconfig := flags.String("kubeconfig", "", "run on the cluster in this `file`, which must have the CRDs (default: start an embedded API server)")
+	metricsAddr := flags.String("metrics-addr", "0", "serve metrics on this `address`, such as 127.0.0.1:8080; 0 opens no port")
+	_ = flags.Parse(os.Args[1:]) // ExitOnError
+	if flags.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "ipam: unexpected argument %q; name a cluster with -kubeconfig\n", flags.Arg(0))
+		os.Exit(2)
+	}
+	ctrl.SetLogger(klog.Background())
+
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	var err error
+	if *kubeconfig == "" {
+		err = runEmbedded(ctx, *metricsAddr)
+	} else {
+		err = runOnCluster(ctx, *kubeconfig, *metricsAddr)
+	}
+	if err != nil && ctx.Err() == nil {
+		fmt.Fprintln(os.Stderr, "ipam:", err)
+		os.Exit(1)
+	}
+}
+
+func runEmbedded(ctx context.Context, metricsAddr string) (err error) {
+	server, err := embedded.Start(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, server.Close()) }()
+	if err := crd.Install(ctx, server.Config(), crds.FS); err != nil {
+		return err
+	}
+	fmt.Printf(`An embedded API server is running. Ctrl-C stops it and deletes its data.
+In another terminal, from the repository's root:
+
+  export KUBECONFIG=%s
+  kubectl apply -f examples/ipam/samples/tree.yaml
+  kubectl get subnets
+  kubectl delete -f examples/ipam/samples/tree.yaml
+
+`, server.Kubeconfig())
+	return operate(ctx, server.Config(), metricsAddr)
+}
+
+func runOnCluster(ctx context.Context, kubeconfig, metricsAddr string) error {
+	// Only this file counts: no $KUBECONFIG, ~/.kube/config or in-cluster fallback.
+	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}).Load()
+	if err != nil {
+		return fmt.Errorf("-kubeconfig: %w", err)
+	}
+	cfg, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
+	if err != nil {
+		return fmt.Errorf("-kubeconfig %s: %w", kubeconfig, err)
+	}
+	cfg.QPS = -1 // The server's priority and fairness does the limiting.
+	return operate(ctx, cfg, metricsAddr)
+}
+
+func operate(ctx context.Context, cfg *rest.Config, metricsAddr string) error {
+	scheme := runtime.NewScheme()
+	if err := controller.AddToScheme(scheme); err != nil {
+		return err
+	}
+	mgr, err := ctrl.NewManager(cfg, ctrl.Options{Scheme: scheme, Metrics: metricsserver.Options{BindAddress: metricsAddr}})
+	if err != nil {
+		return err
+	}
+	for _, kind := range []string{"Network", "Subnet"} {
+		gvk := controller.GroupVersion.WithKind(kind)
+		if _, err := mgr.GetRESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); meta.IsNoMatchError(err) {
+			return fmt.Errorf("the cluster has no %s CRD: kubectl apply -f examples/ipam/crds", kind)
+		}
+	}
+	if err := controller.Setup(ctx, mgr); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
