@@ -44,6 +44,9 @@ func WithObserver(observe func(context.Context, *PanicError)) Option {
 // WithCrash reports a panic and then panics again with its [*PanicError],
 // which enclosing wrappers of this package let through. Any other recover still
 // stops it: with controller-runtime, also set RecoverPanic to false.
+//
+// As the process ends, Go itself prints the first value unredacted if it is an
+// error, a fmt.Stringer or of a basic kind such as a named string.
 func WithCrash() Option {
 	return Option{kind: crashOption}
 }
