@@ -1,0 +1,121 @@
+package lazyinit
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+const errorPrefix = "lazyinit: "
+
+// Why a guard has no value. Test for these with [errors.Is], which also reaches
+// the cause, as does [errors.As]. No error from a guard satisfies
+// apierrors.IsNotFound, so client.IgnoreNotFound cannot turn one into success.
+var (
+	// ErrNotSynced means that the informer has yet to fill its cache, so nobody
+	// knows whether the credentials exist.
+	ErrNotSynced = errors.New(errorPrefix + "not synced yet")
+	// ErrNoCredentials means that the source was read and they are not there.
+	ErrNoCredentials = errors.New(errorPrefix + "credentials missing")
+	// ErrSourceFailed means that the source could not be read. If the API server
+	// refused, apierrors.IsForbidden and its like hold too.
+	ErrSourceFailed = errors.New(errorPrefix + "cannot read credentials")
+	// ErrBuildFailed means that the builder returned an error or nil, panicked,
+	// exited its goroutine or timed out.
+	ErrBuildFailed = errors.New(errorPrefix + "build failed")
+	// ErrRejected comes with ErrBuildFailed when the builder used [Reject].
+	ErrRejected = errors.New(errorPrefix + "credentials rejected")
+	// ErrClosed means that the guard was closed, or its key forgotten.
+	ErrClosed = errors.New(errorPrefix + "guard is closed")
+)
+
+var (
+	errMisuse      = errors.New(errorPrefix + "misuse")
+	errGaveUp      = errors.New(errorPrefix + "not ready yet")
+	errCloseFailed = errors.New(errorPrefix + "closing the value failed")
+)
+
+// Reject marks a builder's error as the backend refusing these credentials.
+// Trying them again could lock the account, so the guard makes a long pause
+// (see [WithRejectionPause]) unless they change. Reject(nil) is nil.
+func Reject(err error) error {
+	if err == nil {
+		return nil
+	}
+	return rejection{err}
+}
+
+type rejection struct{ error }
+
+func (r rejection) Unwrap() error        { return r.error }
+func (r rejection) Is(target error) bool { return target == ErrRejected }
+
+// RetryAfter returns how long after a guard returned err it is worth asking
+// again. It is 0 if waiting will not help or err is not from a guard. Asking
+// earlier costs nothing, and succeeds if the credentials were mended meanwhile.
+func RetryAfter(err error) time.Duration {
+	var f *failure
+	if errors.As(err, &f) {
+		return f.retryAfter
+	}
+	return 0
+}
+
+// failure is every error that a guard makes. It has no Unwrap, which would let
+// errors.As find a NotFound in the cause.
+type failure struct {
+	kind error
+	// text holds no countdown: a condition that quotes it must not keep changing.
+	text string
+	// cause is a function so that no printer can reach its unscrubbed text.
+	cause      func() error
+	retryAfter time.Duration
+}
+
+// newFailure reads "lazyinit: SUBJECT: KIND: CAUSE".
+func newFailure(subject string, kind, cause error, secrets ...Credentials) *failure {
+	text := errorPrefix
+	if subject != "" {
+		text += oneLine(subject, maxSubjectBytes) + ": "
+	}
+	text += strings.TrimPrefix(kind.Error(), errorPrefix)
+	if cause != nil {
+		if errors.Is(cause, ErrRejected) && kind == ErrBuildFailed {
+			text += ": credentials rejected"
+		}
+		// A source may wrap the sentinel, whose words are already there.
+		detail := strings.Replace(scrub(cause, secrets), kind.Error(), "", 1)
+		if detail = strings.Trim(strings.ReplaceAll(detail, errorPrefix, ""), ": "); detail != "" {
+			text += ": " + detail
+		}
+	}
+	return &failure{kind: kind, text: text, cause: func() error { return cause }}
+}
+
+func misuse(subject, problem string) *failure {
+	return newFailure(subject, errMisuse, errors.New(problem))
+}
+
+func (f failure) retryIn(d time.Duration) *failure {
+	f.retryAfter = d
+	return &f
+}
+
+func (f *failure) Error() string { return f.text }
+
+func (f *failure) Is(target error) bool {
+	return target == f.kind || errors.Is(f.cause(), target)
+}
+
+func (f *failure) As(target any) bool {
+	switch target.(type) {
+	case *apierrors.APIStatus, **apierrors.StatusError:
+		// A source's NotFound is ErrNoCredentials, so only its refusals get through.
+		if f.kind != ErrSourceFailed {
+			return false
+		}
+	}
+	return errors.As(f.cause(), target)
+}

@@ -1,0 +1,216 @@
+package lazyinit
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
+)
+
+// checkPatience is how long Check waits for a build. A kubelet's probe gives up
+// after a second by default.
+const checkPatience = 500 * time.Millisecond
+
+// Guard builds a value when it is first needed, and again when it has to. Make
+// one with [New] or [NewFrom]. All methods are safe for concurrent use.
+type Guard[T any] struct {
+	// ready is held, while it can be served without a look at anything else.
+	ready atomic.Pointer[instance[T]]
+	// heard is set by the source's first reading.
+	heard   atomic.Bool
+	closing sync.WaitGroup
+
+	// Read-only after construction.
+	cfg     *config
+	build   func(context.Context, Credentials) (T, error)
+	subject string
+	key     any
+	source  feed.Subscription
+	broken  *failure // what was wrong with the construction
+
+	mu     sync.Mutex
+	events []Event
+	closed bool
+	wanted bool // someone has asked for the value
+
+	creds     Credentials // zero while there are none
+	sourceErr *failure
+	revision  uint64
+	reading   chan struct{} // non-nil while callers wait for the source
+
+	held      *instance[T]
+	attempt   *attempt[T]
+	abandoned int
+	buildErr  *failure
+	failures  int
+	retryAt   time.Time
+}
+
+// New returns a guard for a value that needs no credentials, or fetches its own.
+// Nothing is built until someone asks.
+//
+// The context given to build is not a caller's. It has no deadline and lives as
+// long as the value, so an SDK may keep it. It is cancelled when the build fails
+// or is abandoned, and when the value is closed. See [OnClose] and [Reject].
+func New[T any](build func(context.Context) (T, error), opts ...Option) *Guard[T] {
+	g := checkedGuard[T](build == nil, opts)
+	g.build = func(ctx context.Context, _ Credentials) (T, error) { return build(ctx) }
+	g.withoutSource()
+	return g
+}
+
+// NewFrom is like [New] for a value that is built from the credentials in src,
+// and rebuilt when their content changes. It does not block. Close the guard to
+// release the source.
+func NewFrom[T any](src Source, build func(context.Context, Credentials) (T, error), opts ...Option) *Guard[T] {
+	g := checkedGuard[T](build == nil, opts)
+	g.build = build
+	if g.broken == nil {
+		g.subscribe(src)
+	}
+	return g
+}
+
+func checkedGuard[T any](nilBuild bool, opts []Option) *Guard[T] {
+	cfg, err := newConfig(opts)
+	g := &Guard[T]{cfg: cfg, subject: cfg.name}
+	switch {
+	case nilBuild:
+		g.broken = misuse(cfg.name, "build is nil")
+	case err != nil:
+		g.broken = newFailure(cfg.name, errMisuse, err)
+	case cfg.idleExpiry != 0:
+		g.broken = misuse(cfg.name, "WithIdleExpiry applies only to NewKeyed and NewKeyedFrom")
+	}
+	return g
+}
+
+// Get returns a usable value, never a nil one, or the reason why there is none.
+// It starts or joins a build if need be, and waits for it until ctx ends. During
+// the pause after a failure it returns that failure at once; see [RetryAfter].
+// It also reports a misused constructor.
+//
+// Get takes no lease. The value was current at some moment during the call, and
+// may be replaced right after: its builder's context is then cancelled and its
+// [OnClose] functions run, even while you use it. If that would harm a call in
+// flight, use [Guard.Use]. Either way, ask for each operation and do not store
+// the value.
+func (g *Guard[T]) Get(ctx context.Context) (T, error) {
+	if g != nil {
+		if in := g.ready.Load(); in != nil {
+			return in.value, nil
+		}
+	}
+	in, err := g.await(ctx)
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	return in.value, nil
+}
+
+// Use calls fn with the value that [Guard.Get] would return, and keeps that
+// value open until fn returns or panics, even if it is replaced or the guard is
+// closed meanwhile. It returns fn's error as it is. See [WithInvalidateOn].
+func (g *Guard[T]) Use(ctx context.Context, fn func(context.Context, T) error) error {
+	if fn == nil {
+		return misuse("", "Use: fn is nil")
+	}
+	in, err := g.lease(ctx)
+	if err != nil {
+		return err
+	}
+	defer g.release(in)
+	err = fn(ctx, in.value)
+	if err != nil && g.cfg.invalidateOn != nil && g.cfg.invalidateOn(err) {
+		g.invalidate(func(held *instance[T]) bool { return held == in })
+	}
+	return err
+}
+
+// Invalidate drops the value after an auth failure, so that the next call builds
+// another, and reports whether it did. It does nothing unless failed is still
+// the current value: any number of callers who saw it fail cause one rebuild.
+//
+// Values are compared as by ==, maps and slices by address, and functions by
+// their code. If two builds can give equal values, use [WithInvalidateOn], which
+// does not compare.
+func (g *Guard[T]) Invalidate(failed T) bool {
+	return g.usable() == nil && g.invalidate(func(held *instance[T]) bool { return identical(held.value, failed) })
+}
+
+// Check is a readiness check, of the type of controller-runtime's
+// healthz.Checker. It passes when [Guard.Get] would. Like Get it starts a build
+// that is due, so an idle controller becomes ready, but it waits for no more
+// than half a second. The request may be nil.
+func (g *Guard[T]) Check(req *http.Request) error {
+	ctx := context.Background()
+	if req != nil {
+		ctx = req.Context()
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkPatience)
+	defer cancel()
+	_, err := g.Get(ctx)
+	return err
+}
+
+// Err returns the failure that stands now, if any, without starting or waiting
+// for anything. It shows what a successful [Guard.Get] hides: a bad rotation
+// under [WithKeepLastGood], or a source that can no longer be read.
+func (g *Guard[T]) Err() error {
+	if err := g.usable(); err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.unlock()
+	if g.closed {
+		return newFailure(g.subject, ErrClosed, nil)
+	}
+	return g.standingFailure()
+}
+
+// Close stops the source, cancels a running build without waiting for it, and
+// closes the value, returning what its [OnClose] functions return. It waits for
+// replaced values that are being closed. A value that is leased is closed when
+// its last [Guard.Use] returns instead. Further calls do nothing.
+func (g *Guard[T]) Close() error {
+	if g == nil || g.cfg == nil {
+		return g.usable()
+	}
+	g.mu.Lock()
+	if g.closed {
+		g.unlock()
+		return nil
+	}
+	g.closed = true
+	g.abandon(ErrClosed)
+	g.wakeReaders()
+	last := g.held
+	g.held, g.creds = nil, Credentials{}
+	g.ready.Store(nil)
+	g.unlock()
+
+	if g.source.Stop != nil {
+		g.source.Stop()
+	}
+	defer g.closing.Wait()
+	if last != nil && last.refs.Add(-1) == 0 {
+		err := g.closeScope(last.scope)
+		g.notify(Event{Kind: EventClosed, Err: err})
+		return err
+	}
+	return nil
+}
+
+func (g *Guard[T]) usable() error {
+	switch {
+	case g == nil || g.cfg == nil:
+		return misuse("", "the Guard is nil or zero; make it with New or NewFrom")
+	case g.broken != nil:
+		return g.broken
+	}
+	return nil
+}

@@ -1,0 +1,262 @@
+package lazyinit
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+)
+
+// Keyed holds one [Guard] per tenant, made when its key is first used. No tenant
+// waits for another's build or close. Make one with [NewKeyed] or
+// [NewKeyedFrom]. All methods are safe for concurrent use.
+//
+// A key stays until [Keyed.Forget] or [WithIdleExpiry] evicts it.
+type Keyed[K comparable, T any] struct {
+	cfg    *config
+	source func(K) Source // nil for NewKeyed
+	build  func(context.Context, K, Credentials) (T, error)
+	broken *failure
+
+	// closing counts evicted guards that are being closed in the background.
+	closing sync.WaitGroup
+
+	mu      sync.RWMutex
+	tenants map[K]*tenant[T] // nil once closed
+	sweeper clock.Timer      // nil unless a sweep is scheduled
+}
+
+type tenant[T any] struct {
+	guard *Guard[T]
+	owner types.UID
+	// callers and usedSinceSweep are kept only under WithIdleExpiry.
+	callers        atomic.Int64
+	usedSinceSweep atomic.Bool
+	idleSweeps     int
+}
+
+// NewKeyed is [New] for many tenants. The options apply to each.
+func NewKeyed[K comparable, T any](build func(context.Context, K) (T, error), opts ...Option) *Keyed[K, T] {
+	k := checkedKeyed[K, T](build == nil, opts)
+	k.build = func(ctx context.Context, key K, _ Credentials) (T, error) { return build(ctx, key) }
+	return k
+}
+
+// NewKeyedFrom is [NewFrom] for many tenants. The function source says where a
+// key's credentials are. It must not block, and may be called more than once for
+// a key.
+func NewKeyedFrom[K comparable, T any](source func(K) Source, build func(context.Context, K, Credentials) (T, error), opts ...Option) *Keyed[K, T] {
+	k := checkedKeyed[K, T](build == nil, opts)
+	k.source, k.build = source, build
+	if source == nil {
+		k.broken = misuse(k.cfg.name, "source is nil")
+	}
+	return k
+}
+
+func checkedKeyed[K comparable, T any](nilBuild bool, opts []Option) *Keyed[K, T] {
+	cfg, err := newConfig(opts)
+	k := &Keyed[K, T]{cfg: cfg, tenants: map[K]*tenant[T]{}}
+	switch {
+	case nilBuild:
+		k.broken = misuse(cfg.name, "build is nil")
+	case err != nil:
+		k.broken = newFailure(cfg.name, errMisuse, err)
+	}
+	return k
+}
+
+// Get is [Guard.Get] for one key. The owner is the UID of the object that the key
+// names, or empty if there is none. A different owner than last time evicts the
+// key first, so a re-created object never inherits its namesake's value.
+func (k *Keyed[K, T]) Get(ctx context.Context, key K, owner types.UID) (T, error) {
+	t, err := k.enter(key, owner)
+	if err != nil {
+		var zero T
+		return zero, err
+	}
+	defer k.leave(t)
+	return t.guard.Get(ctx)
+}
+
+// Use is [Guard.Use] for one key, with the owner as in [Keyed.Get]. The lease
+// holds even if the key is evicted.
+func (k *Keyed[K, T]) Use(ctx context.Context, key K, owner types.UID, fn func(context.Context, T) error) error {
+	t, err := k.enter(key, owner)
+	if err != nil {
+		return err
+	}
+	defer k.leave(t)
+	return t.guard.Use(ctx, fn)
+}
+
+// Invalidate is [Guard.Invalidate] for one key.
+func (k *Keyed[K, T]) Invalidate(key K, failed T) bool {
+	g, _ := k.existing(key)
+	return g != nil && g.Invalidate(failed)
+}
+
+// Err is [Guard.Err] for one key. It is nil for a key that is not held.
+func (k *Keyed[K, T]) Err(key K) error {
+	g, err := k.existing(key)
+	if g == nil {
+		return err
+	}
+	return g.Err()
+}
+
+// Forget evicts a key, and closes its guard as [Guard.Close] does. Callers who
+// are waiting for that key get [ErrClosed]; the next one starts afresh.
+func (k *Keyed[K, T]) Forget(key K) error {
+	if err := k.usable(); err != nil {
+		return err
+	}
+	k.mu.Lock()
+	t := k.tenants[key]
+	delete(k.tenants, key)
+	k.mu.Unlock()
+	if t == nil {
+		return nil
+	}
+	return t.guard.Close()
+}
+
+// Close closes every key's guard as [Guard.Close] does, and returns the first
+// failure. Observers are told of all. Further calls do nothing.
+func (k *Keyed[K, T]) Close() error {
+	if k == nil || k.cfg == nil {
+		return k.usable()
+	}
+	k.mu.Lock()
+	tenants := k.tenants
+	k.tenants = nil
+	if k.sweeper != nil {
+		k.sweeper.Stop()
+	}
+	k.mu.Unlock()
+	if tenants == nil {
+		return nil
+	}
+
+	defer k.closing.Wait()
+	results := make(chan error, len(tenants))
+	for _, t := range tenants {
+		go func() {
+			err := errGoexit
+			defer func() { results <- err }()
+			err = t.guard.Close()
+		}()
+	}
+	var first error
+	for range tenants {
+		if err := <-results; first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+func (k *Keyed[K, T]) usable() error {
+	switch {
+	case k == nil || k.cfg == nil:
+		return misuse("", "the Keyed is nil or zero; make it with NewKeyed or NewKeyedFrom")
+	case k.broken != nil:
+		return k.broken
+	}
+	return nil
+}
+
+func (k *Keyed[K, T]) errClosed() error { return newFailure(k.cfg.name, ErrClosed, nil) }
+
+func (k *Keyed[K, T]) existing(key K) (*Guard[T], error) {
+	if err := k.usable(); err != nil {
+		return nil, err
+	}
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	if k.tenants == nil {
+		return nil, k.errClosed()
+	}
+	if t := k.tenants[key]; t != nil {
+		return t.guard, nil
+	}
+	return nil, nil
+}
+
+// enter returns the key's tenant, which does not expire until leave.
+func (k *Keyed[K, T]) enter(key K, owner types.UID) (*tenant[T], error) {
+	if err := k.usable(); err != nil {
+		return nil, err
+	}
+	k.mu.RLock()
+	t, closed := k.tenants[key], k.tenants == nil
+	found := t != nil && t.owner == owner
+	if found {
+		k.arrive(t)
+	}
+	k.mu.RUnlock()
+	switch {
+	case found:
+		return t, nil
+	case closed:
+		return nil, k.errClosed()
+	}
+
+	g, err := k.newGuard(key)
+	if err != nil {
+		return nil, err
+	}
+	t, err = k.admit(key, &tenant[T]{guard: g, owner: owner})
+	if err != nil || t.guard != g {
+		_ = g.Close() // It has built nothing, so this cannot fail.
+	}
+	return t, err
+}
+
+func (k *Keyed[K, T]) newGuard(key K) (*Guard[T], error) {
+	g := &Guard[T]{cfg: k.cfg, subject: k.cfg.name, key: key}
+	g.build = func(ctx context.Context, creds Credentials) (T, error) { return k.build(ctx, key, creds) }
+	if k.source == nil {
+		g.withoutSource()
+		return g, nil
+	}
+	if err := protect("lazyinit source", Credentials{}, func() error {
+		g.subscribe(k.source(key))
+		return nil
+	}); err != nil {
+		return nil, newFailure(k.cfg.name, errMisuse, err)
+	}
+	return g, g.usable()
+}
+
+// admit stores fresh, unless another caller was quicker.
+func (k *Keyed[K, T]) admit(key K, fresh *tenant[T]) (*tenant[T], error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.tenants == nil {
+		return nil, k.errClosed()
+	}
+	t := k.tenants[key]
+	if t == nil || t.owner != fresh.owner {
+		if t != nil {
+			k.evict(key, t)
+		}
+		t = fresh
+		k.tenants[key] = t
+		k.scheduleSweep()
+	}
+	k.arrive(t)
+	return t, nil
+}
+
+// evict closes in the background. The caller holds k.mu.
+func (k *Keyed[K, T]) evict(key K, t *tenant[T]) {
+	delete(k.tenants, key)
+	k.closing.Add(1)
+	go func() {
+		defer k.closing.Done()
+		_ = t.guard.Close() // Observers are told of a failure.
+	}()
+}
