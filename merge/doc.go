@@ -1,0 +1,2 @@
+// Package merge lays templates and patch documents over Kubernetes values.
+package merge

@@ -1,0 +1,188 @@
+// Package overlay lays one Go value over another, as a plan says.
+//
+// Every function here is given dst, a shallow copy of the base that may be
+// written to but whose maps, slices and pointers are still the base's, and leaves
+// it sharing nothing with either input. So each part of the result is allocated
+// once, and nothing that the overlay replaces is copied first.
+package overlay
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/safereconcile/safereconcile/merge/internal/clone"
+	"github.com/safereconcile/safereconcile/merge/internal/fault"
+	"github.com/safereconcile/safereconcile/merge/internal/plan"
+)
+
+// Apply lays src over dst, unless src is unset. Both must be addressable.
+func Apply(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
+	if (n.Kind != plan.Struct || n.Atomic) && n.Unset(src) {
+		return n.FromBase.Detach(dst, trail)
+	}
+	return merge(n, dst, src, trail)
+}
+
+// merge lays src over dst, taking it as set.
+func merge(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
+	switch {
+	case n.Typed != nil:
+		return n.Typed(dst.Addr().Interface(), src.Addr().Interface(), trail)
+	case n.Kind == plan.Scalar:
+		dst.Set(src)
+		return nil
+	case n.Kind == plan.Struct:
+		return mergeStruct(n, dst, src, trail)
+	case n.Kind == plan.Dynamic:
+		return mergeDynamic(n, dst, src, trail)
+	case n.Target().Kind == plan.Whole, n.Kind == plan.List, n.Atomic:
+		return n.FromOverlay.Copy(dst, src, trail)
+	case !n.Unbounded:
+		return mergeReference(n, dst, src, trail)
+	}
+	mark, err := trail.Enter(src)
+	if err != nil {
+		return err
+	}
+	err = mergeReference(n, dst, src, trail)
+	trail.Leave(mark)
+	return err
+}
+
+func mergeReference(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
+	switch {
+	case n.Kind == plan.Pointer:
+		return mergePointer(n, dst, src, trail)
+	case src.IsNil():
+		return n.FromBase.Detach(dst, trail)
+	case n.Kind == plan.Map:
+		return mergeMap(n, dst, src, trail)
+	}
+	return mergeList(n, dst, src, trail)
+}
+
+func mergePointer(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
+	if src.IsNil() {
+		dst.SetZero()
+		return nil
+	}
+	p := reflect.New(n.Elem.Type)
+	if !dst.IsNil() {
+		if err := n.Elem.FromBase.Assign(p.Elem(), dst.Elem()); err != nil {
+			return err
+		}
+	}
+	dst.Set(p)
+	return merge(n.Elem, p.Elem(), src.Elem(), trail)
+}
+
+func mergeStruct(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
+	if n.Atomic {
+		// By field, so that the base's private fields stay.
+		for _, f := range n.Fields {
+			if err := f.Node.FromOverlay.Copy(f.In(dst), f.In(src), trail); err != nil {
+				return fault.InField(err, f.Step())
+			}
+		}
+		return nil
+	}
+	resolveOneOfs(n, dst, src)
+	return mergeFields(n.Fields, dst, src, trail)
+}
+
+func mergeFields(fields []*plan.Field, dst, src reflect.Value, trail *clone.Trail) error {
+	for _, f := range fields {
+		if err := Apply(f.Node, f.In(dst), f.In(src), trail); err != nil {
+			return fault.InField(err, f.Step())
+		}
+	}
+	return nil
+}
+
+func resolveOneOfs(n *plan.Node, dst, src reflect.Value) {
+	for i := range n.OneOfs {
+		o, choice := &n.OneOfs[i], ""
+		if o.Discriminator != nil {
+			choice = o.Discriminator.Text(src)
+		}
+		o.Resolve(dst, func(f *plan.Field) bool {
+			v := f.Of(src)
+			if n.Kind == plan.Map {
+				return v.IsValid() && !plan.IsNull(v)
+			}
+			return !f.Node.Unset(v)
+		}, choice)
+	}
+}
+
+func mergeMap(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
+	out := reflect.MakeMapWithSize(n.Type, max(dst.Len(), src.Len()))
+	for it := dst.MapRange(); it.Next(); {
+		out.SetMapIndex(it.Key(), it.Value())
+	}
+	dst.Set(out)
+	resolveOneOfs(n, out, src)
+
+	entry, layer := reflect.New(n.Elem.Type).Elem(), reflect.New(n.Elem.Type).Elem()
+	for it := out.MapRange(); it.Next(); {
+		key := it.Key()
+		if over := src.MapIndex(key); over.IsValid() && !plan.IsNull(over) || !key.Equal(key) {
+			continue // merged below; or a NaN, which cannot be stored again
+		}
+		if err := n.Elem.FromBase.Copy(entry, it.Value(), trail); err != nil {
+			return fault.InField(err, fmt.Sprint(key))
+		}
+		out.SetMapIndex(key, entry)
+	}
+	for it := src.MapRange(); it.Next(); {
+		if layer.SetIterValue(it); plan.IsNull(layer) {
+			continue
+		}
+		key := it.Key()
+		if err := mergeEntry(n.Entry(key), entry, out.MapIndex(key), layer, trail); err != nil {
+			return fault.InField(err, fmt.Sprint(key))
+		}
+		out.SetMapIndex(key, entry)
+	}
+	return nil
+}
+
+// mergeEntry sets dst to src laid over base, which may be invalid.
+func mergeEntry(n *plan.Node, dst, base, src reflect.Value, trail *clone.Trail) error {
+	dst.SetZero()
+	if base.IsValid() {
+		if err := n.FromBase.Assign(dst, base); err != nil {
+			return err
+		}
+	}
+	return merge(n, dst, src, trail)
+}
+
+// mergeDynamic merges what two interfaces hold if that is alike, and otherwise
+// takes the overlay's.
+func mergeDynamic(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
+	if src.IsNil() {
+		dst.SetZero()
+		return nil
+	}
+	base, layer := dst.Elem(), src.Elem()
+	if base.IsValid() && base.Type() != layer.Type() {
+		if wideBase, wideLayer := plan.Widen(base), plan.Widen(layer); wideBase.Type() == wideLayer.Type() && n.Type.NumMethod() == 0 {
+			base, layer = wideBase, wideLayer
+		} else {
+			base = reflect.Value{}
+		}
+	}
+	held, err := n.Holding(layer.Type())
+	if err != nil {
+		return err
+	}
+	if held.Kind == plan.Scalar || held.Kind == plan.List || held.Target().Kind == plan.Whole {
+		return n.FromOverlay.Copy(dst, src, trail)
+	}
+	out, addressable := reflect.New(held.Type).Elem(), reflect.New(held.Type).Elem()
+	addressable.Set(layer)
+	err = mergeEntry(held, out, base, addressable, trail)
+	dst.Set(out)
+	return err
+}

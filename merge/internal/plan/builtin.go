@@ -1,0 +1,150 @@
+package plan
+
+import (
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safereconcile/safereconcile/merge/internal/shape"
+)
+
+// The tables here hold what Kubernetes' schema says and its Go tags do not. They
+// go by name, so they cover types that the oldest supported version lacks. A
+// test in examples/conformance/merge holds them against the newest schema.
+
+// builtinName returns group.Type for a built-in type, else "".
+func builtinName(t reflect.Type) string {
+	name, _ := builtinNames(t)
+	return name
+}
+
+// builtinNames also returns group/version.Type.
+func builtinNames(t reflect.Type) (name, versioned string) {
+	for _, prefix := range []string{"k8s.io/api/", "k8s.io/apimachinery/pkg/apis/"} {
+		if groupVersion, ok := strings.CutPrefix(t.PkgPath(), prefix); ok {
+			group, _, _ := strings.Cut(groupVersion, "/")
+			return group + "." + t.Name(), groupVersion + "." + t.Name()
+		}
+	}
+	return "", ""
+}
+
+func isAtomicStruct(t reflect.Type) bool {
+	name, versioned := builtinNames(t)
+	return atomicStructs.HasAny(name, versioned)
+}
+
+func fieldStrategy(f shape.Field) strategy {
+	if s, ok := builtinFields[builtinName(f.Owner)+"."+f.Name]; ok {
+		return s
+	}
+	return tagStrategy(f.Tag, f.Type)
+}
+
+var atomicStructs = sets.New(
+	"admissionregistration.MatchResources",
+	"admissionregistration.NamedRuleWithOperations",
+	"admissionregistration.ParamKind",
+	"admissionregistration.ParamRef",
+	"admissionregistration/v1.Variable",
+	"admissionregistration/v1beta1.Variable",
+	"autoscaling/v1.CrossVersionObjectReference",
+	"core.ConfigMapKeySelector",
+	"core.EndpointAddress",
+	"core.EndpointPort",
+	"core.EvictionResponder",
+	"core.FileKeySelector",
+	"core.LocalObjectReference",
+	"core.NodeSelector",
+	"core.NodeSelectorTerm",
+	"core.ObjectFieldSelector",
+	"core.ObjectReference",
+	"core.ResourceFieldSelector",
+	"core.ScopeSelector",
+	"core.SecretKeySelector",
+	"core.SecretReference",
+	"core.TopologySelectorTerm",
+	"core.TypedLocalObjectReference",
+	"discovery/v1.EndpointPort",
+	"lifecycle.Requester",
+	"lifecycle.TargetResponder",
+	"meta.LabelSelector",
+	"meta.OwnerReference",
+	"networking.ServiceBackendPort",
+	"rbac/v1.RoleRef",
+	"rbac/v1.Subject",
+)
+
+// fullKeys completes a patchMergeKey, which can name only one field. It goes by
+// the entry's type, so it also serves users' lists of these types.
+var fullKeys = map[string][]string{
+	"core.ContainerPort":            {"containerPort", "protocol"},
+	"core.ServicePort":              {"port", "protocol"},
+	"core.TopologySpreadConstraint": {"topologyKey", "whenUnsatisfiable"},
+	"core.VolumeHealthCondition":    {"status", "reason"},
+}
+
+var (
+	asSet    = strategy{set: true}
+	replaced = strategy{atomic: true}
+)
+
+func keyedBy(keys ...string) strategy { return strategy{keys: keys} }
+
+var builtinFields = map[string]strategy{
+	// One of the two departures from the schema. The other is that no nodeSelector
+	// map is listed here as replaced.
+	"apps.StatefulSetSpec.volumeClaimTemplates": keyedBy("metadata.name"),
+
+	"admissionregistration.ValidatingAdmissionPolicyBindingSpec.validationActions": asSet,
+	"admissionregistration.ValidatingAdmissionPolicyStatus.conditions":             keyedBy("type"),
+
+	"apiserverinternal.ServerStorageVersion.decodableVersions": asSet,
+	"apiserverinternal.ServerStorageVersion.servedVersions":    asSet,
+	"apiserverinternal.StorageVersionStatus.conditions":        keyedBy("type"),
+	"apiserverinternal.StorageVersionStatus.storageVersions":   keyedBy("apiServerID"),
+
+	"batch.JobStatus.conditions":                          replaced,
+	"batch.PodFailurePolicyOnExitCodesRequirement.values": asSet,
+	"batch.UncountedTerminatedPods.failed":                asSet,
+	"batch.UncountedTerminatedPods.succeeded":             asSet,
+
+	"certificates.CertificateSigningRequestStatus.conditions": keyedBy("type"),
+
+	"core.ContainerRestartRuleOnExitCodes.values":          asSet,
+	"core.NodeAllocatableResourceClaimStatus.containers":   asSet,
+	"core.NodePodPreemptionPolicy.disableResizePreemption": asSet,
+	"core.PersistentVolumeSpec.claimRef":                   {granular: true},
+	"core.PodStatus.hostIPs":                               replaced,
+	"core.PodStatus.volumeHealth":                          keyedBy("name"),
+	"core.ReplicationControllerSpec.selector":              replaced,
+	"core.ResourceRequirements.claims":                     keyedBy("name"),
+	"core.ResourceStatus.resources":                        keyedBy("resourceID"),
+	"core.ServiceSpec.selector":                            replaced,
+	"core.VolumeMount.bindMountOptions":                    asSet,
+
+	"discovery.Endpoint.addresses": asSet,
+
+	"flowcontrol.FlowSchemaStatus.conditions":                 keyedBy("type"),
+	"flowcontrol.NonResourcePolicyRule.nonResourceURLs":       asSet,
+	"flowcontrol.NonResourcePolicyRule.verbs":                 asSet,
+	"flowcontrol.PriorityLevelConfigurationStatus.conditions": keyedBy("type"),
+	"flowcontrol.ResourcePolicyRule.apiGroups":                asSet,
+	"flowcontrol.ResourcePolicyRule.namespaces":               asSet,
+	"flowcontrol.ResourcePolicyRule.resources":                asSet,
+	"flowcontrol.ResourcePolicyRule.verbs":                    asSet,
+
+	"resource.AllocatedDeviceStatus.conditions":                 keyedBy("type"),
+	"resource.DeviceRequestAllocationResult.skipNodeOperations": asSet,
+	"resource.PodSchedulingContextStatus.resourceClaims":        keyedBy("name"),
+	"resource.ResourceClaimStatus.devices":                      keyedBy("driver", "device", "pool", "shareID"),
+	"resource.ResourceSliceSpec.skipNodeOperations":             asSet,
+
+	"scheduling.CompositePodGroupTemplate.compositePodGroupTemplates": keyedBy("name"),
+	"scheduling.CompositePodGroupTemplate.podGroupTemplates":          keyedBy("name"),
+	"scheduling.WorkloadSpec.compositePodGroupTemplates":              keyedBy("name"),
+	"scheduling.WorkloadSpec.podGroupTemplates":                       keyedBy("name"),
+
+	"storage.CSIDriverSpec.volumeLifecycleModes": asSet,
+}

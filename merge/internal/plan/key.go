@@ -1,0 +1,186 @@
+package plan
+
+import (
+	"cmp"
+	"encoding/json"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/safereconcile/safereconcile/merge/internal/clone"
+	"github.com/safereconcile/safereconcile/merge/internal/fault"
+	"github.com/safereconcile/safereconcile/merge/internal/shape"
+)
+
+// Key is one part of what identifies a list's entry. In a set it has no Path,
+// and reads the entry itself.
+type Key struct {
+	Name     string   // like metadata.name
+	Path     []string // Name, split
+	Default  string   // what an empty value stands for
+	Optional bool     // an entry may lack it
+
+	fields []shape.Field // along Path, as far as types are known
+}
+
+func (n *Node) compileKeys(names []string, r *rules) error {
+	entry := indirect(n.Type.Elem())
+	for i, name := range names {
+		key, t, err := compileKey(entry, name)
+		if err != nil {
+			return fault.InEntries(err)
+		}
+		if name == "protocol" && i > 0 {
+			key.Default = string(corev1.ProtocolTCP)
+		}
+		key.Optional = i > 0 && (key.Default != "" || t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface)
+		n.Keys = append(n.Keys, key)
+	}
+	untypedEnv := r != nil && r.name == "env" && entry.Kind() != reflect.Struct
+	if slices.Equal(names, []string{"name"}) && (entry == reflect.TypeFor[corev1.EnvVar]() || untypedEnv) {
+		value, _, err := compileKey(entry, "value")
+		n.EnvValue = &value
+		return err
+	}
+	return nil
+}
+
+// compileKey also returns the key's type.
+func compileKey(t reflect.Type, name string) (Key, reflect.Type, error) {
+	key := Key{Name: name, Path: strings.Split(name, ".")}
+	for _, step := range key.Path {
+		switch t = indirect(t); {
+		case t.Kind() == reflect.Interface:
+			return key, t, nil
+		case t == shape.Unstructured:
+			return key, reflect.TypeFor[any](), nil
+		case t.Kind() == reflect.Map && t.Key().Kind() == reflect.String:
+			t = t.Elem()
+			key.fields = append(key.fields, shape.Field{})
+		case t.Kind() != reflect.Struct || shape.IsWhole(t) && !shape.HasExported(t):
+			return key, nil, fault.New("a %s has no field %q to be keyed by; use WithSet or WithAtomic for this list", t, step)
+		default:
+			f, ok := namedField(t, step)
+			if !ok {
+				var known []string
+				for _, f := range shape.Fields(t, shape.IsWhole) {
+					if f.Access == shape.Named {
+						known = append(known, f.Name)
+					}
+				}
+				return key, nil, noSuchField(step, t, known)
+			}
+			t = f.Type
+			key.fields = append(key.fields, f)
+		}
+	}
+	if !canBeKey(indirect(t)) {
+		return key, nil, fault.InField(fault.New("a %s cannot be a key; name a string, number or boolean, like metadata.name", t), name)
+	}
+	return key, t, nil
+}
+
+func canBeKey(t reflect.Type) bool {
+	return isScalar(t) || t.Kind() == reflect.Interface || shape.IsWhole(t) && shape.DecodesItself(t)
+}
+
+// In returns the key's value in entry, or the invalid Value if it has none.
+func (k *Key) In(entry reflect.Value) reflect.Value {
+	v := unwrap(entry)
+	for i, step := range k.Path {
+		if v.IsValid() && v.Type() == shape.Unstructured {
+			v = v.Field(0)
+		}
+		switch {
+		case v.Kind() == reflect.Struct && i < len(k.fields):
+			v = k.fields[i].In(v)
+		case v.Kind() == reflect.Struct:
+			f, ok := namedField(v.Type(), step)
+			if !ok {
+				return reflect.Value{}
+			}
+			v = f.In(v)
+		case v.Kind() == reflect.Map && v.Type().Key().Kind() == reflect.String:
+			v = v.MapIndex(reflect.ValueOf(step).Convert(v.Type().Key()))
+		default:
+			return reflect.Value{}
+		}
+		v = unwrap(v)
+	}
+	return v
+}
+
+// unwrap looks through pointers and interfaces. It gives up on a cycle of them,
+// which the walk then reports.
+func unwrap(v reflect.Value) reflect.Value {
+	for i := 0; i < 8 && (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface); i++ {
+		v = v.Elem()
+	}
+	return v
+}
+
+// String returns the key's value in entry if that is a string, else "".
+func (k *Key) String(entry reflect.Value) string {
+	if v := k.In(entry); v.Kind() == reflect.String {
+		return v.String()
+	}
+	return ""
+}
+
+// Text returns the key's value in entry, in a form that is equal for equal values.
+func (k *Key) Text(entry reflect.Value) (string, error) {
+	const notAString = "\x00"
+	switch v := k.In(entry); {
+	case !v.IsValid():
+		return k.Default, nil
+	case v.Kind() == reflect.String && v.Type() == reflect.TypeFor[json.Number]():
+		return notAString + v.String(), nil
+	case v.Kind() == reflect.String:
+		return cmp.Or(v.String(), k.Default), nil
+	case v.CanInt():
+		return notAString + strconv.FormatInt(v.Int(), 10), nil
+	case v.CanFloat() && v.Float() == math.Trunc(v.Float()):
+		return notAString + strconv.FormatFloat(v.Float(), 'f', -1, 64), nil
+	default:
+		text, err := encode(v)
+		return notAString + text, err
+	}
+}
+
+func encode(v reflect.Value) (string, error) {
+	// A copy, since marshal methods may cache in their receiver, as Quantity's can.
+	v, err := clone.Value(v)
+	if err != nil {
+		return "", err
+	}
+	var text []byte
+	if panicked := fault.Contain(v.Type(), "marshal", func() { text, err = json.Marshal(v.Addr().Interface()) }); panicked != nil {
+		return "", panicked
+	}
+	if err != nil {
+		return "", fault.New("this %s has no JSON form to compare entries by; key the list by another field", v.Type())
+	}
+	return string(text), nil
+}
+
+// Identity returns what identifies an entry of a KeyedList or Set.
+func (n *Node) Identity(entry reflect.Value) (string, error) {
+	if len(n.Keys) == 1 {
+		return n.Keys[0].Text(entry)
+	}
+	var b strings.Builder
+	for i := range n.Keys {
+		text, err := n.Keys[i].Text(entry)
+		if err != nil {
+			return "", err
+		}
+		b.WriteString(strconv.Itoa(len(text)))
+		b.WriteByte(':')
+		b.WriteString(text)
+	}
+	return b.String(), nil
+}
