@@ -21,7 +21,7 @@ func mergeList(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
 			if side == 1 && n.Kind == plan.KeyedList && !n.Keys[0].In(entry).IsValid() {
 				return fault.InIndex(fault.New("the overlay's entry lacks its key; set %q", n.Keys[0].Name), i)
 			}
-			text, err := n.Identity(entry)
+			text, _, err := n.Identity(entry)
 			if err != nil {
 				return fault.InIndex(err, i)
 			}

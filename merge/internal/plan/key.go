@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"encoding/binary"
 	"encoding/json"
 	"math"
 	"reflect"
@@ -23,6 +24,8 @@ type Key struct {
 	Path     []string // Name, split
 	Default  string   // what an empty value stands for
 	Optional bool     // an entry may lack it
+	// PlainString says that a string in a document is the key's Text as it stands.
+	PlainString bool
 
 	fields []shape.Field // along Path, as far as types are known
 }
@@ -38,6 +41,7 @@ func (n *Node) compileKeys(names []string, r *rules) error {
 			key.Default = string(corev1.ProtocolTCP)
 		}
 		key.Optional = i > 0 && (key.Default != "" || t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface)
+		key.PlainString = t.Kind() == reflect.Interface || t.Kind() == reflect.String && !shape.DecodesItself(t)
 		n.Keys = append(n.Keys, key)
 	}
 	untypedEnv := r != nil && r.name == "env" && entry.Kind() != reflect.Struct
@@ -167,20 +171,27 @@ func encode(v reflect.Value) (string, error) {
 	return string(text), nil
 }
 
-// Identity returns what identifies an entry of a KeyedList or Set.
-func (n *Node) Identity(entry reflect.Value) (string, error) {
+// Identity returns what identifies an entry of a KeyedList or Set, and its parts
+// if there are several.
+func (n *Node) Identity(entry reflect.Value) (id string, parts []string, err error) {
 	if len(n.Keys) == 1 {
-		return n.Keys[0].Text(entry)
+		id, err = n.Keys[0].Text(entry)
+		return id, nil, err
 	}
-	var b strings.Builder
+	parts = make([]string, len(n.Keys))
 	for i := range n.Keys {
-		text, err := n.Keys[i].Text(entry)
-		if err != nil {
-			return "", err
+		if parts[i], err = n.Keys[i].Text(entry); err != nil {
+			return "", nil, err
 		}
-		b.WriteString(strconv.Itoa(len(text)))
-		b.WriteByte(':')
-		b.WriteString(text)
 	}
-	return b.String(), nil
+	return JoinKey(parts), parts, nil
+}
+
+// JoinKey makes one text of a key's parts, such that different parts never give the same.
+func JoinKey(parts []string) string {
+	joined := make([]byte, 0, 64)
+	for _, part := range parts {
+		joined = append(binary.AppendUvarint(joined, uint64(len(part))), part...)
+	}
+	return string(joined)
 }

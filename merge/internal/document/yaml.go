@@ -1,0 +1,224 @@
+package document
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+
+	yaml "sigs.k8s.io/yaml/goyaml.v3"
+
+	"github.com/safereconcile/safereconcile/merge/internal/fault"
+)
+
+const severalDocuments = "there are several documents; keep one, or apply them one at a time"
+
+func parseYAML(data []byte) (Node, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	var body *yaml.Node
+	for {
+		var doc yaml.Node
+		var err error
+		if fault.Contain(reflect.TypeOf(decoder), "Decode", func() { err = decoder.Decode(&doc) }) != nil {
+			return Node{}, fault.New("the document is not valid JSON or YAML; correct its syntax")
+		}
+		switch {
+		case errors.Is(err, io.EOF) && body == nil:
+			return Node{}, nil
+		case errors.Is(err, io.EOF):
+			n, _, err := (&yamlReader{anchors: map[*yaml.Node]*anchor{}}).node(body, 0)
+			return n, err
+		case err != nil:
+			return Node{}, syntaxError(err)
+		case len(doc.Content) == 0 || doc.Content[0].Tag == "!!null" && doc.Content[0].Value == "":
+			// What a stray --- leaves.
+		case body != nil:
+			return Node{}, fault.OnLine(doc.Line, severalDocuments)
+		default:
+			body = doc.Content[0]
+		}
+	}
+}
+
+var parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
+
+// syntaxError relies on the parser's messages being fixed text, but for the one
+// about anchors.
+func syntaxError(err error) error {
+	parts := parserMessage.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1]) // absent means 0
+	switch problem := parts[2]; {
+	case strings.HasPrefix(problem, "unknown anchor"):
+		return fault.OnLine(line, "an alias names no anchor; define the anchor first, or quote a value that starts with *")
+	case strings.Contains(problem, "exceeded max depth"):
+		return tooDeep(line)
+	case strings.Contains(problem, "<document start>"):
+		return fault.OnLine(line, "text follows the end of the document, as if there were several documents; keep one, and check brackets and indentation")
+	case strings.Contains(problem, "cannot start any token"), strings.Contains(problem, "tab character"):
+		return fault.OnLine(line, "not valid JSON or YAML: %s; indent with spaces, and quote values that start with a symbol", problem)
+	default:
+		return fault.OnLine(line, "not valid JSON or YAML: %s; correct the syntax at or after this place", problem)
+	}
+}
+
+// yamlReader converts each anchored node once and lets its aliases share the
+// result, so an alias bomb is measured and refused without being expanded.
+type yamlReader struct {
+	anchors  map[*yaml.Node]*anchor // nil while the node is being read
+	expanded int
+}
+
+type anchor struct {
+	node Node
+	extent
+}
+
+// perNode is about the bytes that the shortest value takes in JSON.
+const perNode = 4
+
+func (r *yamlReader) expand(bytes, line int) error {
+	if r.expanded += bytes; r.expanded > MaxExpandedBytes {
+		return fault.OnLine(line, "aliases expand past the limit of %d MiB; use fewer of them", MaxExpandedBytes>>20)
+	}
+	return nil
+}
+
+// extent measures a node with its aliases expanded.
+type extent struct{ bytes, depth int }
+
+func (e *extent) include(item extent, key string) {
+	e.bytes += item.bytes + len(key)
+	e.depth = max(e.depth, item.depth+1)
+}
+
+func (r *yamlReader) node(y *yaml.Node, depth int) (n Node, size extent, err error) {
+	if y.Kind == yaml.AliasNode {
+		return r.alias(y, depth)
+	}
+	if y.Anchor != "" {
+		r.anchors[y] = nil
+	}
+	n, size = Node{Line: int32(y.Line)}, extent{bytes: perNode + len(y.Value)}
+	switch {
+	case y.Kind == yaml.ScalarNode:
+		err = n.readScalar(y)
+	case depth >= MaxDepth:
+		err = tooDeep(y.Line)
+	case y.Kind == yaml.SequenceNode && y.Tag == "!!seq":
+		err = r.list(&n, &size, y, depth)
+	case y.Kind == yaml.MappingNode && y.Tag == "!!map":
+		err = r.mapping(&n, &size, y, depth)
+	default:
+		err = n.Errorf(unknownTag)
+	}
+	if y.Anchor != "" {
+		r.anchors[y] = &anchor{n, size}
+	}
+	return n, size, err
+}
+
+func (r *yamlReader) alias(y *yaml.Node, depth int) (Node, extent, error) {
+	if _, met := r.anchors[y.Alias]; !met { // the anchor is on a key
+		if _, _, err := r.node(y.Alias, depth); err != nil {
+			return Node{}, extent{}, err
+		}
+	}
+	a := r.anchors[y.Alias]
+	if a == nil {
+		return Node{}, extent{}, fault.OnLine(y.Line, "an alias stands inside its own anchor; break the cycle")
+	}
+	if err := r.expand(a.bytes, y.Line); err != nil {
+		return Node{}, extent{}, err
+	}
+	if depth+a.depth > MaxDepth {
+		return Node{}, extent{}, tooDeep(y.Line)
+	}
+	return a.node, a.extent, nil
+}
+
+func (r *yamlReader) list(n *Node, size *extent, y *yaml.Node, depth int) error {
+	n.Kind, n.Items, size.depth = List, make([]Node, len(y.Content)), 1
+	for i, content := range y.Content {
+		item, itemSize, err := r.node(content, depth+1)
+		if err != nil {
+			return fault.InIndex(err, i)
+		}
+		n.Items[i] = item
+		size.include(itemSize, "")
+	}
+	return nil
+}
+
+func (r *yamlReader) mapping(n *Node, size *extent, y *yaml.Node, depth int) error {
+	n.Kind, n.Items, size.depth = Map, make([]Node, 0, len(y.Content)/2), 1
+	var inherited []Node
+	for i := 0; i < len(y.Content); i += 2 {
+		key, line := y.Content[i], y.Content[i].Line
+		if key.Kind == yaml.AliasNode {
+			if _, _, err := r.alias(key, depth); err != nil {
+				return err
+			}
+			key = key.Alias
+		}
+		if key.Kind != yaml.ScalarNode {
+			return fault.OnLine(line, "a key is a list or a map; quote a value that starts with {{, or render the template first")
+		}
+		item, itemSize, err := r.node(y.Content[i+1], depth+1)
+		if err != nil {
+			return fault.InField(err, Name(key.Value))
+		}
+		size.include(itemSize, key.Value)
+		item.Key, item.Line = key.Value, int32(line)
+		switch {
+		case key.Tag != "!!merge":
+			n.Items = append(n.Items, item)
+		case inherited != nil:
+			return fault.InField(item.Errorf("duplicate key; write one << with a list of aliases"), key.Value)
+		case item.Kind == List:
+			inherited = item.Items
+		default:
+			inherited = []Node{item}
+		}
+	}
+	if err := checkUnique(n.Items); err != nil || len(inherited) == 0 {
+		return err
+	}
+	return r.inherit(n, inherited)
+}
+
+// inherit adds the entries of the maps after <<. The map's own come first in
+// rank wherever they stand, then those of earlier sources.
+func (r *yamlReader) inherit(n *Node, sources []Node) error {
+	present := make(map[string]bool, len(n.Items))
+	for _, item := range n.Items {
+		present[item.Key] = true
+	}
+	for _, source := range sources {
+		if source.Kind != Map {
+			return source.Errorf("<< takes a map or a list of maps, not %s", source.Kind)
+		}
+		// Counted, since nested << copy the same entries at every level.
+		if err := r.expand(perNode*len(source.Items), int(source.Line)); err != nil {
+			return err
+		}
+		for _, item := range source.Items {
+			if !present[item.Key] {
+				present[item.Key] = true
+				n.Items = append(n.Items, item)
+			}
+		}
+	}
+	return nil
+}
+
+// Name returns the part of a key that is safe to show. A missing space, as in
+// {password:hunter2}, makes a value part of a key.
+func Name(key string) string {
+	if end := strings.IndexAny(key, ":= \t\r\n"); end >= 0 {
+		return key[:end+1] + "..."
+	}
+	return key
+}

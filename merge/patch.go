@@ -1,0 +1,69 @@
+package merge
+
+import (
+	"reflect"
+
+	"github.com/safereconcile/safereconcile/merge/internal/clone"
+	"github.com/safereconcile/safereconcile/merge/internal/document"
+	"github.com/safereconcile/safereconcile/merge/internal/patch"
+	"github.com/safereconcile/safereconcile/merge/internal/plan"
+)
+
+// Patch returns base with the sparse JSON or YAML document doc laid over it.
+// Keys, order and one-ofs are as in [Overlay], but whatever is written counts:
+//
+//   - false, 0 and "" override, and null deletes.
+//   - [] clears a list that is replaced whole. It leaves a keyed list or a set
+//     alone, because CRD schemas make people write "containers: []".
+//   - Atomic structs and maps, such as selectors, merge by field.
+//   - The directives $patch: delete, $patch: replace, $retainKeys,
+//     $setElementOrder and $deleteFromPrimitiveList work. In them, a port given by
+//     number alone is the only entry with that number, else the TCP one.
+//
+// The document may be UTF-8, or UTF-16 with a byte order mark, and may have
+// comments, anchors, << and a --- at either end. An empty one changes nothing.
+// Unquoted YAML is typed as kubectl types it: no is false, and 0644 is octal.
+//
+// What is wrong or ambiguous is an [*Error] with its path and line: an unknown
+// field or directive, a key that occurs twice in a map or a keyed list, a wrong
+// type, an unquoted no or 1.10 where a string belongs, an entry without its key,
+// a bad quantity, several documents. In untyped data, a string is taken to belong
+// where the base has one, and a key like $ref is data.
+//
+// A document may be 8 MiB long and nested 10,000 deep, and its aliases may add
+// 16 MiB. Within those limits, cost is linear in the input and the result.
+func Patch[T any](base T, doc []byte, opts ...Option) (T, error) {
+	n, err := planFor(reflect.TypeFor[T](), opts)
+	if err != nil {
+		return failed[T](err)
+	}
+	return patchOne(n, base, doc)
+}
+
+// Patch lays doc over base, as the function [Patch] does.
+func (m *Merger[T]) Patch(base T, doc []byte) (T, error) {
+	n, err := m.compiled()
+	if err != nil {
+		return failed[T](err)
+	}
+	return patchOne(n, base, doc)
+}
+
+func patchOne[T any](n *plan.Node, base T, doc []byte) (T, error) {
+	tree, err := document.Parse(doc)
+	if err != nil {
+		return failed[T](err)
+	}
+	var result T
+	dst, err := shallowCopy(n, &result, base)
+	if err == nil {
+		err = n.Target().FromBase.Detach(dst, new(clone.Trail))
+	}
+	if err == nil {
+		err = patch.Apply(n.Target(), dst, &tree)
+	}
+	if err != nil {
+		return failed[T](err)
+	}
+	return result, nil
+}
