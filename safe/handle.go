@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"runtime"
-	"strings"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
@@ -59,14 +58,9 @@ func newPanicError(f fault, opts []Option) (e *PanicError, fresh bool) {
 		e.earlier = describe(f.earlier, maxEarlier)
 	}
 	e.key = objectkey.Of(f.subject)
-	// The strings are copied so that nothing in opts escapes to the heap, which
-	// would cost every caller an allocation whether or not it panics.
-	for i := range opts {
-		switch opt := &opts[i]; opt.kind {
-		case operationOption:
-			e.operation = strings.Clone(opt.name)
-		case keyOption:
-			e.key = objectkey.Join(strings.Clone(opt.namespace), strings.Clone(opt.name))
+	for _, opt := range opts {
+		if opt.kind == describeOption {
+			opt.run(context.Background(), e)
 		}
 	}
 	e.fingerprint = e.stack.fingerprint(e.value)
@@ -87,8 +81,8 @@ func relay(inner *PanicError, earlier error, opts []Option) *PanicError {
 }
 
 func wantsCrash(opts []Option) bool {
-	for i := range opts {
-		if opts[i].kind == crashOption {
+	for _, opt := range opts {
+		if opt.kind == crashOption {
 			return true
 		}
 	}
@@ -103,9 +97,9 @@ func report(ctx context.Context, e *PanicError, opts []Option) {
 	if e.count, due = repeats.record(e.fingerprint); due || e.crash {
 		callPanicHandlers(ctx, e)
 	}
-	for i := range opts {
-		if observer := opts[i].observer; observer != nil {
-			observe(ctx, observer, e)
+	for _, opt := range opts {
+		if opt.kind == observerOption && opt.run != nil {
+			observe(ctx, opt.run, e)
 		}
 	}
 }

@@ -1,22 +1,26 @@
 package safe
 
-import "context"
+import (
+	"context"
+	"strings"
+
+	"github.com/safereconcile/safereconcile/safe/internal/objectkey"
+)
 
 // An Option changes how a panic is described or reported. Options cost no
 // allocation, so they can be built anew for each call. The zero Option does
 // nothing.
 type Option struct {
-	kind      optionKind
-	name      string
-	namespace string
-	observer  func(context.Context, *PanicError)
+	// Two words, so that the compiler builds it in registers: with a field for
+	// each setting, three options cost twice as much as the recovery itself.
+	kind optionKind
+	run  func(context.Context, *PanicError)
 }
 
 type optionKind uint8
 
 const (
-	operationOption optionKind = iota + 1
-	keyOption
+	describeOption optionKind = iota + 1 // runs before the error is shared
 	observerOption
 	crashOption
 )
@@ -24,13 +28,16 @@ const (
 // WithOperation names the work in the error, for example "delete-routes".
 // The last one given wins.
 func WithOperation(name string) Option {
-	return Option{kind: operationOption, name: name}
+	// Cloned so that name does not escape to the heap when nothing panics.
+	return Option{describeOption, func(_ context.Context, e *PanicError) { e.operation = strings.Clone(name) }}
 }
 
 // WithKey names the object being worked on in the error. The namespace may be
 // empty. The last one given wins, also over a key that a wrapper finds itself.
 func WithKey(namespace, name string) Option {
-	return Option{kind: keyOption, namespace: namespace, name: name}
+	return Option{describeOption, func(_ context.Context, e *PanicError) {
+		e.key = objectkey.Join(strings.Clone(namespace), strings.Clone(name))
+	}}
 }
 
 // WithObserver calls observe for every panic, including the repeats that are
@@ -38,7 +45,7 @@ func WithKey(namespace, name string) Option {
 // so they must be safe for concurrent use. One that panics is logged and
 // changes nothing else. A nil observer is ignored.
 func WithObserver(observe func(context.Context, *PanicError)) Option {
-	return Option{kind: observerOption, observer: observe}
+	return Option{observerOption, observe}
 }
 
 // WithCrash reports a panic and then panics again with its [*PanicError],

@@ -29,6 +29,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/safe"
+	"github.com/safereconcile/safereconcile/safe/internal/named"
 	"github.com/safereconcile/safereconcile/safe/internal/objectkey"
 )
 
@@ -77,13 +78,11 @@ func (d dispatcher[T]) dispatch(event string, raw any, fn func(context.Context, 
 	if !ok {
 		return
 	}
-	opts := append(make([]safe.Option, 0, 8), // stays on the stack
-		safe.WithOperation(event), safe.WithKey(object.GetNamespace(), object.GetName()))
 	// Do has reported the only error it can return here.
-	_ = safe.Do(d.ctx, func(ctx context.Context) error {
+	_ = named.Do(d.ctx, event, object.GetNamespace(), object.GetName(), func(ctx context.Context) error {
 		fn(ctx, object)
 		return nil
-	}, append(opts, d.opts...)...)
+	}, d.opts)
 }
 
 // typed returns the T in raw, looking inside tombstones.

@@ -30,6 +30,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/safereconcile/safereconcile/safe"
+	"github.com/safereconcile/safereconcile/safe/internal/named"
 )
 
 // Interface has the methods of cloudprovider.LoadBalancer, so a value of either
@@ -104,9 +105,9 @@ func (w *Wrapper) do(ctx context.Context, method string, service *corev1.Service
 	if w.inner == nil {
 		return errNil
 	}
-	opts := append(make([]safe.Option, 0, 8), safe.WithOperation(method)) // stays on the stack
+	var namespace, name string
 	if service != nil {
-		opts = append(opts, safe.WithKey(service.Namespace, service.Name))
+		namespace, name = service.Namespace, service.Name
 	}
-	return safe.Do(ctx, fn, append(opts, w.opts...)...)
+	return named.Do(ctx, method, namespace, name, fn, w.opts)
 }

@@ -115,3 +115,14 @@ func TestNilLoadBalancerIsAnError(t *testing.T) {
 		}
 	}
 }
+
+func TestAnyNumberOfOptionsApplies(t *testing.T) {
+	for n := range 12 {
+		observed := 0
+		opts := slices.Repeat([]safe.Option{safe.WithObserver(func(context.Context, *safe.PanicError) { observed++ })}, n)
+		err := loadbalancer.Wrap(panicking, append(opts, safe.WithOperation("mine"))...).EnsureLoadBalancerDeleted(ctx, "prod", web)
+		if p, ok := err.(*safe.PanicError); !ok || p.Operation() != "mine" || p.Key() != "default/web" || observed != n {
+			t.Errorf("%d of %d observers saw %v", observed, n, err)
+		}
+	}
+}
