@@ -1,0 +1,74 @@
+package secretsource_test
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/safereconcile/safereconcile/lazyinit"
+	"github.com/safereconcile/safereconcile/lazyinit/secretsource"
+)
+
+// login stands for an SDK's constructor.
+func login(_ context.Context, creds lazyinit.Credentials) (string, error) {
+	user, err := creds.Text("user")
+	return "session of " + user, err
+}
+
+func ExampleFromInformer() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	factory := informers.NewSharedInformerFactory(fake.NewClientset(secret("cloud", "admin")), 0)
+
+	secrets := secretsource.FromInformer(factory.Core().V1().Secrets().Informer())
+	cloud := lazyinit.NewFrom(secrets.Secret("default", "cloud"), login)
+	defer func() { _ = cloud.Close() }()
+
+	_, err := cloud.Get(ctx)
+	fmt.Println(err)
+
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
+	fmt.Println(cloud.Get(ctx))
+	// Output:
+	// lazyinit: Secret default/cloud: not synced yet
+	// session of admin <nil>
+}
+
+// Any number of tenants share one informer and one event handler.
+func ExampleFromInformer_tenants() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	factory := informers.NewSharedInformerFactory(fake.NewClientset(secret("blue", "admin")), 0)
+	secrets := secretsource.FromInformer(factory.Core().V1().Secrets().Informer())
+	factory.Start(ctx.Done())
+	factory.WaitForCacheSync(ctx.Done())
+
+	clusters := lazyinit.NewKeyedFrom(
+		func(key types.NamespacedName) lazyinit.Source { return secrets.Secret(key.Namespace, key.Name) },
+		func(ctx context.Context, _ types.NamespacedName, creds lazyinit.Credentials) (string, error) {
+			return login(ctx, creds)
+		})
+	defer func() { _ = clusters.Close() }()
+
+	fmt.Println(clusters.Get(ctx, types.NamespacedName{Namespace: "default", Name: "blue"}, "uid-1"))
+	_, err := clusters.Get(ctx, types.NamespacedName{Namespace: "default", Name: "green"}, "uid-2")
+	fmt.Println(err)
+	// Output:
+	// session of admin <nil>
+	// lazyinit: Secret default/green: credentials missing: create the Secret
+}
+
+func ExampleWatch() {
+	clientset := fake.NewClientset(secret("cloud", "admin"))
+
+	cloud := lazyinit.NewFrom(secretsource.Watch(clientset.CoreV1(), "default", "cloud"), login)
+	defer func() { _ = cloud.Close() }()
+
+	fmt.Println(cloud.Get(context.Background()))
+	// Output:
+	// session of admin <nil>
+}
