@@ -1,0 +1,104 @@
+package mergocompat
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+
+	"dario.cat/mergo"
+
+	"github.com/safereconcile/safereconcile/merge/internal/clone"
+	"github.com/safereconcile/safereconcile/merge/internal/shape"
+)
+
+// Merge is [mergo.Merge] with the exceptions that the package lists. It fills
+// the empty parts of the struct, map or slice that dst points to from src, or
+// with [mergo.WithOverride] lets src win. src is of that type, or points to it.
+//
+// The errors of mergo and of transformers are returned as they are.
+func Merge(dst, src any, opts ...func(*mergo.Config)) (err error) {
+	defer func() {
+		if r := recover(); r != nil {
+			text := strings.Join(strings.Fields(fmt.Sprintf("%.300s", fmt.Sprint(r))), " ")
+			err = fmt.Errorf("mergocompat: mergo, an option or a transformer panicked on %T: %s", dst, text)
+		}
+	}()
+	target, source, err := resolve(dst, src)
+	if err != nil {
+		return err
+	}
+	merged, err := copyOf("dst", target)
+	if err != nil {
+		return err
+	}
+	if source, err = copyOf("src", source); err != nil {
+		return err
+	}
+
+	var config mergo.Config
+	for _, opt := range opts {
+		opt(&config)
+	}
+	rules := newRules(config, target.Type())
+	err = mergo.Merge(merged.Addr().Interface(), source.Addr().Interface(), use(config), mergo.WithTransformers(rules))
+	if err != nil {
+		return err
+	}
+	assign(target, merged, rules)
+	return nil
+}
+
+// use turns a Config, some of whose fields are private, back into an option.
+func use(config mergo.Config) func(*mergo.Config) {
+	return func(c *mergo.Config) { *c = config }
+}
+
+// resolve gives mergo's errors, in mergo's order, before anything is copied.
+func resolve(dst, src any) (target, source reflect.Value, err error) {
+	if dst != nil && reflect.TypeOf(dst).Kind() != reflect.Pointer {
+		return target, source, mergo.ErrNonPointerArgument
+	}
+	target, source = reflect.Indirect(reflect.ValueOf(dst)), reflect.Indirect(reflect.ValueOf(src))
+	switch kind := target.Kind(); {
+	case dst == nil || src == nil:
+		err = mergo.ErrNilArguments
+	case kind != reflect.Struct && kind != reflect.Map && kind != reflect.Slice:
+		err = mergo.ErrNotSupported
+	case !source.IsValid(): // mergo panics here.
+		err = mergo.ErrNilArguments
+	case target.Type() != source.Type():
+		err = mergo.ErrDifferentArgumentsTypes
+	}
+	return target, source, err
+}
+
+func copyOf(argument string, v reflect.Value) (reflect.Value, error) {
+	// The copy goes first because it stops at a cycle, and the check would not.
+	out, err := clone.Value(v)
+	if err == nil {
+		err = checkCopyable(v, true)
+	}
+	if err != nil {
+		return out, fmt.Errorf("mergocompat: copying %s: %v", argument, err)
+	}
+	return out, nil
+}
+
+// assign sets dst to merged, but spares dst's locks, which the caller may hold,
+// and the private fields beside them, which the copy left out.
+func assign(dst, merged reflect.Value, r *rules) {
+	switch t := dst.Type(); {
+	case !shape.HoldsLock(t) || r.isWhole(t):
+		dst.Set(merged)
+	case t.Kind() == reflect.Array:
+		for i := range dst.Len() {
+			assign(dst.Index(i), merged.Index(i), r)
+		}
+	default:
+		for _, f := range shape.Fields(t, shape.IsWhole) {
+			if field := f.In(dst); field.CanSet() {
+				assign(field, f.In(merged), r)
+			}
+		}
+	}
+}
