@@ -17,7 +17,7 @@ const checkPatience = 500 * time.Millisecond
 // Guard builds a value when it is first needed, and again when it has to. Make
 // one with [New] or [NewFrom]. All methods are safe for concurrent use.
 type Guard[T any] struct {
-	// ready is held, while it can be served without a look at anything else.
+	// ready is the held value while that is up to date, and otherwise nil.
 	ready atomic.Pointer[instance[T]]
 	// heard is set by the source's first reading.
 	heard   atomic.Bool

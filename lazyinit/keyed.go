@@ -3,7 +3,6 @@ package lazyinit
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
@@ -26,15 +25,6 @@ type Keyed[K comparable, T any] struct {
 	mu      sync.RWMutex
 	tenants map[K]*tenant[T] // nil once closed
 	sweeper clock.Timer      // nil unless a sweep is scheduled
-}
-
-type tenant[T any] struct {
-	guard *Guard[T]
-	owner types.UID
-	// callers and usedSinceSweep are kept only under WithIdleExpiry.
-	callers        atomic.Int64
-	usedSinceSweep atomic.Bool
-	idleSweeps     int
 }
 
 // NewKeyed is [New] for many tenants. The options apply to each.
@@ -113,14 +103,10 @@ func (k *Keyed[K, T]) Forget(key K) error {
 	if err := k.usable(); err != nil {
 		return err
 	}
-	k.mu.Lock()
-	t := k.tenants[key]
-	delete(k.tenants, key)
-	k.mu.Unlock()
-	if t == nil {
-		return nil
+	if t := k.remove(key); t != nil {
+		return t.guard.Close()
 	}
-	return t.guard.Close()
+	return nil
 }
 
 // Close closes every key's guard as [Guard.Close] does, and returns the first
@@ -169,94 +155,3 @@ func (k *Keyed[K, T]) usable() error {
 }
 
 func (k *Keyed[K, T]) errClosed() error { return newFailure(k.cfg.name, ErrClosed, nil) }
-
-func (k *Keyed[K, T]) existing(key K) (*Guard[T], error) {
-	if err := k.usable(); err != nil {
-		return nil, err
-	}
-	k.mu.RLock()
-	defer k.mu.RUnlock()
-	if k.tenants == nil {
-		return nil, k.errClosed()
-	}
-	if t := k.tenants[key]; t != nil {
-		return t.guard, nil
-	}
-	return nil, nil
-}
-
-// enter returns the key's tenant, which does not expire until leave.
-func (k *Keyed[K, T]) enter(key K, owner types.UID) (*tenant[T], error) {
-	if err := k.usable(); err != nil {
-		return nil, err
-	}
-	k.mu.RLock()
-	t, closed := k.tenants[key], k.tenants == nil
-	found := t != nil && t.owner == owner
-	if found {
-		k.arrive(t)
-	}
-	k.mu.RUnlock()
-	switch {
-	case found:
-		return t, nil
-	case closed:
-		return nil, k.errClosed()
-	}
-
-	g, err := k.newGuard(key)
-	if err != nil {
-		return nil, err
-	}
-	t, err = k.admit(key, &tenant[T]{guard: g, owner: owner})
-	if err != nil || t.guard != g {
-		_ = g.Close() // It has built nothing, so this cannot fail.
-	}
-	return t, err
-}
-
-func (k *Keyed[K, T]) newGuard(key K) (*Guard[T], error) {
-	g := &Guard[T]{cfg: k.cfg, subject: k.cfg.name, key: key}
-	g.build = func(ctx context.Context, creds Credentials) (T, error) { return k.build(ctx, key, creds) }
-	if k.source == nil {
-		g.withoutSource()
-		return g, nil
-	}
-	if err := protect("lazyinit source", Credentials{}, func() error {
-		g.subscribe(k.source(key))
-		return nil
-	}); err != nil {
-		return nil, newFailure(k.cfg.name, errMisuse, err)
-	}
-	return g, g.usable()
-}
-
-// admit stores fresh, unless another caller was quicker.
-func (k *Keyed[K, T]) admit(key K, fresh *tenant[T]) (*tenant[T], error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.tenants == nil {
-		return nil, k.errClosed()
-	}
-	t := k.tenants[key]
-	if t == nil || t.owner != fresh.owner {
-		if t != nil {
-			k.evict(key, t)
-		}
-		t = fresh
-		k.tenants[key] = t
-		k.scheduleSweep()
-	}
-	k.arrive(t)
-	return t, nil
-}
-
-// evict closes in the background. The caller holds k.mu.
-func (k *Keyed[K, T]) evict(key K, t *tenant[T]) {
-	delete(k.tenants, key)
-	k.closing.Add(1)
-	go func() {
-		defer k.closing.Done()
-		_ = t.guard.Close() // Observers are told of a failure.
-	}()
-}

@@ -133,7 +133,8 @@ func WithIdleExpiry(idle time.Duration) Option {
 
 // WithObserver adds a function that is told of every [Event]. It runs outside
 // the guard's locks, possibly on several goroutines at once and on an
-// informer's, so it must not block. A panic in it is logged and contained.
+// informer's, so it must not block or call Close. A panic in it is logged and
+// contained.
 func WithObserver(observe func(context.Context, Event)) Option {
 	return Option{func(c *config) error {
 		if observe == nil {

@@ -1,0 +1,215 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gophercloud/gophercloud/v2"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/safereconcile/safereconcile/examples/credentials/controller"
+	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/lazyinit"
+	"github.com/safereconcile/safereconcile/lazyinit/secretsource"
+)
+
+func TestNoClusterIsUsedUnasked(t *testing.T) {
+	if err := run("", "default", "", false); err == nil || !strings.Contains(err.Error(), "-kubeconfig") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnAControlPlane(t *testing.T) {
+	cfg := controlplane.Start(t).Config()
+	ctrl.SetLogger(klog.Logger{})
+	t.Run("the controller follows its Secret", func(t *testing.T) { followSecret(newScene(t, cfg)) })
+	t.Run("a watch reports Forbidden until it has its Role", func(t *testing.T) { watchByName(newScene(t, cfg)) })
+	t.Run("an informer may start after its guard", func(t *testing.T) { lateInformer(newScene(t, cfg), cfg) })
+}
+
+func followSecret(s *scene) {
+	s.grantRole()
+	cloud, ready := startController(s)
+
+	s.Log("an idle controller becomes ready")
+	s.eventually("the Secret is known to be missing", func() bool { return !ready() && errors.Is(cloud.Err(), lazyinit.ErrNoCredentials) })
+	s.storePassword("first-password")
+	s.eventually("/readyz passes", ready)
+	s.wantLogins(1, 0)
+
+	s.Log("no Secret, a blank one, a wrong one, a good one")
+	s.must(s.admin.Delete(s.Context(), s.secret()))
+	s.create("sample.yaml", &corev1.PersistentVolumeClaim{})
+	s.awaitClaim("credentials missing")
+	s.storePassword("")
+	s.awaitClaim(`key "password" is empty`)
+	s.storePassword("mistyped-password")
+	if status := s.awaitClaim("credentials rejected"); strings.Contains(status, "mistyped") || !strings.Contains(status, "401") || ready() {
+		s.Fatalf("the claim says %q, and ready is %v", status, ready())
+	}
+	s.storePassword("first-password\r\n")
+	s.awaitClaim("available")
+	s.wantLogins(2, 1)
+
+	s.Log("rotation under 50 busy callers")
+	load := startLoad(s, cloud)
+	s.editSecret(func(secret *corev1.Secret) { secret.Labels = map[string]string{"only": "metadata"} })
+	s.openstack.SetPassword("second-password")
+	s.storePassword("second-password")
+	s.eventually("the new password is used", func() bool { return s.openstack.Logins().Accepted > 2 })
+	load.awaitMore(s, &load.served)
+	s.wantLogins(3, 1)
+	if failed := load.unauthorized.Load() + load.refused.Load(); failed > 0 {
+		s.Fatalf("%d calls failed during the rotation", failed)
+	}
+
+	s.Log("the token expires under them")
+	s.openstack.RevokeTokens()
+	load.awaitMore(s, &load.served)
+	s.wantLogins(4, 1)
+
+	s.Log("the password changes before the Secret does")
+	s.openstack.SetPassword("third-password")
+	s.openstack.RevokeTokens()
+	load.awaitMore(s, &load.refused)
+	s.storePassword("third-password")
+	load.awaitMore(s, &load.served)
+	s.wantLogins(5, 2)
+	load.stop()
+
+	s.Log("deletion")
+	s.must(s.admin.Delete(s.Context(), s.secret()))
+	s.awaitClaim("credentials missing")
+	if ready() {
+		s.Error("ready without credentials")
+	}
+	s.wantLogins(5, 2)
+}
+
+func startController(s *scene) (cloud *controller.Cloud, ready func() bool) {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	s.must(err)
+	s.must(free.Close())
+	mgr, cloud, err := newManager(s.Context(), s.limited, s.namespace, free.Addr().String())
+	s.must(err)
+	if _, err := cloud.Get(s.Context()); !errors.Is(err, lazyinit.ErrNotSynced) {
+		s.Fatalf("before the manager starts: %v", err)
+	}
+
+	stopped := make(chan error)
+	go func() { stopped <- errors.Join(mgr.Start(s.Context()), cloud.Close()) }()
+	s.Cleanup(func() { s.must(<-stopped) })
+	return cloud, func() bool {
+		response, err := http.Get("http://" + free.Addr().String() + "/readyz")
+		s.must(err)
+		s.must(response.Body.Close())
+		return response.StatusCode == http.StatusOK
+	}
+}
+
+// load is 50 callers that never rest for longer than a millisecond.
+type load struct {
+	served, unauthorized, refused atomic.Int64
+	stop                          func()
+}
+
+func startLoad(s *scene, cloud *controller.Cloud) *load {
+	ctx, cancel := context.WithCancel(s.Context())
+	var callers sync.WaitGroup
+	l := &load{stop: func() { cancel(); callers.Wait() }}
+	s.Cleanup(l.stop)
+	for range 50 {
+		callers.Go(func() {
+			wait.UntilWithContext(ctx, func(ctx context.Context) {
+				switch status, err := controller.VolumeStatus(ctx, cloud, s.volume); {
+				case status == "available":
+					l.served.Add(1)
+				case errors.Is(err, lazyinit.ErrRejected):
+					l.refused.Add(1)
+				case gophercloud.ResponseCodeIs(err, http.StatusUnauthorized):
+					l.unauthorized.Add(1)
+				case ctx.Err() == nil:
+					s.Errorf("got %q, %v", status, err)
+				}
+			}, time.Millisecond)
+		})
+	}
+	l.awaitMore(s, &l.served)
+	return l
+}
+
+// awaitMore waits for far more calls than can have been in flight.
+func (l *load) awaitMore(s *scene, counter *atomic.Int64) {
+	s.Helper()
+	goal := counter.Load() + 500
+	s.eventually("500 more calls", func() bool { return counter.Load() >= goal })
+}
+
+func newCloud(s *scene, src lazyinit.Source) *controller.Cloud {
+	cloud := controller.NewCloud(src)
+	s.Cleanup(func() { s.must(cloud.Close()) })
+	return cloud
+}
+
+func awaitOutcome(s *scene, cloud *controller.Cloud, want error) {
+	s.Helper()
+	s.eventually(fmt.Sprint("a call returns ", want), func() bool {
+		_, err := controller.VolumeStatus(s.Context(), cloud, s.volume)
+		return errors.Is(err, want)
+	})
+}
+
+func watchByName(s *scene) {
+	s.storePassword("first-password")
+	cloud := newCloud(s, secretsource.Watch(kubernetes.NewForConfigOrDie(s.limited).CoreV1(), s.namespace, secretName))
+	if _, err := cloud.Get(s.Context()); !apierrors.IsForbidden(err) || errors.Is(err, lazyinit.ErrNotSynced) {
+		s.Fatalf("without the Role: %v", err)
+	}
+	s.grantRole()
+	awaitOutcome(s, cloud, nil)
+	terminate(s, cloud)
+}
+
+func lateInformer(s *scene, cfg *rest.Config) {
+	s.storePassword("first-password")
+	factory := informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(cfg), 0)
+	s.Cleanup(factory.Shutdown)
+	cloud := newCloud(s, secretsource.FromInformer(factory.Core().V1().Secrets().Informer()).Secret(s.namespace, secretName))
+	awaitOutcome(s, cloud, lazyinit.ErrNotSynced)
+
+	factory.Start(s.Context().Done())
+	factory.WaitForCacheSync(s.Context().Done())
+	_, err := cloud.Get(s.Context())
+	s.must(err)
+	terminate(s, cloud)
+}
+
+// terminate shows that a Secret counts until it is gone. Its rotation while
+// terminating proves that the guard has seen the deletion mark.
+func terminate(s *scene, cloud *controller.Cloud) {
+	s.editSecret(func(secret *corev1.Secret) { secret.Finalizers = []string{"example.com/hold"} })
+	s.must(s.admin.Delete(s.Context(), s.secret()))
+	s.openstack.SetPassword("second-password")
+	s.storePassword("second-password")
+	s.eventually("the rotation is seen", func() bool { return s.openstack.Logins().Accepted > 1 })
+	awaitOutcome(s, cloud, nil)
+
+	s.editSecret(func(secret *corev1.Secret) { secret.Finalizers = nil })
+	awaitOutcome(s, cloud, lazyinit.ErrNoCredentials)
+	s.wantLogins(2, 0)
+}

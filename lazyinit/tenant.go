@@ -1,0 +1,120 @@
+package lazyinit
+
+import (
+	"context"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// tenant is what a Keyed holds for one key.
+type tenant[T any] struct {
+	guard *Guard[T]
+	owner types.UID
+	// callers and usedSinceSweep are kept only under WithIdleExpiry.
+	callers        atomic.Int64
+	usedSinceSweep atomic.Bool
+	idleSweeps     int
+}
+
+func (k *Keyed[K, T]) existing(key K) (*Guard[T], error) {
+	if err := k.usable(); err != nil {
+		return nil, err
+	}
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	if k.tenants == nil {
+		return nil, k.errClosed()
+	}
+	if t := k.tenants[key]; t != nil {
+		return t.guard, nil
+	}
+	return nil, nil
+}
+
+// enter returns the key's tenant, which does not expire until leave.
+func (k *Keyed[K, T]) enter(key K, owner types.UID) (*tenant[T], error) {
+	if err := k.usable(); err != nil {
+		return nil, err
+	}
+	t, err := k.find(key, owner)
+	if t != nil || err != nil {
+		return t, err
+	}
+	g, err := k.newGuard(key)
+	if err != nil {
+		return nil, err
+	}
+	t, err = k.admit(key, &tenant[T]{guard: g, owner: owner})
+	if err != nil || t.guard != g {
+		_ = g.Close() // It has built nothing, so this cannot fail.
+	}
+	return t, err
+}
+
+func (k *Keyed[K, T]) find(key K, owner types.UID) (*tenant[T], error) {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	if t := k.tenants[key]; t != nil && t.owner == owner {
+		k.arrive(t)
+		return t, nil
+	}
+	if k.tenants == nil {
+		return nil, k.errClosed()
+	}
+	return nil, nil
+}
+
+func (k *Keyed[K, T]) remove(key K) *tenant[T] {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	t := k.tenants[key]
+	delete(k.tenants, key)
+	return t
+}
+
+func (k *Keyed[K, T]) newGuard(key K) (*Guard[T], error) {
+	g := &Guard[T]{cfg: k.cfg, subject: k.cfg.name, key: key}
+	g.build = func(ctx context.Context, creds Credentials) (T, error) { return k.build(ctx, key, creds) }
+	if k.source == nil {
+		g.withoutSource()
+		return g, nil
+	}
+	if err := protect("lazyinit source", Credentials{}, func() error {
+		g.subscribe(k.source(key))
+		return nil
+	}); err != nil {
+		return nil, newFailure(k.cfg.name, errMisuse, err)
+	}
+	return g, g.usable()
+}
+
+// admit stores fresh, unless another caller was quicker.
+func (k *Keyed[K, T]) admit(key K, fresh *tenant[T]) (*tenant[T], error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.tenants == nil {
+		return nil, k.errClosed()
+	}
+	t := k.tenants[key]
+	if t == nil || t.owner != fresh.owner {
+		if t != nil {
+			k.evict(key, t)
+		}
+		t = fresh
+		k.tenants[key] = t
+		k.scheduleSweep()
+	}
+	k.arrive(t)
+	return t, nil
+}
+
+// evict closes in the background. The caller holds k.mu.
+func (k *Keyed[K, T]) evict(key K, t *tenant[T]) {
+	delete(k.tenants, key)
+	k.closing.Add(1)
+	go func() {
+		defer k.closing.Done()
+		_ = t.guard.Close() // Observers are told of a failure.
+	}()
+}
