@@ -1,0 +1,130 @@
+// Package controller is a plain client-go controller that turns each Database
+// into a StatefulSet: the defaults, then a named template, then the user's patch.
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	"k8s.io/client-go/informers"
+	appsinformers "k8s.io/client-go/informers/apps/v1"
+	"k8s.io/client-go/kubernetes"
+	appslisters "k8s.io/client-go/listers/apps/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/safe/informer"
+	"github.com/safereconcile/safereconcile/safe/worker"
+)
+
+// Controller reconciles the Databases of all namespaces.
+type Controller struct {
+	kube      kubernetes.Interface
+	dynamic   dynamic.Interface
+	finalizer *finalizer.Finalizer[*unstructured.Unstructured]
+	queue     workqueue.TypedRateLimitingInterface[types.NamespacedName]
+
+	databases    informers.GenericInformer
+	templates    informers.GenericInformer
+	statefulSets cache.SharedIndexInformer
+}
+
+// New returns a controller for the cluster of cfg. It sends no request.
+func New(cfg *rest.Config) (*Controller, error) {
+	kube, err := kubernetes.NewForConfig(cfg)
+	if err != nil {
+		return nil, err
+	}
+	dyn, err := dynamic.NewForConfig(cfg)
+	if err != nil {
+		return nil, err
+	}
+	byNamespace := func() cache.Indexers { return cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc} }
+	c := &Controller{
+		kube:         kube,
+		dynamic:      dyn,
+		databases:    dynamicinformer.NewFilteredDynamicInformer(dyn, Databases, metav1.NamespaceAll, 0, byNamespace(), nil),
+		templates:    dynamicinformer.NewFilteredDynamicInformer(dyn, Templates, metav1.NamespaceAll, 0, byNamespace(), nil),
+		statefulSets: appsinformers.NewStatefulSetInformer(kube, metav1.NamespaceAll, 0, byNamespace()),
+	}
+	c.finalizer, err = finalizer.New("templates.example.com/cleanup", finalizer.DynamicStore(dyn.Resource(Databases)),
+		finalizer.Step("delete-statefulset", c.deleteStatefulSet),
+		finalizer.Step("delete-claims", c.deleteClaims))
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Run reconciles until ctx ends. Call it once.
+func (c *Controller) Run(ctx context.Context, opts ...worker.Option) error {
+	c.queue = workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[types.NamespacedName]())
+	defer c.queue.ShutDown()
+	if err := c.addHandlers(ctx); err != nil {
+		return err
+	}
+
+	var running sync.WaitGroup
+	defer running.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	for _, shared := range []cache.SharedIndexInformer{c.databases.Informer(), c.templates.Informer(), c.statefulSets} {
+		running.Go(func() { shared.RunWithContext(ctx) })
+	}
+	// Cleanup must not wait for the templates, whose CRD may have been deleted first.
+	if !cache.WaitForCacheSync(ctx.Done(), c.databases.Informer().HasSynced, c.statefulSets.HasSynced) {
+		return nil // ctx has ended.
+	}
+	return worker.Run(ctx, c.queue, c.reconcile, append([]worker.Option{worker.WithWorkers(4), worker.WithTimeout(time.Minute)}, opts...)...)
+}
+
+func (c *Controller) addHandlers(ctx context.Context) error {
+	_, errDatabases := c.databases.Informer().AddEventHandler(onChange(ctx, c.enqueueNamesake))
+	_, errLost := c.databases.Informer().AddEventHandler(c.finalizer.Handler(c.queue.Add))
+	_, errTemplates := c.templates.Informer().AddEventHandler(onChange(ctx, c.enqueueUsers))
+	_, errStatefulSets := c.statefulSets.AddEventHandler(onChange(ctx, c.enqueueNamesake))
+	return errors.Join(errDatabases, errLost, errTemplates, errStatefulSets)
+}
+
+func onChange(ctx context.Context, changed func(context.Context, metav1.Object)) cache.ResourceEventHandler {
+	return informer.Handler(ctx, informer.Funcs[metav1.Object]{
+		Add:    changed,
+		Update: func(ctx context.Context, _, object metav1.Object) { changed(ctx, object) },
+		Delete: changed,
+	})
+}
+
+// enqueueNamesake goes by name and not by owner, so that a Database is also
+// woken when someone else's StatefulSet gets out of its way.
+func (c *Controller) enqueueNamesake(_ context.Context, object metav1.Object) {
+	c.queue.Add(cache.MetaObjectToName(object).AsNamespacedName())
+}
+
+func (c *Controller) enqueueUsers(ctx context.Context, template metav1.Object) {
+	databases, err := c.databases.Lister().ByNamespace(template.GetNamespace()).List(labels.Everything())
+	if err != nil {
+		runtime.HandleErrorWithContext(ctx, err, "Listing the users of a template failed")
+	}
+	for _, object := range databases {
+		db := object.(*unstructured.Unstructured)
+		if name, _, _ := unstructured.NestedString(db.Object, "spec", "templateName"); name == template.GetName() {
+			c.enqueueNamesake(ctx, db)
+		}
+	}
+}
+
+func (c *Controller) cachedStatefulSet(db *Database) (*appsv1.StatefulSet, error) {
+	return appslisters.NewStatefulSetLister(c.statefulSets.GetIndexer()).StatefulSets(db.Namespace).Get(db.Name)
+}
