@@ -31,9 +31,10 @@ func NewCredentials(data map[string][]byte) Credentials {
 }
 
 // Text returns a required key as text, without what editors and shells add: a
-// byte order mark and trailing line ends. UTF-16 with such a mark, which Windows
-// PowerShell writes, is decoded. Spaces are kept. The error names the key if it
-// is missing, blank or not text.
+// byte order mark, the last LF or CRLF, and blank lines after it. UTF-16 with
+// such a mark, which Windows PowerShell writes, is decoded. Spaces within a line
+// and at its ends are kept. The error names the key if it is missing, blank or
+// not text.
 func (c Credentials) Text(key string) (string, error) {
 	raw, err := c.required(key)
 	if err != nil {
@@ -110,7 +111,14 @@ func decodeText(raw string) string {
 	case strings.HasPrefix(raw, "\xfe\xff"):
 		raw = decodeUTF16(raw, binary.BigEndian)
 	}
-	return strings.TrimRight(strings.TrimLeft(raw, "\ufeff"), "\r\n")
+	text := strings.TrimLeft(raw, "\ufeff")
+	// Cut at the first line end after the content. Spaces before it may be part
+	// of a password.
+	content := len(strings.TrimRight(text, " \t\r\n"))
+	if lineEnd := strings.IndexAny(text[content:], "\r\n"); lineEnd >= 0 {
+		return text[:content+lineEnd]
+	}
+	return text
 }
 
 // decodeUTF16 returns malformed input as it is, for Text to refuse.

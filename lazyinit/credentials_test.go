@@ -26,8 +26,8 @@ func utf16LE(text string) string { return inUTF16(binary.LittleEndian, text) }
 
 func TestTextIsTheSameHoweverItWasSaved(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		want := rapid.StringMatching(` ?[!-~é😀]([ -~é\n]*[ -~])?`).Draw(t, "text")
-		saved := want + rapid.SampledFrom([]string{"", "\n", "\r\n", "\n\n"}).Draw(t, "ending")
+		want := rapid.StringMatching(` ?([!-~][ -~\r\n]*)?[!-~é😀] ?`).Draw(t, "text")
+		saved := want + rapid.SampledFrom([]string{"", "\n", "\r\n", "\n\n", "\r\n \t\r\n"}).Draw(t, "ending")
 		saved = rapid.SampledFrom([]string{saved, "\ufeff" + saved, utf16LE(saved), inUTF16(binary.BigEndian, saved)}).Draw(t, "saved")
 
 		creds := NewCredentials(withPassword(saved))
