@@ -54,7 +54,7 @@ func (r *Relation[P, C]) Release(release func(ctx context.Context, parent P, chi
 		if err := r.Admit().apply(f); err != nil {
 			return err
 		}
-		name := r.stepName("release")
+		name := r.stepName("release", f.hasStep)
 		if release == nil {
 			return fmt.Errorf("step %q has a nil function", name)
 		}

@@ -39,7 +39,7 @@ func (r *Relation[P, C]) WaitForChildren() Option[P] {
 			return fmt.Errorf("WaitForChildren belongs to the finalizer in Link.ParentFinalizer, %q", r.link.ParentFinalizer)
 		}
 		f.children = append(f.children, r)
-		return f.addStep(r.stepName("wait-for-children"), r.waitForChildren)
+		return f.addStep(r.stepName("wait-for-children", f.hasStep), r.waitForChildren)
 	}}
 }
 

@@ -12,14 +12,15 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 )
 
-// These end a pass early and never reach the user.
+// These end a pass early and never reach the user. They are compared with ==,
+// since a step's error may have an Is method that matches anything.
 var (
 	// errFinished means that the object is gone, replaced or no longer ours to act on.
 	errFinished = errors.New("nothing is left to do")
 	errSkipped  = errors.New("cleanup is skipped")
 )
 
-func isFinished(err error) bool { return errors.Is(err, errFinished) }
+func isFinished(err error) bool { return err == errFinished }
 
 // failure is every error that is not a misuse.
 //

@@ -2,7 +2,6 @@ package finalizer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -103,8 +102,9 @@ func (p *pass[T]) runSteps(ctx context.Context) error {
 			relation.forget(p.id)
 		}
 	}
-	if errors.Is(err, errSkipped) {
+	if err == errSkipped {
 		p.step = ""
+		probe.Skip(ctx, p.obj)
 		p.report(ctx, Skipped)
 		return nil
 	}

@@ -115,8 +115,14 @@ func (r *Relation[P, C]) check() error {
 	return r.misuse
 }
 
-func (r *Relation[P, C]) stepName(verb string) string {
-	return verb + ":" + path.Base(r.link.Annotation)
+// stepName numbers a repeat, since children of several kinds may share one key.
+func (r *Relation[P, C]) stepName(verb string, taken func(string) bool) string {
+	first := verb + ":" + path.Base(r.link.Annotation)
+	name := first
+	for n := 2; taken(name); n++ {
+		name = fmt.Sprintf("%s-%d", first, n)
+	}
+	return name
 }
 
 // Parent reads the live parent of child: the very object that it was admitted

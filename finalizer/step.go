@@ -43,11 +43,15 @@ func (f *Finalizer[T]) addStep(name string, run func(context.Context, *pass[T]) 
 	switch {
 	case name == "" || len(name) > maxStepName || name != oneLine(name):
 		return fmt.Errorf("step name %q must be one line of 1 to %d bytes", oneLine(name), maxStepName)
-	case slices.ContainsFunc(f.steps, func(s step[T]) bool { return s.name == name }):
+	case f.hasStep(name):
 		return fmt.Errorf("step %q is given twice", name)
 	}
 	f.steps = append(f.steps, step[T]{name, run})
 	return nil
+}
+
+func (f *Finalizer[T]) hasStep(name string) bool {
+	return slices.ContainsFunc(f.steps, func(s step[T]) bool { return s.name == name })
 }
 
 // NotYet is what a step returns while its work is under way. Later steps do not
