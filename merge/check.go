@@ -29,7 +29,7 @@ func Check[T any](opts ...Option) (Report, error) {
 	if err != nil {
 		return Report{}, publish(err)
 	}
-	c := checker{Report: Report{KeyedLists: map[string][]string{}}, inside: map[*plan.Node]bool{}}
+	c := reporter{Report: Report{KeyedLists: map[string][]string{}}, inside: map[*plan.Node]bool{}}
 	c.visit(n, "", false)
 	for _, paths := range [][]string{c.SkippedFields, c.WholeValues, c.ReplacedLists, c.Atomic, c.Sets} {
 		slices.Sort(paths)
@@ -37,12 +37,12 @@ func Check[T any](opts ...Option) (Report, error) {
 	return c.Report, nil
 }
 
-type checker struct {
+type reporter struct {
 	Report
 	inside map[*plan.Node]bool
 }
 
-func (c *checker) visit(n *plan.Node, path string, replaced bool) {
+func (c *reporter) visit(n *plan.Node, path string, replaced bool) {
 	n = n.Target()
 	if !replaced {
 		c.record(n, path)
@@ -72,7 +72,7 @@ func (c *checker) visit(n *plan.Node, path string, replaced bool) {
 	}
 }
 
-func (c *checker) record(n *plan.Node, path string) {
+func (c *reporter) record(n *plan.Node, path string) {
 	switch {
 	case n.Atomic:
 		c.Atomic = append(c.Atomic, path)

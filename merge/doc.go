@@ -1,2 +1,71 @@
-// Package merge lays templates and patch documents over Kubernetes values.
+// Package merge lays a user's template or patch over an operator's defaults.
+//
+// General merge libraries get Kubernetes types wrong: they lose a Quantity,
+// take a pointer to false for unset, replace all containers to change one, or
+// leave a probe with two handlers. This package knows the schema, and costs about
+// as much as two deep copies.
+//
+//	spec, err := merge.Overlay(defaults, template) // two Go values
+//	spec, err = merge.Patch(spec, userDocument)    // sparse JSON or YAML
+//
+// A Go value cannot say "turn this off" or "remove that"; a document for [Patch]
+// can. A [Merger] fixes the options and takes any number of layers. [Check] tells
+// a unit test how a type merges.
+//
+// # Rules
+//
+// In order of precedence. The order of the output is part of the contract.
+//
+//  1. A zero value, nil, or an empty list or map in the overlay is not set. A
+//     pointer that is not nil is set, also to false, 0 or "". A map entry that is
+//     present is set, except for a null in map[string]any and Unstructured.
+//  2. Whole values are copied and never entered: []byte, a struct with its own
+//     JSON or text form (Quantity, Time, IntOrString, RawExtension, your own), and
+//     a struct with only private fields. Unstructured is entered all the same, as
+//     is your own top-level type and any named by [WithEntered].
+//  3. Other private fields are skipped: the overlay's are ignored, and the base's
+//     carry over by assignment. In a struct that holds a lock they come out zero,
+//     even if it has no other fields. Exported fields are those that encoding/json
+//     sees, and any tagged json:"-".
+//  4. Maps merge by key. Lists merge by their key, as a set, or are replaced, as
+//     Kubernetes' schema says; ports go by number and protocol, with TCP as the
+//     default. Atomic structs and maps, such as selectors, are replaced. Unlike in
+//     the schema, nodeSelector merges by key and volumeClaimTemplates by name.
+//  5. The base's entries keep their order, and new ones follow. Of the overlay's
+//     entries with one key, the last is laid over all of the base's with that key.
+//  6. In env, if an overlay's value uses $(VAR), VAR stands later in the merged
+//     list, and the overlay does not itself list it later, then VAR and what it
+//     depends on move to just before the first such user. $$(VAR) is no use, and
+//     a reference that leads into a cycle moves nothing.
+//  7. If the overlay picks another member of a one-of, or another discriminator,
+//     the base's member goes and the shared fields stay. A member alone corrects
+//     the base's discriminator. An input that itself sets several members passes
+//     through. One-ofs include volume sources, handlers, env values, strategies,
+//     security profiles and data sources. A new Service type drops the fields
+//     that it forbids, but no field changes the type.
+//
+// # Your own types
+//
+// A list is replaced unless a tag or an [Option] says otherwise. The tags are
+// those of strategic merge patch: patchMergeKey:"name" gives a key,
+// patchStrategy:"merge" makes a list of scalars a set, and
+// patchStrategy:"replace" makes a field atomic. Markers in comments, such as
+// +listMapKey, are not visible at run time. Built-in types within yours keep
+// their rules. Unstructured has no schema, so its lists need [WithKey]; rule 6
+// then holds for a list called env.
+//
+// # Guarantees
+//
+// Inputs are never written to, so they may come from an informer's cache. The
+// result shares no map, slice or pointer with them, outside skipped private
+// fields. Bad input gives an [*Error] and no result, never a panic. Each type is
+// compiled once, and everything here is safe for concurrent use.
+//
+// # Limits
+//
+// Cycles are refused, as is nesting deeper than 10,000 pointers, maps and lists.
+// The result is not validated or defaulted. Functions and channels are assigned.
+// Private maps, slices and pointers in a whole value are copied by its
+// DeepCopyInto, DeepCopy or Clone method, or through its JSON or text form if
+// that loses nothing; with none of these, they are shared.
 package merge

@@ -9,11 +9,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/equality"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
 	"github.com/safereconcile/safereconcile/merge"
 	"github.com/safereconcile/safereconcile/merge/internal/testkit"
-	_ "pgregory.net/rapid"
 )
 
 func TestMain(m *testing.M) {
@@ -40,6 +40,9 @@ func decode[T any](t tester, text string) T {
 	t.Helper()
 	var v T
 	must(t, yaml.UnmarshalStrict([]byte(text), &v))
+	if untyped, ok := any(&v).(*map[string]any); ok { // again, for int64 as in Unstructured
+		must(t, utiljson.Unmarshal(toJSON(t, v), untyped))
+	}
 	return v
 }
 

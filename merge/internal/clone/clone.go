@@ -47,7 +47,8 @@ func (c *Copier) Assign(dst, src reflect.Value) error {
 	}
 	dst.SetZero()
 	if c.opaque != nil {
-		if done, err := c.opaque(dst, src); done || err != nil {
+		// For the private fields. It may lose exported ones, so those follow.
+		if err := c.opaque(dst, src); err != nil {
 			return err
 		}
 	}
@@ -159,8 +160,7 @@ func (c *Copier) detachStruct(v reflect.Value, trail *Trail) error {
 	}
 	// After the fields, so that the type's own methods never meet a cycle in them.
 	if c.opaque != nil && !c.piecewise {
-		_, err := c.opaque(v, v)
-		return err
+		return c.opaque(v, v)
 	}
 	return nil
 }

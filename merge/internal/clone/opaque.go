@@ -9,8 +9,8 @@ import (
 )
 
 // opaqueCopy copies a whole value whose private state reflection cannot write,
-// by the type's own methods. It leaves dst alone unless done. dst may be src.
-type opaqueCopy func(dst, src reflect.Value) (done bool, err error)
+// by the type's own methods. If they cannot, it leaves dst alone. dst may be src.
+type opaqueCopy func(dst, src reflect.Value) error
 
 // opaqueCopyOf returns nil for a type that offers no way to copy it.
 func opaqueCopyOf(t reflect.Type, holdsLock bool) opaqueCopy {
@@ -52,7 +52,7 @@ func opaqueCopyOf(t reflect.Type, holdsLock bool) opaqueCopy {
 // byMethod adapts copyOf, which takes a pointer and returns a copy, a pointer
 // to one, or nothing.
 func byMethod(t reflect.Type, name string, copyOf func(reflect.Value) reflect.Value) opaqueCopy {
-	return func(dst, src reflect.Value) (bool, error) {
+	return func(dst, src reflect.Value) error {
 		if !src.CanAddr() {
 			addressable := reflect.New(t).Elem()
 			addressable.Set(src)
@@ -60,10 +60,9 @@ func byMethod(t reflect.Type, name string, copyOf func(reflect.Value) reflect.Va
 		}
 		var out reflect.Value
 		err := fault.Contain(t, name, func() { out = reflect.Indirect(copyOf(src.Addr())) })
-		if err != nil || !out.IsValid() {
-			return false, err
+		if out.IsValid() {
+			dst.Set(out)
 		}
-		dst.Set(out)
-		return true, nil
+		return err
 	}
 }

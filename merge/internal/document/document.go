@@ -194,7 +194,7 @@ func checkUnique(entries []Node) error {
 			seen[e.Key] = struct{}{}
 		}
 		if repeated {
-			return fault.InField(e.Errorf("duplicate key; keep one of them"), e.Key)
+			return fault.InField(e.Errorf("duplicate key; keep one of them"), Name(e.Key))
 		}
 	}
 	return nil

@@ -13,7 +13,7 @@ import (
 
 const (
 	maxNameRunes = 80
-	maxPathRunes = 400
+	maxTextRunes = 400
 	maxSteps     = 32
 )
 
@@ -30,7 +30,7 @@ func New(format string, args ...any) error { return OnLine(0, format, args...) }
 
 // OnLine is New for a problem in a document.
 func OnLine(line int, format string, args ...any) error {
-	return &Error{Reason: fmt.Sprintf(format, args...), Line: line}
+	return &Error{Reason: shorten(fmt.Sprintf(format, args...), maxTextRunes), Line: line}
 }
 
 // From returns the *Error in err, or makes one of its text.
@@ -89,7 +89,7 @@ func (e *Error) Path() string {
 		}
 		b.WriteString(step)
 	}
-	return shorten(strings.TrimPrefix(b.String(), "."), maxPathRunes)
+	return shorten(strings.TrimPrefix(b.String(), "."), maxTextRunes)
 }
 
 // Error has no package prefix; the exported packages add theirs.

@@ -92,7 +92,23 @@ func mergeStruct(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error
 
 func mergeFields(fields []*plan.Field, dst, src reflect.Value, trail *clone.Trail) error {
 	for _, f := range fields {
-		if err := Apply(f.Node, f.In(dst), f.In(src), trail); err != nil {
+		// Apply, spelled out for the many fields that are empty on both sides.
+		var err error
+		switch layer := f.In(src); layer.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Map:
+			if !layer.IsNil() {
+				err = Apply(f.Node, f.In(dst), layer, trail)
+			} else if base := f.In(dst); !base.IsNil() {
+				err = f.Node.FromBase.Detach(base, trail)
+			}
+		case reflect.String:
+			if text := layer.String(); text != "" {
+				f.In(dst).SetString(text)
+			}
+		default:
+			err = Apply(f.Node, f.In(dst), layer, trail)
+		}
+		if err != nil {
 			return fault.InField(err, f.Step())
 		}
 	}

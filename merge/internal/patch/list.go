@@ -45,7 +45,7 @@ func applyEntry(n *plan.Node, dst reflect.Value, item *document.Node) error {
 
 func replaceList(n *plan.Node, dst reflect.Value, doc *document.Node) error {
 	if dst.Kind() == reflect.Slice {
-		dst.Set(reflect.MakeSlice(n.Type, len(doc.Items), len(doc.Items)))
+		dst.Set(reflect.MakeSlice(n.Type, 0, 0))
 	} else if dst.SetZero(); len(doc.Items) > dst.Len() {
 		return doc.Errorf("the list is too long; write at most %d entries", dst.Len())
 	}
@@ -58,15 +58,26 @@ func replaceList(n *plan.Node, dst reflect.Value, doc *document.Node) error {
 		if says(item, patchDelete) {
 			return fault.InIndex(item.Errorf("this list has no key to delete by, and is replaced whole; write the entries that stay"), i)
 		}
+		if dst.Kind() == reflect.Slice {
+			extend(dst, len(doc.Items)-i)
+		}
 		if err := applyEntry(n.Elem, dst.Index(length), item); err != nil {
 			return fault.InIndex(err, i)
 		}
 		length++
 	}
-	if dst.Kind() == reflect.Slice {
-		dst.SetLen(length)
-	}
 	return nil
+}
+
+// extend adds a zero entry to list, which may get up to remaining in all. It grows
+// in steps, so that a long list of junk is refused before it costs much memory.
+func extend(list reflect.Value, remaining int) {
+	const firstStep = 32
+	if list.Len() == list.Cap() {
+		list.Grow(min(remaining, max(firstStep, list.Len())))
+	}
+	list.SetLen(list.Len() + 1)
+	list.Index(list.Len() - 1).SetZero()
 }
 
 func removeScalars(n *plan.Node, dst reflect.Value, values *document.Node) error {
@@ -118,7 +129,7 @@ func mergeList(n *plan.Node, dst reflect.Value, c change) error {
 	if doc == nil {
 		doc = &document.Node{Kind: document.List}
 	} else if dst.IsNil() || slices.ContainsFunc(doc.Items, replacesList) {
-		dst.Set(reflect.MakeSlice(n.Type, 0, len(doc.Items)))
+		dst.Set(reflect.MakeSlice(n.Type, 0, 0))
 	}
 	if err := removeEntries(n, dst, doc, func(item *document.Node) bool { return says(item, patchDelete) }); err != nil {
 		return err
@@ -170,10 +181,7 @@ func mergeEntries(n *plan.Node, dst reflect.Value, doc *document.Node, order ele
 		if at == none {
 			at = idx.add(id)
 			sources = append(sources, none)
-			if at == dst.Cap() {
-				dst.Grow(len(doc.Items) - i)
-			}
-			dst.SetLen(at + 1)
+			extend(dst, len(doc.Items)-i)
 		} else if sources[at] != none && n.Kind == plan.KeyedList {
 			return nil, fault.InIndex(item.Errorf("duplicate key: entry %d has the same %s; join the two", sources[at], n.Keys[0].Name), i)
 		}

@@ -36,8 +36,11 @@ func isAtomicStruct(t reflect.Type) bool {
 }
 
 func fieldStrategy(f shape.Field) strategy {
-	if s, ok := builtinFields[builtinName(f.Owner)+"."+f.Name]; ok {
-		return s
+	name, versioned := builtinNames(f.Owner)
+	for _, owner := range []string{name, versioned} {
+		if s, ok := builtinFields[owner+"."+f.Name]; ok {
+			return s
+		}
 	}
 	return tagStrategy(f.Tag, f.Type)
 }
@@ -146,5 +149,5 @@ var builtinFields = map[string]strategy{
 	"scheduling.WorkloadSpec.compositePodGroupTemplates":              keyedBy("name"),
 	"scheduling.WorkloadSpec.podGroupTemplates":                       keyedBy("name"),
 
-	"storage.CSIDriverSpec.volumeLifecycleModes": asSet,
+	"storage/v1.CSIDriverSpec.volumeLifecycleModes": asSet,
 }

@@ -1,0 +1,3 @@
+// Package merge holds the benchmarks of package merge beside its peers. The
+// figures are in docs/benchmarks/merge.md.
+package merge

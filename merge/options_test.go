@@ -1,0 +1,171 @@
+package merge_test
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/safereconcile/safereconcile/merge"
+)
+
+type cluster struct {
+	Pools    []pool                 `json:"pools"`
+	Spares   []pool                 `json:"spares"`
+	ByZone   map[string]pool        `json:"byZone"`
+	Ports    []corev1.ContainerPort `json:"ports" patchMergeKey:"containerPort"`
+	Features []string               `json:"features" patchStrategy:"merge"`
+	Limits   map[string]int         `json:"limits" patchStrategy:"replace"`
+	Selector *metav1.LabelSelector  `json:"selector"`
+	Backup   backup                 `json:"backup"`
+}
+
+type pool struct {
+	Name  string             `json:"name"`
+	Size  *resource.Quantity `json:"size"`
+	Zones []string           `json:"zones"`
+}
+
+type backup struct {
+	Kind     string  `json:"kind"`
+	Schedule string  `json:"schedule"`
+	S3       *string `json:"s3"`
+	Disk     *string `json:"disk"`
+}
+
+func TestTags(t *testing.T) {
+	checkOverlay[cluster](t,
+		`{ports: [{containerPort: 53}], features: [a], limits: {a: 1}, pools: [{name: a}]}`,
+		`{ports: [{containerPort: 53, protocol: UDP}], features: [b], limits: {b: 1}, pools: [{name: b}]}`,
+		`{ports: [{containerPort: 53}, {containerPort: 53, protocol: UDP}], features: [a, b], limits: {b: 1}, pools: [{name: b}]}`)
+}
+
+func TestOptions(t *testing.T) {
+	type options = []merge.Option
+	byName := merge.WithKey("pools", "name")
+	kinds := merge.WithDiscriminator("backup", "kind", map[string]string{"S3": "s3", "Disk": "disk"})
+	for _, c := range []struct {
+		name              string
+		opts              options
+		base, layer, want string
+		overlayOnly       bool
+	}{
+		{name: "a key holds at its path alone", opts: options{byName},
+			base: `{pools: [{name: a}], spares: [{name: a}]}`, layer: `{pools: [{name: b}], spares: [{name: b}]}`,
+			want: `{pools: [{name: a}, {name: b}], spares: [{name: b}]}`},
+		{name: "a set within entries", opts: options{byName, merge.WithSet("pools[].zones")},
+			base: `{pools: [{name: a, zones: [p]}]}`, layer: `{pools: [{name: a, zones: [q, p]}]}`, want: `{pools: [{name: a, zones: [p, q]}]}`},
+		{name: "all entries of a map", opts: options{merge.WithSet("byZone.*.zones")},
+			base: `{byZone: {k: {zones: [p]}}}`, layer: `{byZone: {k: {zones: [q]}}}`, want: `{byZone: {k: {zones: [p, q]}}}`},
+		{name: "one entry of a map", opts: options{merge.WithSet(`byZone.a\.b.zones`)},
+			base: `{byZone: {a.b: {zones: [p]}, k: {zones: [p]}}}`, layer: `{byZone: {a.b: {zones: [q]}, k: {zones: [q]}}}`,
+			want: `{byZone: {a.b: {zones: [p, q]}, k: {zones: [q]}}}`},
+		{name: "a key with a protocol", opts: options{merge.WithKey("ports", "containerPort", "protocol")},
+			base: `{ports: [{containerPort: 1, protocol: TCP}]}`, layer: `{ports: [{containerPort: 1, name: a}, {containerPort: 1, protocol: UDP}]}`,
+			want: `{ports: [{containerPort: 1, protocol: TCP, name: a}, {containerPort: 1, protocol: UDP}]}`},
+		{name: "an option comes before a tag", opts: options{merge.WithAtomic("features")},
+			base: `{features: [a]}`, layer: `{features: [b]}`, want: `{features: [b]}`},
+		{name: "an atomic struct", opts: options{merge.WithAtomic("backup")}, overlayOnly: true,
+			base: `{backup: {schedule: s}}`, layer: `{backup: {disk: d}}`, want: `{backup: {disk: d}}`},
+		{name: "atomic entries", opts: options{byName, merge.WithAtomic("pools[]")}, overlayOnly: true,
+			base: `{pools: [{name: a, zones: [p]}, {name: b}]}`, layer: `{pools: [{name: a}]}`, want: `{pools: [{name: a}, {name: b}]}`},
+		{name: "a one-of", opts: options{merge.WithOneOf("backup", "s3", "disk")},
+			base: `{backup: {schedule: s, s3: b}}`, layer: `{backup: {disk: d}}`, want: `{backup: {schedule: s, disk: d}}`},
+		{name: "a discriminator", opts: options{kinds},
+			base: `{backup: {kind: S3, schedule: s, s3: b}}`, layer: `{backup: {kind: None}}`, want: `{backup: {kind: None, schedule: s}}`},
+		{name: "a member corrects it", opts: options{kinds},
+			base: `{backup: {kind: S3, s3: b}}`, layer: `{backup: {disk: d}}`, want: `{backup: {kind: Disk, disk: d}}`},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			checks := []checker{checkOverlay[cluster], overlayUntyped, checkPatch[cluster], patchUntyped}
+			if c.overlayOnly {
+				checks = checks[:2]
+			}
+			for _, check := range checks {
+				check(t, c.base, c.layer, c.want, c.opts...)
+			}
+		})
+	}
+}
+
+func TestOptionsReachIntoBuiltinTypes(t *testing.T) {
+	overlayPod(t, `{containers: [{name: a, args: [p]}]}`, `{containers: [{name: a, args: [q]}]}`,
+		`{containers: [{name: a, args: [p, q]}]}`, merge.WithSet("containers.args"))
+}
+
+func TestUnstructuredKeysByPath(t *testing.T) {
+	opts := []merge.Option{merge.WithKey("spec.claims", "metadata.name"), merge.WithKey("spec.other", "name")}
+	for _, check := range []checker{checkOverlay[*unstructured.Unstructured], checkPatch[*unstructured.Unstructured]} {
+		check(t, `{kind: K, spec: {claims: [{metadata: {name: a}, p: 1}]}}`,
+			`{kind: K, spec: {claims: [{metadata: {name: b}}, {metadata: {name: a}, q: 2}], other: {k: 1}}}`,
+			`{kind: K, spec: {claims: [{metadata: {name: a}, p: 1, q: 2}, {metadata: {name: b}}], other: {k: 1}}}`, opts...)
+	}
+	_, err := merge.Overlay(nil, decode[*unstructured.Unstructured](t, `{kind: K, spec: {other: [{name: a}, {p: 1}]}}`), opts...)
+	assertError(t, err, "spec.other[1]", `set "name"`)
+}
+
+func TestOptionsThatCannotWork(t *testing.T) {
+	for _, c := range []struct {
+		opt          merge.Option
+		path, reason string
+	}{
+		{merge.WithKey("pool", "name"), "pool", `did you mean "pools"?`},
+		{merge.WithKey("pools", "Name"), "pools[].Name", `did you mean "name"?`},
+		{merge.WithKey("pools", "zones"), "pools[].zones", "cannot be a key"},
+		{merge.WithKey("pools"), "", "no key is given"},
+		{merge.WithKey("backup", "kind"), "backup", "as a list"},
+		{merge.WithKey("features", "name"), "features[]", "use WithSet"},
+		{merge.WithKey("pools[0]", "name"), "", "malformed"},
+		{merge.WithSet("pools"), "pools", "cannot be a set"},
+		{merge.WithSet("pools.zones"), "pools", "give the list a key"},
+		{merge.WithAtomic("backup.kind.more"), "backup.kind", "has none"},
+		{merge.WithAtomic("byZone.*.size.Format"), "byZone.*.size", "whole value"},
+		{merge.WithAtomic("byZone.*.missing"), "byZone.*.missing", "no such field"},
+		{merge.WithAtomic("spares"), "", "another option"},
+		{merge.WithOneOf("backup", "s3", "disc"), "backup.disc", `did you mean "disk"?`},
+		{merge.WithOneOf("backup", "s3"), "", "at least two"},
+		{merge.WithDiscriminator("", "backup", map[string]string{"A": "pools"}), "backup", "cannot be a discriminator"},
+		{merge.WithEntered[token](), "", "no exported fields"},
+	} {
+		_, err := merge.New[cluster](merge.WithKey("spares", "name"), c.opt)
+		assertError(t, err, c.path, c.reason)
+	}
+}
+
+func TestTypesThatCannotWork(t *testing.T) {
+	type endless []endless
+	errorOf := func(_ merge.Report, err error) error { return err }
+	assertError(t, errorOf(merge.Check[[]pool]()), "", "use a struct, a map or a pointer")
+	assertError(t, errorOf(merge.Check[any]()), "", "use a struct, a map or a pointer")
+	assertError(t, errorOf(merge.Check[struct{ *promoted }]()), "", "export that type")
+	assertError(t, errorOf(merge.Check[struct{ E endless }]()), "E", "nothing but itself")
+
+	type mistagged struct {
+		Pools []pool `patchMergeKey:"id"`
+	}
+	assertError(t, errorOf(merge.Check[mistagged]()), "Pools[].id", "no such field")
+	must(t, errorOf(merge.Check[mistagged](merge.WithKey("Pools", "name"))))
+}
+
+func TestCheck(t *testing.T) {
+	type annotated struct {
+		cluster
+		Notes []mixed `json:"notes"`
+		First mixed   `json:"first"`
+	}
+	got, err := merge.Check[*annotated](merge.WithKey("pools", "name"))
+	must(t, err)
+	assertIdentical(t, got, merge.Report{
+		SkippedFields: []string{"first.note", "notes[].note"},
+		WholeValues:   []string{"byZone.*.size", "pools[].size"},
+		ReplacedLists: []string{"byZone.*.zones", "notes", "pools[].zones", "spares"},
+		Atomic:        []string{"limits", "selector"},
+		Sets:          []string{"features"},
+		KeyedLists:    map[string][]string{"pools": {"name"}, "ports": {"containerPort", "protocol"}},
+	})
+	got, err = merge.Check[tree]()
+	must(t, err)
+	assertIdentical(t, got, merge.Report{KeyedLists: map[string][]string{"children": {"name"}}})
+}

@@ -1,0 +1,266 @@
+package merge_test
+
+import (
+	"encoding/json"
+	"math/big"
+	"net"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/safereconcile/safereconcile/merge"
+)
+
+func assertIdentical[T any](t tester, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Fatalf("got  %+v\nwant %+v", got, want)
+	}
+}
+
+// span has its own JSON form, and exported fields.
+type span struct{ From, To int }
+
+func (s span) MarshalJSON() ([]byte, error) { return json.Marshal([]int{s.From, s.To}) }
+
+func (s *span) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &[]*int{&s.From, &s.To}) }
+
+type token struct{ id int }
+
+type copyable struct{ items []int }
+
+func (c copyable) DeepCopy() copyable { return copyable{slices.Clone(c.items)} }
+
+func TestWholeValuesAreCopiedAndNeverEntered(t *testing.T) {
+	type values struct {
+		Span     span
+		Token    token
+		Copyable copyable
+		Big      *big.Int
+		IP       net.IP
+		Time     time.Time
+		Quantity resource.Quantity
+		Raw      runtime.RawExtension
+		Any      any
+	}
+	base := values{Span: span{1, 2}, Token: token{1}, Big: big.NewInt(1), IP: net.IPv6loopback, Any: &span{1, 2}}
+	overlay := values{
+		span{To: 5}, token{2}, copyable{[]int{1}}, big.NewInt(1 << 40), net.IP{10, 0, 0, 1}, time.Now(),
+		resource.MustParse("123456789012345678901234"), runtime.RawExtension{Raw: []byte("1")}, &span{To: 5},
+	}
+	for _, layers := range [][2]values{{base, overlay}, {overlay, {}}} {
+		got, err := merge.Overlay(layers[0], layers[1])
+		must(t, err)
+		assertIdentical(t, got, overlay)
+		assertDisjoint(t, got, base, overlay)
+	}
+}
+
+func TestOwnJSONFormIsEnteredAtTheTopOrOnRequest(t *testing.T) {
+	top, err := merge.Overlay(span{1, 2}, span{To: 5})
+	must(t, err)
+	assertIdentical(t, top, span{1, 5})
+
+	type outer struct{ Span *span }
+	asked, err := merge.Overlay(outer{&span{1, 2}}, outer{&span{To: 5}}, merge.WithEntered[span]())
+	must(t, err)
+	assertIdentical(t, asked, outer{&span{1, 5}})
+
+	checkPatch[outer](t, `{Span: [1, 2]}`, `{Span: [3, 4]}`, `{Span: [3, 4]}`)
+	checkPatch[outer](t, `{Span: [1, 2]}`, `{Span: {To: 4}}`, `{Span: [1, 4]}`, merge.WithEntered[span]())
+}
+
+type mixed struct {
+	Name    string `json:"name"`
+	Runtime string `json:"-"`
+	note    *string
+}
+
+func TestPrivateFieldsAreTheBases(t *testing.T) {
+	type holder struct {
+		Value, Atomic mixed
+		Pointer       *mixed
+		Keyed         []mixed `patchMergeKey:"name"`
+		Replaced      []mixed
+		Map           map[string]mixed
+		Any           any
+	}
+	ours, theirs := new(string), new(string)
+	*theirs = "overlay"
+	b, o := mixed{"a", "base", ours}, mixed{"b", "overlay", theirs}
+	got, err := merge.Overlay(
+		holder{Value: b, Atomic: b, Keyed: []mixed{b}},
+		holder{o, o, &o, []mixed{o}, []mixed{o}, map[string]mixed{"k": o}, []any{o}},
+		merge.WithAtomic("Atomic"))
+	must(t, err)
+	both, bare := mixed{"b", "overlay", ours}, mixed{"b", "overlay", nil}
+	assertIdentical(t, got, holder{both, both, &bare, []mixed{b, bare}, []mixed{bare}, map[string]mixed{"k": bare}, []any{bare}})
+	if got.Value.note != ours {
+		t.Error("the private field was not carried over by assignment")
+	}
+}
+
+type guarded struct {
+	sync.Mutex
+	Name string
+	hits int
+}
+
+func TestPrivateFieldsBesideALockComeOutZero(t *testing.T) {
+	type holder struct {
+		Pointer *guarded
+		List    []guarded
+	}
+	base := &holder{&guarded{Name: "p", hits: 1}, []guarded{{Name: "l", hits: 1}}}
+	base.List[0].Lock()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Add(1)
+	go func() { // for the race detector: neither lock nor counter may be read
+		defer wg.Done()
+		base.Pointer.Lock()
+		base.Pointer.hits++
+	}()
+
+	want := &holder{&guarded{Name: "p"}, []guarded{{Name: "l"}}}
+	for _, layers := range [][2]*holder{{base, nil}, {nil, base}, {base, base}} {
+		got, err := merge.Overlay(layers[0], layers[1])
+		must(t, err)
+		assertIdentical(t, got, want)
+	}
+	got, err := merge.Patch(base.Pointer, []byte("Name: q"))
+	must(t, err)
+	assertIdentical(t, got, &guarded{Name: "q"})
+}
+
+type promoted struct{ Shown, Hidden string }
+
+// Extra is exported so that it can be embedded by pointer.
+type Extra struct{ Tags []string }
+
+type embedding struct {
+	promoted
+	*Extra
+	Hidden string
+	Count  int64          `json:",string"`
+	ByID   map[int]string `json:"byID"`
+	Pair   [2]int
+}
+
+func TestFieldsAreThoseThatJSONSees(t *testing.T) {
+	got, err := merge.Overlay(
+		embedding{promoted: promoted{"base", "base"}, Extra: &Extra{[]string{"a"}}, Pair: [2]int{1, 2}},
+		embedding{promoted: promoted{"overlay", "overlay"}, Extra: &Extra{[]string{"b"}}, Hidden: "overlay", Pair: [2]int{3}},
+		merge.WithSet("Tags"))
+	must(t, err)
+	assertIdentical(t, got, embedding{promoted: promoted{"overlay", "base"}, Extra: &Extra{[]string{"a", "b"}}, Hidden: "overlay", Pair: [2]int{3}})
+
+	got, err = merge.Patch(embedding{}, []byte(`{Shown: s, Hidden: h, Tags: [t], Count: "7", byID: {1: a}, Pair: [1]}`))
+	must(t, err)
+	assertIdentical(t, got, embedding{promoted{Shown: "s"}, &Extra{[]string{"t"}}, "h", 7, map[int]string{1: "a"}, [2]int{1}})
+
+	_, err = merge.Patch(mixed{}, []byte(`Runtime: r`))
+	assertError(t, err, "Runtime", "unknown field")
+}
+
+func TestUnlikeMapsInUntypedDataMerge(t *testing.T) {
+	base := map[string]any{"labels": map[string]string{"a": "b"}, "count": 1}
+	want := map[string]any{"labels": map[string]any{"a": "b", "c": "d"}, "count": 1}
+	got, err := merge.Overlay(base, map[string]any{"labels": map[string]any{"c": "d"}})
+	must(t, err)
+	assertIdentical(t, got, want)
+	got, err = merge.Patch(base, []byte("labels: {c: d}"))
+	must(t, err)
+	assertIdentical(t, got, want)
+}
+
+type tree struct {
+	Name     string `json:"name"`
+	Next     *tree  `json:"next,omitempty"`
+	Children []tree `json:"children,omitempty" patchMergeKey:"name"`
+}
+
+func TestRecursiveTypes(t *testing.T) {
+	for _, check := range []checker{checkOverlay[tree], checkPatch[tree]} {
+		check(t, `{next: {name: a}, children: [{name: b, children: [{name: c}]}]}`,
+			`{next: {next: {name: d}}, children: [{name: b, children: [{name: e}]}]}`,
+			`{next: {name: a, next: {name: d}}, children: [{name: b, children: [{name: c}, {name: e}]}]}`)
+	}
+}
+
+func TestCyclesAreErrors(t *testing.T) {
+	loop := &tree{}
+	loop.Next = loop
+	selfList := &tree{Children: make([]tree, 1)}
+	selfList.Children[0].Children = selfList.Children
+	for path, cyclic := range map[string]*tree{"next.next": loop, "children[0].children": selfList} {
+		for _, layers := range [][2]*tree{{cyclic, nil}, {nil, cyclic}} {
+			got, err := merge.Overlay(layers[0], layers[1])
+			assertError(t, err, path, "break the cycle")
+			assertIdentical(t, got, nil)
+		}
+		_, err := merge.Patch(cyclic, nil)
+		assertError(t, err, path, "break the cycle")
+	}
+	selfMap := map[string]any{}
+	selfMap["self"] = selfMap
+	_, err := merge.Overlay(selfMap, selfMap)
+	assertError(t, err, "self", "break the cycle")
+}
+
+func TestSharedMemoryIsNoCycle(t *testing.T) {
+	leaf := &tree{Name: "leaf"}
+	overlay := &tree{Next: leaf, Children: []tree{{Next: leaf}}}
+	got, err := merge.Overlay(&tree{Next: &tree{Next: leaf}}, overlay)
+	must(t, err)
+	assertIdentical(t, got, &tree{Next: &tree{Name: "leaf", Next: leaf}, Children: overlay.Children})
+}
+
+func TestNestingLimit(t *testing.T) {
+	atLimit := &tree{}
+	for range 10_000 {
+		atLimit = &tree{Next: atLimit}
+	}
+	_, err := merge.Overlay(atLimit, atLimit)
+	must(t, err)
+	_, err = merge.Overlay(nil, &tree{Next: atLimit})
+	assertError(t, err, strings.Repeat(".next", 32)[1:]+"...", "limit of 10000")
+}
+
+type faulty struct{ items []int }
+
+func (f *faulty) DeepCopyInto(*faulty)       { panic(f.items) }
+func (f *faulty) UnmarshalJSON([]byte) error { panic(f.items) }
+
+func TestPanicsInATypesMethodsAreErrors(t *testing.T) {
+	type holder struct{ Field *faulty }
+	_, err := merge.Overlay(holder{}, holder{&faulty{}})
+	assertError(t, err, "Field", "DeepCopyInto method")
+	_, err = merge.Patch(holder{}, []byte("Field: 1"))
+	assertError(t, err, "Field", "unmarshal method")
+}
+
+func TestConcurrentFirstUse(t *testing.T) {
+	type fresh struct {
+		Tree *tree
+		Any  any
+	}
+	layer := fresh{&tree{Name: "a"}, map[string]any{"k": []any{&mixed{Name: "m"}}, "t": tree{}}}
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Add(1)
+		go func() {
+			defer wg.Done()
+			if got, err := merge.Overlay(layer, layer); err != nil || !reflect.DeepEqual(got, layer) {
+				t.Errorf("got %+v, %v", got, err)
+			}
+		}()
+	}
+	wg.Wait()
+}
