@@ -16,6 +16,8 @@ type Step struct {
 	// WaitedFor holds the annotation of each relation whose children this
 	// pass has found to be gone. It is empty for a lost object.
 	WaitedFor []string
+	// Skipped marks the notice from [Skip], which is no step and has only an Object.
+	Skipped bool
 }
 
 // Hook decides whether to call run, and what the step returns.
@@ -34,4 +36,9 @@ func Run(ctx context.Context, step Step, run func() error) error {
 		return hook(step, run)
 	}
 	return run()
+}
+
+// Skip tells the context's hook that obj will go with no cleanup, and so in no order.
+func Skip(ctx context.Context, obj metav1.Object) {
+	_ = Run(ctx, Step{Object: obj, Skipped: true}, func() error { return nil })
 }

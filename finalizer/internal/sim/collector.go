@@ -32,8 +32,12 @@ func (s *Server) CollectGarbage() {
 func (s *Server) CollectOne(choice int) (Chore, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.collected == len(s.history) {
+		return Chore{}, false
+	}
 	chores := s.chores()
 	if len(chores) == 0 {
+		s.collected = len(s.history)
 		return Chore{}, false
 	}
 	chore := chores[choice%len(chores)]

@@ -87,7 +87,8 @@ func (k *Kind[T]) Get(key types.NamespacedName) (T, error) {
 	return k.locked(func(t *table) (Object, error) { return t.get(key) })
 }
 
-// Update replaces all but the status. It is unconditional if obj has no resource version.
+// Update replaces all but the status. Only in the core group may obj lack a
+// resource version, which makes the write unconditional.
 func (k *Kind[T]) Update(obj T) (T, error) {
 	return k.locked(func(t *table) (Object, error) {
 		old, err := t.getFor(obj)
@@ -105,9 +106,7 @@ func (k *Kind[T]) UpdateStatus(obj T) (T, error) {
 		if err != nil {
 			return nil, err
 		}
-		next := withStatusOf(backend.Copy(old), backend.Copy(obj))
-		next.SetResourceVersion(obj.GetResourceVersion())
-		return t.update(old, next)
+		return t.updateStatus(old, backend.Copy(obj))
 	})
 }
 
@@ -127,7 +126,12 @@ func (k *Kind[T]) Edit(key types.NamespacedName, edit func(T)) (T, error) {
 
 // Patch applies a JSON patch.
 func (k *Kind[T]) Patch(key types.NamespacedName, patch []byte) (T, error) {
-	return k.locked(func(t *table) (Object, error) { return t.patch(key, patch) })
+	return k.PatchAs(key, types.JSONPatchType, patch)
+}
+
+// PatchAs applies a JSON patch or a merge patch. The one subresource is "status".
+func (k *Kind[T]) PatchAs(key types.NamespacedName, format types.PatchType, patch []byte, subresources ...string) (T, error) {
+	return k.locked(func(t *table) (Object, error) { return t.patch(key, format, patch, subresources) })
 }
 
 // Delete removes the object, or marks it if it has finalizers.

@@ -1,10 +1,13 @@
 package sim
 
 import (
+	"bytes"
+	"encoding/json"
 	"maps"
 	"reflect"
+	"slices"
+	"sync"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
@@ -19,59 +22,82 @@ func withStatusOf(obj, source Object) Object {
 		return obj
 	}
 	to, from := reflect.ValueOf(obj).Elem(), reflect.ValueOf(source).Elem()
-	if at := layoutOf(to.Type()).status; at >= 0 {
+	if at := slices.Index(partsOf(to.Type()), statusPart); at >= 0 {
 		to.Field(at).Set(from.Field(at))
 	}
 	return obj
 }
 
-// compare tells whether two states agree in what the generation counts, and
-// whether they agree in their metadata and status.
-func compare(a, b Object) (sameSpec, sameRest bool) {
+// A part is a set of top-level fields.
+type part int
+
+const (
+	specPart part = iota // All that the generation counts.
+	statusPart
+	metadataPart
+	ignored
+)
+
+func partOf(field string) part {
+	switch field {
+	case "Status", "status":
+		return statusPart
+	case "ObjectMeta", "metadata":
+		return metadataPart
+	case "TypeMeta", "apiVersion", "kind":
+		return ignored
+	}
+	return specPart
+}
+
+func sameMetadataAndStatus(a, b Object) bool {
+	// The lengths settle most writes, at a fraction of the cost.
+	return len(a.GetFinalizers()) == len(b.GetFinalizers()) && len(a.GetAnnotations()) == len(b.GetAnnotations()) &&
+		agree(a, b, statusPart) && agree(a, b, metadataPart)
+}
+
+func agree(a, b Object, in part) bool {
 	if u, ok := a.(runtime.Unstructured); ok {
 		x, y := maps.Clone(u.UnstructuredContent()), maps.Clone(b.(runtime.Unstructured).UnstructuredContent())
-		sameRest = true
-		for _, part := range []string{"metadata", "status"} {
-			sameRest = sameRest && reflect.DeepEqual(x[part], y[part])
-			delete(x, part)
-			delete(y, part)
-		}
-		return reflect.DeepEqual(x, y), sameRest
+		outside := func(field string, _ any) bool { return partOf(field) != in }
+		maps.DeleteFunc(x, outside)
+		maps.DeleteFunc(y, outside)
+		return reflect.DeepEqual(x, y)
 	}
 	x, y := reflect.ValueOf(a).Elem(), reflect.ValueOf(b).Elem()
-	same := func(fields []int) bool {
-		for _, i := range fields {
-			// Semantic equality takes an empty list for none, as encoding does.
-			if !equality.Semantic.DeepEqual(x.Field(i).Addr().Interface(), y.Field(i).Addr().Interface()) {
-				return false
-			}
+	for i, p := range partsOf(x.Type()) {
+		if p != in {
+			continue
 		}
-		return true
-	}
-	parts := layoutOf(x.Type())
-	return same(parts.spec), same(parts.rest)
-}
-
-// A layout sorts the fields of an object's struct, by index.
-type layout struct {
-	spec, rest []int
-	status     int // -1 if there is none.
-}
-
-func layoutOf(t reflect.Type) layout {
-	l := layout{status: -1}
-	for i := range t.NumField() {
-		switch f := t.Field(i); {
-		case !f.IsExported() || f.Name == "TypeMeta":
-		case f.Name == "Status":
-			l.status, l.rest = i, append(l.rest, i)
-		case f.Name == "ObjectMeta":
-			l.rest = append(l.rest, i)
-		default:
-			l.spec = append(l.spec, i)
+		// What counts is what the server would store.
+		if one, other := x.Field(i).Addr().Interface(), y.Field(i).Addr().Interface(); !reflect.DeepEqual(one, other) && !sameJSON(one, other) {
+			return false
 		}
 	}
-	return l
+	return true
+}
+
+func sameJSON(a, b any) bool {
+	x, errX := json.Marshal(a)
+	y, errY := json.Marshal(b)
+	return errX == nil && errY == nil && bytes.Equal(x, y)
+}
+
+var partsByType sync.Map
+
+// partsOf returns the part of each field of an object's struct.
+func partsOf(t reflect.Type) []part {
+	if known, ok := partsByType.Load(t); ok {
+		return known.([]part)
+	}
+	parts := make([]part, t.NumField())
+	for i := range parts {
+		if parts[i] = ignored; t.Field(i).IsExported() {
+			parts[i] = partOf(t.Field(i).Name)
+		}
+	}
+	partsByType.Store(t, parts)
+	return parts
 }
 
 // dropEmpty removes the empty lists and maps that the server does not keep.

@@ -39,6 +39,9 @@ type Server struct {
 	hook     Hook
 	pageSize int64
 	now      func() time.Time
+	memo     Memo
+	// collected is the length of the history when the garbage collector last found nothing to do.
+	collected int
 }
 
 // New returns a server with no kinds.
@@ -128,8 +131,9 @@ func Send[R any](ctx context.Context, s *Server, call Call, do func() (R, error)
 // A Change is one write, as a watch reports it. Its objects are the server's
 // own and must not be changed.
 type Change struct {
-	Type watch.EventType
-	Kind string
+	Type  watch.EventType
+	Group string
+	Kind  string
 	// Object is the state after the write or, if that removed it, before.
 	Object Object
 	// Old is the state before the write, and nil for a new object.

@@ -81,7 +81,8 @@ func (t *table) checkPreconditions(obj Object, want *metav1.Preconditions) error
 	return apierrors.NewConflict(t.resource, obj.GetName(), problem)
 }
 
-func (t *table) countsGenerations() bool { return t.gvk.Group != "" }
+// isCustom tells a kind that behaves like a custom resource from one like a ConfigMap.
+func (t *table) isCustom() bool { return t.gvk.Group != "" }
 
 func (t *table) create(obj Object) (Object, error) {
 	if t.clusterScoped {
@@ -105,7 +106,7 @@ func (t *table) create(obj Object) (Object, error) {
 	obj.SetDeletionTimestamp(nil)
 	obj.SetDeletionGracePeriodSeconds(nil)
 	obj.SetGeneration(0)
-	if t.countsGenerations() {
+	if t.isCustom() {
 		obj.SetGeneration(1)
 	}
 	dropEmpty(obj)
@@ -115,7 +116,11 @@ func (t *table) create(obj Object) (Object, error) {
 
 // update takes ownership of next.
 func (t *table) update(old, next Object) (Object, error) {
-	if version := next.GetResourceVersion(); version != "" && version != old.GetResourceVersion() {
+	switch version := next.GetResourceVersion(); {
+	case version == "" && t.isCustom():
+		return nil, apierrors.NewInvalid(t.gvk.GroupKind(), old.GetName(),
+			field.ErrorList{field.Invalid(metadataPath.Child("resourceVersion"), version, "an update needs one")})
+	case version != "" && version != old.GetResourceVersion():
 		return nil, apierrors.NewConflict(t.resource, old.GetName(), errors.New("the object has changed since it was read"))
 	}
 	if t.clusterScoped {
@@ -136,8 +141,8 @@ func (t *table) update(old, next Object) (Object, error) {
 	if err := t.validate(old, next); err != nil {
 		return nil, err
 	}
-	sameSpec, sameRest := compare(old, next)
-	if !sameSpec && t.countsGenerations() {
+	sameSpec := agree(old, next, specPart)
+	if !sameSpec && t.isCustom() {
 		next.SetGeneration(old.GetGeneration() + 1)
 	}
 	switch {
@@ -145,10 +150,16 @@ func (t *table) update(old, next Object) (Object, error) {
 		// The write is never stored: its reply has the old version, and the
 		// watch reports the old state.
 		t.remove(old)
-	case !sameSpec || !sameRest:
+	case !sameSpec || !sameMetadataAndStatus(old, next):
 		t.store(old, next)
 	}
 	return next, nil
+}
+
+func (t *table) updateStatus(old, source Object) (Object, error) {
+	next := withStatusOf(backend.Copy(old), source)
+	next.SetResourceVersion(source.GetResourceVersion())
+	return t.update(old, next)
 }
 
 func (t *table) delete(key types.NamespacedName, opts metav1.DeleteOptions) error {
@@ -187,7 +198,7 @@ func (t *table) delete(key types.NamespacedName, opts metav1.DeleteOptions) erro
 	if !terminating(old) {
 		next.SetDeletionTimestamp(ptr.To(t.timestamp()))
 		next.SetDeletionGracePeriodSeconds(ptr.To[int64](0))
-		if t.countsGenerations() {
+		if t.isCustom() {
 			next.SetGeneration(old.GetGeneration() + 1)
 		}
 	}
@@ -204,7 +215,7 @@ var policyFinalizers = map[metav1.DeletionPropagation]string{
 func (t *table) store(old, next Object) {
 	next.SetResourceVersion(t.nextVersion())
 	key := backend.Key(next)
-	change := Change{Type: watch.Modified, Kind: t.gvk.Kind, Object: next, Old: old, table: t}
+	change := Change{Type: watch.Modified, Group: t.gvk.Group, Kind: t.gvk.Kind, Object: next, Old: old, table: t}
 	if at, found := t.find(key); found {
 		t.rows[at].obj = next
 	} else {
@@ -219,7 +230,7 @@ func (t *table) remove(old Object) {
 	t.rows = slices.Delete(t.rows, at, at+1)
 	last := backend.Copy(old)
 	last.SetResourceVersion(t.nextVersion())
-	t.history = append(t.history, Change{Type: watch.Deleted, Kind: t.gvk.Kind, Object: last, Old: old, table: t})
+	t.history = append(t.history, Change{Type: watch.Deleted, Group: t.gvk.Group, Kind: t.gvk.Kind, Object: last, Old: old, table: t})
 }
 
 func terminating(obj Object) bool { return obj.GetDeletionTimestamp() != nil }
