@@ -1,0 +1,71 @@
+// Package finalizertest shows, in a unit test, whether your cleanup survives
+// failed calls, crashes, stale caches and any order of deletion.
+//
+// Package finalizer runs steps at least once, so they must be idempotent, and a
+// mistake shows only when a call fails at the wrong moment. The usual fake
+// clients cannot help: they ignore UID preconditions, accept finalizers on
+// terminating objects, or ignore finalizers altogether. This package has an
+// in-memory API server that gets those right, and an explorer that tries the
+// wrong moments for you. It needs no binaries.
+//
+//	err := finalizertest.Explore(func(w *finalizertest.World) {
+//		cloud := newFakeCloud(w) // Each of its methods goes through w.Call.
+//		disks := finalizertest.NewKind(w, diskKind, disk("a"), disk("b"))
+//		w.OnStart(func() error {
+//			fin, err := finalizer.New("example.com/cleanup", disks.Store(),
+//				finalizer.Step("delete-disk", cloud.deleteDisk))
+//			disks.Control(fin, cloud.createDisk)
+//			return err
+//		})
+//		finalizertest.Invariant(w, "the cloud is empty", nil, cloud.disks)
+//	})
+//	if err != nil {
+//		t.Fatal(err)
+//	}
+//
+// # What is tried
+//
+// [Explore] first creates the objects, has them provisioned, and deletes them
+// in the order given. It repeats that for every request, step, provisioning and
+// [World.Call] of that run, failing it once before and once after it takes
+// effect, and restarting the controller. At each call that your own code makes
+// it also crashes the controller, so that no error handling gets to run, and
+// deletes an object that a crash left half provisioned.
+//
+// Then come random runs, drawn with rapid from fixed seeds. They mix failures
+// and crashes with stale caches, repeated deliveries, broken watches, background,
+// foreground and orphan deletions in any order, namesakes, a second worker and
+// another owner's finalizer, also in the middle of a reconcile. Every run ends
+// by deleting whichever of the given objects are left.
+//
+// # What is checked
+//
+//   - Each [Invariant] holds at the end.
+//   - Children go before their parents: no finalizer is removed, and no step after
+//     WaitForChildren runs, while an admitted child exists. An orphaned child and
+//     a parent that WithSkip lets go are exempt.
+//   - Everything drains: no object is left terminating.
+//   - Every object gets provisioned, in the runs that delete none until then.
+//   - Other owners' finalizers survive, and no step or provisioning panics.
+//
+// A failure is shrunk to as few objects and events as still break the rule, and
+// told as a numbered story. It ends with a code for [WithReplay].
+//
+// # Limits
+//
+//   - Explore drives your steps and your provision function, not your reconciler.
+//     It can fail only the calls that go through a [Kind] or World.Call.
+//   - It tries every single failure, but only samples combinations: a pass is
+//     evidence, not proof. [WithSeeds] samples more.
+//   - At most 50 objects may exist at once. The time grows with the square of
+//     their number, and most bugs need no more than three.
+//   - No delay is slept. A step that fails or waits counts as stuck after 50
+//     tries, so a fake cloud should finish by count and not by clock.
+//   - A call made after a crash fails and the context is cancelled, but your
+//     function runs to its end.
+//   - The object given to provision may be stale; reads through a Kind never are.
+//     A second worker runs between steps and never inside one.
+//   - A delete that beats an object's first finalizer is not tried.
+//   - The server has no schemas, defaults, admission, namespaces as objects,
+//     field selectors, strategic merge patch or server-side apply.
+package finalizertest
