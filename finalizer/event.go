@@ -2,6 +2,7 @@ package finalizer
 
 import (
 	"context"
+	"slices"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/safe"
@@ -15,15 +16,17 @@ type Event[T Object] struct {
 	Reason    Reason
 	// Object is the observer's own copy of the newest state seen.
 	Object T
-	// Message and Err are what Reconcile is about to return, if the object is stuck.
-	Message string
-	Err     error
+	// Result and Err are what Reconcile is about to return if the object is
+	// stuck, and otherwise zero.
+	Result Result
+	Err    error
 }
 
 func (f *Finalizer[T]) observe(ctx context.Context, obj T, event Event[T]) {
 	event.Finalizer = f.names.current
+	blockers := event.Result.Blockers
 	for _, observer := range f.observers {
-		event.Object = backend.Copy(obj)
+		event.Object, event.Result.Blockers = backend.Copy(obj), slices.Clone(blockers)
 		// safe logs a panic, and an observer has no say in the result.
 		_ = safe.Do(ctx, func(ctx context.Context) error {
 			observer(ctx, event)

@@ -48,7 +48,7 @@ func (p *pass[T]) run(ctx context.Context, work func(context.Context) error) (Re
 	res.generation = p.obj.GetGeneration()
 	if res.Stuck() {
 		res.Step = p.step
-		p.observe(ctx, p.obj, Event[T]{Step: p.step, Reason: res.Reason, Message: res.Message, Err: err})
+		p.observe(ctx, p.obj, Event[T]{Step: p.step, Reason: res.Reason, Result: res, Err: err})
 	}
 	return res, err
 }
