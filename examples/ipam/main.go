@@ -14,13 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/safereconcile/safereconcile/examples/internal/crd"
 	"github.com/safereconcile/safereconcile/examples/internal/embedded"
+	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
 	"github.com/safereconcile/safereconcile/examples/ipam/controller"
 	"github.com/safereconcile/safereconcile/examples/ipam/crds"
 )
@@ -28,7 +28,7 @@ import (
 func main() {
 	// Not the global flag set, where controller-runtime has its own -kubeconfig.
 	flags := flag.NewFlagSet("ipam", flag.ExitOnError)
-	kubeconfig := flags.String("kubeconfig", "", "run on the cluster in this `file`, which must have the CRDs (default: start an embedded API server)")
+	file := flags.String("kubeconfig", "", "run on the cluster in this `file`, which must have the CRDs (default: start an embedded API server)")
 	metricsAddr := flags.String("metrics-addr", "0", "serve metrics on this `address`, such as 127.0.0.1:8080; 0 opens no port")
 	_ = flags.Parse(os.Args[1:]) // ExitOnError
 	if flags.NArg() > 0 {
@@ -40,10 +40,10 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	var err error
-	if *kubeconfig == "" {
+	if *file == "" {
 		err = runEmbedded(ctx, *metricsAddr)
 	} else {
-		err = runOnCluster(ctx, *kubeconfig, *metricsAddr)
+		err = runOnCluster(ctx, *file, *metricsAddr)
 	}
 	if err != nil && ctx.Err() == nil {
 		fmt.Fprintln(os.Stderr, "ipam:", err)
@@ -72,17 +72,11 @@ In another terminal, from the repository's root:
 	return operate(ctx, server.Config(), metricsAddr)
 }
 
-func runOnCluster(ctx context.Context, kubeconfig, metricsAddr string) error {
-	// Only this file counts: no $KUBECONFIG, ~/.kube/config or in-cluster fallback.
-	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: kubeconfig}).Load()
+func runOnCluster(ctx context.Context, file, metricsAddr string) error {
+	cfg, err := kubeconfig.Load(file)
 	if err != nil {
-		return fmt.Errorf("-kubeconfig: %w", err)
+		return err
 	}
-	cfg, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
-	if err != nil {
-		return fmt.Errorf("-kubeconfig %s: %w", kubeconfig, err)
-	}
-	cfg.QPS = -1 // The server's priority and fairness does the limiting.
 	return operate(ctx, cfg, metricsAddr)
 }
 

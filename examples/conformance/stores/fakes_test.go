@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
 )
@@ -109,7 +110,7 @@ func TestOnFakeClients(t *testing.T) {
 	})
 	t.Run("metadata", func(t *testing.T) {
 		metaScheme := runtime.NewScheme()
-		must(t, metav1.AddMetaToScheme(metaScheme))
+		expect.NoError(t, metav1.AddMetaToScheme(metaScheme))
 		c := metadatafake.NewSimpleMetadataClient(metaScheme)
 		lifecycle(t, onTracker(finalizer.MetadataStore(c.Resource(configMaps)), c.Tracker(), &metav1.PartialObjectMetadata{TypeMeta: configMapType}))
 	})

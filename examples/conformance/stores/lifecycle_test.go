@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/finalizer"
 )
 
@@ -25,13 +26,6 @@ type subject[T finalizer.Object] struct {
 	// sweep stands in for a server that removes an object with its last
 	// finalizer. It is nil where the server does.
 	sweep func(name string) error
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func labelLink[T finalizer.Object](policy finalizer.Policy) finalizer.Link[T] {
@@ -53,11 +47,11 @@ func lifecycle[T finalizer.Object](t *testing.T, s subject[T]) {
 			ran = append(ran, child.GetName()+" to "+parent.GetName())
 			return nil
 		}))
-	must(t, err)
+	expect.NoError(t, err)
 	get := func(name string) T {
 		t.Helper()
 		obj, err := s.get(name)
-		must(t, err)
+		expect.NoError(t, err)
 		return obj
 	}
 	reconcile := func(obj T, proceed bool, reason finalizer.Reason) {
@@ -74,30 +68,30 @@ func lifecycle[T finalizer.Object](t *testing.T, s subject[T]) {
 		}
 	}
 
-	must(t, s.create(metav1.ObjectMeta{Name: "parent"}))
-	must(t, s.create(metav1.ObjectMeta{Name: "child", Labels: map[string]string{"parent": "parent"}}))
+	expect.NoError(t, s.create(metav1.ObjectMeta{Name: "parent"}))
+	expect.NoError(t, s.create(metav1.ObjectMeta{Name: "child", Labels: map[string]string{"parent": "parent"}}))
 	reconcile(get("child"), false, finalizer.ParentNotReady)
 
 	// A list that was emptied must take an entry again.
 	reconcile(get("parent"), true, "")
-	must(t, finalizer.Remove(t.Context(), s.store, get("parent"), ours))
+	expect.NoError(t, finalizer.Remove(t.Context(), s.store, get("parent"), ours))
 	stale := get("parent")
 	_, _, err = finalizer.Add(t.Context(), s.store, stale, theirs)
-	must(t, err)
+	expect.NoError(t, err)
 	reconcile(stale, true, "")
 	hasFinalizers("parent", theirs, ours)
 	reconcile(get("child"), true, "")
 
-	must(t, s.delete("parent"))
+	expect.NoError(t, s.delete("parent"))
 	reconcile(get("parent"), false, finalizer.ChildrenRemain)
 	reconcile(get("child"), true, "")
 
-	must(t, s.delete("child"))
+	expect.NoError(t, s.delete("child"))
 	child := get("child")
 	reconcile(child, false, "")
 	if s.sweep != nil {
 		hasFinalizers("child")
-		must(t, s.sweep("child"))
+		expect.NoError(t, s.sweep("child"))
 	}
 	reconcile(child, false, "") // A stale copy of what is gone.
 

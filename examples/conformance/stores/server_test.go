@@ -25,6 +25,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
 )
@@ -47,21 +48,21 @@ func (s site) create(name, parent string, finalizers ...string) *corev1.ConfigMa
 	s.Helper()
 	obj := configMapIn(s.namespace)
 	obj.Name, obj.Labels, obj.Finalizers = name, map[string]string{"parent": parent}, finalizers
-	must(s.T, s.client.Create(s.Context(), obj))
+	expect.NoError(s.T, s.client.Create(s.Context(), obj))
 	return obj
 }
 
 func (s site) refresh(obj *corev1.ConfigMap) *corev1.ConfigMap {
 	s.Helper()
 	live := &corev1.ConfigMap{}
-	must(s.T, s.client.Get(s.Context(), client.ObjectKeyFromObject(obj), live))
+	expect.NoError(s.T, s.client.Get(s.Context(), client.ObjectKeyFromObject(obj), live))
 	return live
 }
 
 func (s site) terminating(name string) *corev1.ConfigMap {
 	s.Helper()
 	obj := s.create(name, "", ours)
-	must(s.T, s.client.Delete(s.Context(), obj))
+	expect.NoError(s.T, s.client.Delete(s.Context(), obj))
 	return s.refresh(obj)
 }
 
@@ -69,9 +70,9 @@ func TestOnARealServer(t *testing.T) {
 	ctrl.SetLogger(klog.Background())
 	cfg := controlplane.Start(t).Config()
 	c, err := client.New(cfg, client.Options{})
-	must(t, err)
+	expect.NoError(t, err)
 	mgr, err := ctrl.NewManager(cfg, ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
-	must(t, err)
+	expect.NoError(t, err)
 	clientset := kubernetes.NewForConfigOrDie(cfg)
 
 	for namespace, test := range map[string]func(site){
@@ -112,7 +113,7 @@ func TestOnARealServer(t *testing.T) {
 		"unknown-kind-is-not-gone":      unknownKindIsNotGone,
 	} {
 		t.Run(namespace, func(t *testing.T) {
-			must(t, c.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
+			expect.NoError(t, c.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
 			test(site{t, cfg, c, namespace, mgr})
 		})
 	}
@@ -136,14 +137,14 @@ func misuseIsRefused(s site) {
 		s.Error("a watch with no handler started")
 	}
 	_, err := finalizer.New(ours, ctrlruntime.ClientStore(s.client, s.client, client.RawPatch, obj, list))
-	must(s.T, err)
+	expect.NoError(s.T, err)
 }
 
 func (s site) waiter(policy finalizer.Policy) (*finalizer.Finalizer[*corev1.ConfigMap], *finalizer.Relation[*corev1.ConfigMap, *corev1.ConfigMap]) {
 	store := s.managerStore()
 	tree := finalizer.Relate(store, store, labelLink[*corev1.ConfigMap](policy))
 	fin, err := finalizer.New(ours, store, tree.WaitForChildren())
-	must(s.T, err)
+	expect.NoError(s.T, err)
 	return fin, tree
 }
 
@@ -167,12 +168,12 @@ func deletesCarryPreconditions(s site) {
 		cache.OnAdd(child.DeepCopy(), true)
 	}
 	left.Labels = nil
-	must(s.T, s.client.Update(s.Context(), left))
-	must(s.T, s.client.Delete(s.Context(), replaced))
+	expect.NoError(s.T, s.client.Update(s.Context(), left))
+	expect.NoError(s.T, s.client.Delete(s.Context(), replaced))
 	s.create("replaced", "")
 
 	_, _, err := fin.Reconcile(s.Context(), s.terminating("parent"))
-	must(s.T, err)
+	expect.NoError(s.T, err)
 	s.refresh(left)
 	s.refresh(replaced)
 	if err := s.client.Get(s.Context(), client.ObjectKeyFromObject(doomed), doomed); !apierrors.IsNotFound(err) {
@@ -193,17 +194,17 @@ func otherWritersCauseNoRetry(s site) {
 			methods = append(methods, r.Method)
 			live := s.refresh(obj)
 			live.Data = map[string]string{"tick": fmt.Sprint(len(methods))}
-			must(s.T, s.client.Update(s.Context(), live))
+			expect.NoError(s.T, s.client.Update(s.Context(), live))
 			return next.RoundTrip(r)
 		})
 	})
 	fin, err := finalizer.New(ours, finalizer.TypedStore(kubernetes.NewForConfigOrDie(cfg).CoreV1().ConfigMaps))
-	must(s.T, err)
+	expect.NoError(s.T, err)
 	_, _, err = fin.Reconcile(s.Context(), obj)
-	must(s.T, err)
-	must(s.T, s.client.Delete(s.Context(), obj))
+	expect.NoError(s.T, err)
+	expect.NoError(s.T, s.client.Delete(s.Context(), obj))
 	_, _, err = fin.Reconcile(s.Context(), s.refresh(obj))
-	must(s.T, err)
+	expect.NoError(s.T, err)
 	if want := []string{"PATCH", "GET", "PATCH"}; !slices.Equal(methods, want) {
 		s.Errorf("sent %v, want %v", methods, want)
 	}
@@ -220,7 +221,7 @@ func concurrentOwnersAllSurvive(s site) {
 				return err
 			})
 		}
-		must(s.T, adds.Wait())
+		expect.NoError(s.T, adds.Wait())
 		if got := slices.Sorted(slices.Values(s.refresh(snapshot).Finalizers)); !slices.Equal(got, owners) {
 			s.Fatalf("got %v", got)
 		}
@@ -229,9 +230,9 @@ func concurrentOwnersAllSurvive(s site) {
 
 func namesakeIsLeftAlone(s site) {
 	fin, err := finalizer.New(ours, s.managerStore())
-	must(s.T, err)
+	expect.NoError(s.T, err)
 	stale := s.create("a", "")
-	must(s.T, s.client.Delete(s.Context(), stale))
+	expect.NoError(s.T, s.client.Delete(s.Context(), stale))
 	s.create("a", "")
 	_, res, err := fin.Reconcile(s.Context(), stale)
 	if got := s.refresh(stale).Finalizers; err != nil || res.Proceed || len(got) > 0 {
@@ -248,7 +249,7 @@ func unknownKindIsNotGone(s site) {
 		s.Error("a step ran")
 		return nil
 	}))
-	must(s.T, err)
+	expect.NoError(s.T, err)
 	if _, _, err := fin.Reconcile(s.Context(), &metav1.PartialObjectMetadata{ObjectMeta: parent.ObjectMeta}); client.IgnoreNotFound(err) == nil {
 		s.Errorf("a 404 for the kind was taken for the object's: %v", err)
 	}
@@ -257,7 +258,7 @@ func unknownKindIsNotGone(s site) {
 		link := labelLink[*metav1.PartialObjectMetadata](finalizer.Block)
 		link.Optional = optional
 		fin, err := finalizer.New(ours, s.managerStore(), finalizer.Relate(s.managerStore(), store, link).WaitForChildren())
-		must(s.T, err)
+		expect.NoError(s.T, err)
 		if _, _, err := fin.Reconcile(s.Context(), parent); (client.IgnoreNotFound(err) == nil) != optional {
 			s.Errorf("with Optional %t: %v", optional, err)
 		}

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
+	"github.com/safereconcile/safereconcile/examples/secrethold/controller"
+	"github.com/safereconcile/safereconcile/examples/secrethold/crds"
+	"github.com/safereconcile/safereconcile/finalizer"
+)
+
+const token = "let-me-in"
+
+// account is a storage service that checks the token, and keeps a bucket until
+// the test allows it to go.
+type account struct {
+	deletable sync.Map // Every bucket that exists, by UID.
+}
+
+func (a *account) Ensure(_ context.Context, got string, bucket types.UID) error {
+	if got != token {
+		return errors.New("wrong token")
+	}
+	a.deletable.LoadOrStore(bucket, false)
+	return nil
+}
+
+func (a *account) Delete(_ context.Context, got string, bucket types.UID) error {
+	if got != token {
+		return errors.New("wrong token")
+	}
+	if deletable, exists := a.deletable.Load(bucket); exists && deletable == false {
+		return finalizer.NotYet("the bucket is being emptied", 100*time.Millisecond)
+	}
+	a.deletable.Delete(bucket)
+	return nil
+}
+
+func (a *account) has(bucket *controller.Bucket) bool {
+	_, exists := a.deletable.Load(bucket.UID)
+	return exists
+}
+
+type scene struct {
+	*testing.T
+	client    client.Client
+	account   *account
+	namespace *corev1.Namespace
+	secret    *corev1.Secret
+	buckets   []*controller.Bucket
+}
+
+func newScene(t *testing.T, c client.Client, a *account, namespace string) scene {
+	s := scene{T: t, client: c, account: a,
+		namespace: &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}},
+		secret: &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "account", Labels: map[string]string{controller.CredentialsLabel: "true"}},
+			StringData: map[string]string{"token": token},
+		}}
+	expect.NoError(t, errors.Join(c.Create(t.Context(), s.namespace), c.Create(t.Context(), s.secret)))
+	for _, name := range []string{"first", "last"} {
+		bucket := s.createBucket(name, s.secret.Name)
+		s.buckets = append(s.buckets, bucket)
+		expect.Eventually(t, func() error { return expect.That(a.has(bucket), "%s was not provisioned", name) })
+	}
+	return s
+}
+
+func (s scene) createBucket(name, secretName string) *controller.Bucket {
+	bucket := &controller.Bucket{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace.Name, Name: name}}
+	bucket.Spec.SecretName = secretName
+	expect.NoError(s, s.client.Create(s.Context(), bucket))
+	return bucket
+}
+
+func (s scene) get(obj client.Object) error {
+	return s.client.Get(s.Context(), client.ObjectKeyFromObject(obj), obj)
+}
+
+func (s scene) delete(objects ...client.Object) {
+	for _, obj := range objects {
+		expect.NoError(s, s.client.Delete(s.Context(), obj))
+	}
+}
+
+func (s scene) awaitGone(obj client.Object) {
+	s.Helper()
+	expect.Eventually(s, func() error { return expect.That(apierrors.IsNotFound(s.get(obj)), "%s is still there", obj.GetName()) })
+}
+
+func (s scene) awaitBlocked(bucket *controller.Bucket, text string) {
+	s.Helper()
+	expect.Eventually(s, func() error {
+		err := s.get(bucket)
+		got := meta.FindStatusCondition(bucket.Status.Conditions, "Blocked")
+		return errors.Join(err, expect.That(got != nil && strings.Contains(got.Message, text), "%s has %v, want %q", bucket.Name, got, text))
+	})
+}
+
+// drain lets the terminating Buckets go one by one, and sees the Secret outlast them.
+func (s scene) drain() {
+	for _, bucket := range s.buckets {
+		s.awaitBlocked(bucket, "being emptied")
+		expect.Eventually(s, func() error {
+			return errors.Join(s.get(s.secret), expect.That(s.secret.DeletionTimestamp != nil, "the Secret is not terminating"))
+		})
+		s.account.deletable.Store(bucket.UID, true)
+		s.awaitGone(bucket)
+		expect.NoError(s, expect.That(!s.account.has(bucket), "%s leaked", bucket.Name))
+	}
+	s.awaitGone(s.secret)
+}
+
+func TestSecretIsHeldForItsUsers(t *testing.T) {
+	cluster := controlplane.Start(t, crds.FS)
+	c, err := client.New(cluster.Config(), client.Options{})
+	expect.NoError(t, err)
+	expect.NoError(t, controller.AddToScheme(c.Scheme()))
+	storage, stopped := &account{}, make(chan error)
+	go func() { stopped <- run(t.Context(), cluster.Kubeconfig(), "0", storage) }()
+	t.Cleanup(func() { expect.NoError(t, <-stopped) })
+
+	t.Run("when all are deleted at once", func(t *testing.T) {
+		s := newScene(t, c, storage, "bundle")
+		s.delete(s.secret, s.buckets[0], s.buckets[1])
+		late := s.createBucket("late", s.secret.Name)
+		s.awaitBlocked(late, "takes no new children")
+		expect.NoError(t, expect.That(!storage.has(late), "a late Bucket was provisioned"))
+		s.delete(late)
+		expect.Eventually(t, func() error {
+			var list corev1.EventList
+			err := c.List(t.Context(), &list, client.InNamespace(s.namespace.Name))
+			return errors.Join(err, expect.That(slices.ContainsFunc(list.Items, func(e corev1.Event) bool {
+				return e.InvolvedObject.Kind == "Secret" && e.Reason == "ChildrenRemain" && strings.Contains(e.Message, "bundle/first")
+			}), "no Event says what holds the Secret"))
+		})
+		s.drain()
+
+		families, err := metrics.Registry.Gather()
+		expect.NoError(t, err)
+		if text := fmt.Sprint(families); !strings.Contains(text, "buckets_finalizer_events_total") || !strings.Contains(text, "ChildrenRemain") {
+			t.Error("the wait was not counted")
+		}
+	})
+
+	t.Run("when the namespace is deleted", func(t *testing.T) {
+		s := newScene(t, c, storage, "swept")
+		s.delete(s.namespace)
+		s.drain()
+		s.awaitGone(s.namespace)
+	})
+
+	t.Run("and if it is removed by force, data is orphaned only on request", func(t *testing.T) {
+		s := newScene(t, c, storage, "forced")
+		s.delete(s.secret)
+		expect.NoError(t, c.Patch(t.Context(), s.secret, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
+		bucket, neverAdmitted := s.buckets[0], s.createBucket("never-admitted", "mistyped")
+		s.awaitBlocked(neverAdmitted, "does not exist")
+		s.delete(bucket, neverAdmitted)
+		s.awaitGone(neverAdmitted)
+		s.awaitBlocked(bucket, "was removed by force")
+
+		patch := client.MergeFrom(bucket.DeepCopy())
+		bucket.Annotations[controller.OrphanAnnotation] = "true"
+		expect.NoError(t, c.Patch(t.Context(), bucket, patch))
+		s.awaitGone(bucket)
+		expect.NoError(t, expect.That(storage.has(bucket), "the orphaned data is gone"))
+	})
+}

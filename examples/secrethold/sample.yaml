@@ -1,0 +1,11 @@
+apiVersion: v1
+kind: Secret
+metadata:
+  name: account
+  labels: {storage.example.com/credentials: "true"}
+stringData: {token: not-a-real-token}
+---
+apiVersion: storage.example.com/v1alpha1
+kind: Bucket
+metadata: {name: photos}
+spec: {secretName: account}
