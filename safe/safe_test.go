@@ -23,7 +23,7 @@ func TestPanicNil(t *testing.T) {
 	for _, setting := range []string{"panicnil=0", "panicnil=1"} {
 		t.Run(setting, func(t *testing.T) {
 			t.Setenv("GODEBUG", setting)
-			if legacy := escaping(func() { panic(nil) }) == nil; legacy != (setting == "panicnil=1") { //nolint:govet // the case under test
+			if legacy := escaping(func() { panic(nil) }) == nil; legacy != (setting == "panicnil=1") {
 				t.Fatal("the setting had no effect")
 			}
 			for name, wrap := range wrappers {

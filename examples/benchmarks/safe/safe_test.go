@@ -48,7 +48,7 @@ var contenders = []struct {
 	{"Do", func(ctx context.Context, fn work) error {
 		return safe.Do(ctx, fn)
 	}},
-	{"Do+options", func(ctx context.Context, fn work) error {
+	{"Do+3options", func(ctx context.Context, fn work) error {
 		return safe.Do(ctx, fn, safe.WithOperation("sync"), safe.WithKey("default", "web"), safe.WithObserver(observe))
 	}},
 	{"Call", func(ctx context.Context, fn work) error {
@@ -59,7 +59,11 @@ var contenders = []struct {
 		defer safe.Recover(ctx, &err)
 		return fn(ctx)
 	}},
-	{"Recover+options", func(ctx context.Context, fn work) (err error) {
+	{"Recover+1option", func(ctx context.Context, fn work) (err error) {
+		defer safe.Recover(ctx, &err, safe.WithOperation("sync"))
+		return fn(ctx)
+	}},
+	{"Recover+3options", func(ctx context.Context, fn work) (err error) {
 		defer safe.Recover(ctx, &err, safe.WithOperation("sync"), safe.WithKey("default", "web"), safe.WithObserver(observe))
 		return fn(ctx)
 	}},
