@@ -36,7 +36,7 @@
 // and crashes with stale caches, repeated deliveries, broken watches, background,
 // foreground and orphan deletions in any order, namesakes, a second worker and
 // another owner's finalizer, also in the middle of a reconcile. Every run ends
-// by deleting whichever of the given objects are left.
+// by deleting whichever of the given objects are left, and those it has orphaned.
 //
 // # What is checked
 //

@@ -103,7 +103,9 @@ func (k *Kind[T]) Control(fin *finalizer.Finalizer[T], provision func(context.Co
 		k.world.Misused(errors.New("Kind.Control belongs inside World.OnStart, so that a restart forgets what a real one would"))
 	case slices.ContainsFunc(handlers, func(h Handler) bool { return h == nil }):
 		k.world.Misused(errors.New("Kind.Control was given a nil handler"))
-	case fin != nil: // Otherwise New has failed, and its error is the one to report.
+	case fin == nil:
+		k.world.process.lacksFinalizer = true // If New failed, its error is the one to report.
+	default:
 		k.controllers = append(k.controllers, controller[T]{fin, provision})
 		k.handlers = append(append(k.handlers, fin.Handler), handlers...)
 	}

@@ -164,8 +164,10 @@ func (w *World) around(c call, do func() error) error {
 	var number int
 	var err error
 	w.exclusively(p, func() {
-		if w.process.crashed {
+		if err = w.misuse; err == nil && w.process.crashed {
 			err = errCrashed
+		}
+		if err != nil {
 			return
 		}
 		p.slot.calls++

@@ -19,6 +19,8 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer/internal/sim"
 )
 
+const ruleDrains = "everything drains"
+
 func (w *World) fail(f *Failure) {
 	if w.failure == nil {
 		w.failure = f
@@ -70,7 +72,7 @@ func (w *World) audit() {
 			before = change.Old.GetFinalizers()
 		default:
 			before, after = change.Old.GetFinalizers(), change.Object.GetFinalizers()
-			w.noteStripped(change)
+			w.noteStripped(s, change)
 		}
 		if s.live == nil || !slices.Equal(before, after) {
 			w.progress++
@@ -104,10 +106,10 @@ func (w *World) checkSize() {
 	}
 }
 
-func (w *World) noteStripped(change sim.Change) {
+func (w *World) noteStripped(s *slot, change sim.Change) {
 	for _, ref := range change.Old.GetOwnerReferences() {
 		if !slices.ContainsFunc(change.Object.GetOwnerReferences(), func(kept metav1.OwnerReference) bool { return kept.UID == ref.UID }) {
-			w.stripped[pair{change.Old.GetUID(), ref.UID}] = true
+			w.stripped[pair{s.uid, ref.UID}], s.orphaned = true, s.uid
 		}
 	}
 }
@@ -145,7 +147,7 @@ func (w *World) checkProvisioned() {
 }
 
 func (w *World) checkDrained() {
-	w.blame("everything drains", "is never released", func(s *slot) bool { return s.live != nil && terminating(s.live) })
+	w.blame(ruleDrains, "is never released", func(s *slot) bool { return s.live != nil && terminating(s.live) })
 }
 
 // blame names the stuck object that is the likeliest cause of the others.

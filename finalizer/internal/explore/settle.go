@@ -14,7 +14,7 @@ const (
 	// while no object gets any further. No delay is ever slept.
 	patience = 50
 	// maxRounds ends a run in which objects come and go for ever.
-	maxRounds = 20 * MaxObjects
+	maxRounds = 10 * MaxObjects
 	// safetyNet is the delay of a parent that expects to be woken.
 	safetyNet = 10 * time.Second
 )
@@ -89,11 +89,15 @@ func (w *World) settle(r reach) {
 // Disarm drops the moves that still wait for their call.
 func (w *World) Disarm() { w.traps = nil }
 
-// Finish deletes the given objects one by one, lets the other owner go last,
-// and checks that everything drained and that the invariants hold.
+// Finish deletes the given objects one by one, and any that moves have orphaned.
+// It lets the other owner go last, and checks that everything drained and that
+// the invariants hold.
 func (w *World) Finish() {
 	w.audit()
-	for w.ok() {
+	for rounds := 0; w.ok(); rounds++ {
+		if rounds == maxRounds {
+			w.Break(ruleDrains, "objects are created again as fast as they are deleted")
+		}
 		if w.settle(prompt); w.letOneGo() {
 			continue
 		}
@@ -111,9 +115,14 @@ func (w *World) letOneGo() bool {
 	if !w.ok() {
 		return false
 	}
-	if at := slices.IndexFunc(w.slots[:w.given], func(s *slot) bool { return s.live != nil && !terminating(s.live) }); at >= 0 {
-		w.delete(w.slots[at], metav1.DeletePropagationBackground)
-		return true
+	// In turn, since one object's provisioning may bring another back.
+	for range w.slots {
+		s := w.slots[w.turn%len(w.slots)]
+		w.turn = s.index + 1
+		if s.live != nil && !terminating(s.live) && (s.template != nil || s.orphaned == s.uid) {
+			w.delete(s, metav1.DeletePropagationBackground)
+			return true
+		}
 	}
 	at := slices.IndexFunc(w.slots, func(s *slot) bool { return s.held != "" })
 	if at >= 0 {

@@ -89,7 +89,7 @@ func simpler(plan []Move, i int) [][]Move {
 		with(Move{Op: m.Op, Object: m.Object, Choice: m.Choice})
 		with(Move{Op: m.Op, Object: m.Object, During: m.During, At: m.At, After: m.After})
 	}
-	if m.Op == ReconcileStale {
+	if m.Op == ReconcileStale || m.Op == Round {
 		with(Move{Op: Reconcile, Object: m.Object, During: m.During, At: m.At, After: m.After})
 	}
 	return candidates

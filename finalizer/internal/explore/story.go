@@ -24,11 +24,19 @@ type Failure struct {
 	subject string // With Rule, what a smaller case must share to be the same failure.
 }
 
+// storyEnds is how many lines are shown at each end of a story that would not shrink.
+const storyEnds = 30
+
 func (f *Failure) Error() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "finalizertest: broken rule: %s\n", f.Rule)
 	for i, line := range f.Story {
-		fmt.Fprintf(&b, "%3d. %s\n", i+1, line)
+		switch skipped := len(f.Story) - 2*storyEnds; {
+		case i < storyEnds || i >= storyEnds+skipped:
+			fmt.Fprintf(&b, "%3d. %s\n", i+1, line)
+		case i == storyEnds:
+			fmt.Fprintf(&b, "     (%d more)\n", skipped)
+		}
 	}
 	detail := strings.ReplaceAll(strings.TrimSpace(f.Detail), "\n", "\n     ")
 	fmt.Fprintf(&b, "%3d. BROKEN: %s\n     %s", len(f.Story)+1, f.Rule, detail)

@@ -29,6 +29,7 @@ type World struct {
 
 	kinds      []anyKind
 	slots      []*slot // The given objects come first.
+	turn       int     // The slot that Finish comes to next.
 	given      int
 	byID       map[slotID]*slot
 	starts     []func() error
@@ -68,6 +69,7 @@ type slot struct {
 	live     sim.Object // The server's own copy; nil if there is none.
 	uid      types.UID  // That of the latest object, even if it is gone.
 	held     types.UID  // The object that carries the other owner's finalizer.
+	orphaned types.UID  // The object that has lost an ownerReference.
 
 	due, busy   bool
 	calls       int // How many calls its reconciles have made.
@@ -86,11 +88,12 @@ func describe(kind string, key types.NamespacedName) string {
 
 // A process is the controller from one start to the next.
 type process struct {
-	ctx      context.Context
-	cancel   context.CancelFunc
-	starting bool
-	crashed  bool
-	doomed   bool // It restarts when the reconcile under way has returned.
+	ctx            context.Context
+	cancel         context.CancelFunc
+	starting       bool
+	lacksFinalizer bool
+	crashed        bool
+	doomed         bool // It restarts when the reconcile under way has returned.
 }
 
 // NewWorld returns a world with no kinds.
@@ -164,7 +167,9 @@ func (w *World) start() {
 			w.Misused(fmt.Errorf("starting the controller: %w", err))
 		}
 	}
-	w.process.starting = false
+	if w.process.starting = false; w.process.lacksFinalizer {
+		w.Misused(errors.New("Kind.Control was given a nil finalizer"))
+	}
 	controlled := false
 	for _, kind := range w.kinds {
 		kind.watch()

@@ -11,6 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
+// hasStatus takes an unstructured kind to have one.
+func hasStatus(obj Object) bool {
+	_, unstructured := obj.(runtime.Unstructured)
+	return unstructured || slices.Contains(partsOf(reflect.TypeOf(obj).Elem()), statusPart)
+}
+
 // withStatusOf gives obj the status of source, without copying it.
 func withStatusOf(obj, source Object) Object {
 	if u, ok := obj.(runtime.Unstructured); ok {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -95,7 +96,9 @@ func (t *table) create(obj Object) (Object, error) {
 		return nil, err
 	}
 	if obj.GetResourceVersion() != "" {
-		return nil, apierrors.NewInternalError(errors.New("a new object must have no resourceVersion"))
+		return nil, &apierrors.StatusError{ErrStatus: metav1.Status{
+			Status: metav1.StatusFailure, Code: http.StatusInternalServerError, Message: "a new object must have no resourceVersion",
+		}}
 	}
 	if _, found := t.find(backend.Key(obj)); found {
 		return nil, apierrors.NewAlreadyExists(t.resource, obj.GetName())
@@ -157,6 +160,9 @@ func (t *table) update(old, next Object) (Object, error) {
 }
 
 func (t *table) updateStatus(old, source Object) (Object, error) {
+	if !hasStatus(old) {
+		return nil, apierrors.NewGenericServerResponse(http.StatusNotFound, "", schema.GroupResource{}, "", "", 0, false)
+	}
 	next := withStatusOf(backend.Copy(old), source)
 	next.SetResourceVersion(source.GetResourceVersion())
 	return t.update(old, next)
