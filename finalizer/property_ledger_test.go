@@ -25,7 +25,7 @@ type forestLedger struct {
 	provisioned map[types.UID]bool
 	tornDown    map[types.UID]bool
 	holds       map[types.UID]types.UID // The parent that each child has taken from.
-	messages    map[types.UID]string
+	blockers    map[types.UID][]string
 
 	lost, forgiven map[types.UID]bool
 	relists        bool // A broken watch may hide that an object was lost.
@@ -35,7 +35,7 @@ type forestLedger struct {
 func newForestLedger(server *sim.Server) *forestLedger {
 	return &forestLedger{
 		server: server, provisioned: map[types.UID]bool{}, tornDown: map[types.UID]bool{}, holds: map[types.UID]types.UID{},
-		messages: map[types.UID]string{}, lost: map[types.UID]bool{}, forgiven: map[types.UID]bool{},
+		blockers: map[types.UID][]string{}, lost: map[types.UID]bool{}, forgiven: map[types.UID]bool{},
 	}
 }
 
@@ -153,7 +153,7 @@ func ledgerRelease[C finalizer.Object](l *forestLedger, relation *finalizer.Rela
 func ledgerObserver[T finalizer.Object](l *forestLedger) finalizer.Option[T] {
 	return finalizer.WithObserver(func(_ context.Context, event finalizer.Event[T]) {
 		uid := event.Object.GetUID()
-		l.messages[uid] = event.Message
+		l.blockers[uid] = event.Result.Blockers
 		if event.Reason == finalizer.LostNameInUse {
 			l.forgiven[uid] = true
 		}

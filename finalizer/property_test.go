@@ -8,7 +8,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -230,12 +229,12 @@ func (f *forest) rest(*rapid.T) {
 		if obj.GetDeletionTimestamp() == nil || !slices.Contains(obj.GetFinalizers(), forestFinalizer) {
 			continue
 		}
-		message := f.ledger.messages[uid]
+		blockers := f.ledger.blockers[uid]
 		named := func(child finalizer.Object) bool {
-			return isForestChild(child, obj) && strings.Contains(message, backend.Key(child).String())
+			return isForestChild(child, obj) && slices.Contains(blockers, backend.Key(child).String())
 		}
 		if !slices.ContainsFunc(slices.Collect(maps.Values(live)), named) {
-			f.ledger.breach("%s is stuck on no child that exists: %q", obj.GetName(), message)
+			f.ledger.breach("%s is stuck on no child that exists: %q", obj.GetName(), blockers)
 		}
 	}
 }
