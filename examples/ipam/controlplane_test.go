@@ -3,11 +3,8 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,14 +14,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apimachinery/pkg/util/yaml"
-	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -37,8 +31,8 @@ import (
 func TestOnAFullControlPlane(t *testing.T) {
 	cluster := controlplane.Start(t, crds.FS)
 	c := newClient(t, cluster.Config())
-	expect.NoError(t, errors.Join(corev1.AddToScheme(c.Scheme()), rbacv1.AddToScheme(c.Scheme())))
-	kubeconfig := operatorKubeconfig(t, c, cluster.Kubeconfig())
+	expect.NoError(t, corev1.AddToScheme(c.Scheme()))
+	kubeconfig := cluster.KubeconfigFor(t, "rbac.yaml")
 	op := startOperator(t, nil, "-kubeconfig", kubeconfig)
 	restart := func() {
 		op.kill()
@@ -102,28 +96,6 @@ func TestOnAFullControlPlane(t *testing.T) {
 	run("quick-create-and-delete", quickCreateAndDelete)
 	run("other-writers", otherWriters)
 	run("crd-deletion", crdDeletion) // Last, since nothing works after it.
-}
-
-// operatorKubeconfig gives the operator no more than rbac.yaml grants.
-func operatorKubeconfig(t *testing.T, c client.Client, admin string) string {
-	manifest, err := os.ReadFile("rbac.yaml")
-	expect.NoError(t, err)
-	role := &rbacv1.ClusterRole{}
-	expect.NoError(t, yaml.UnmarshalStrict(manifest, role))
-	expect.NoError(t, c.Create(t.Context(), role))
-	expect.NoError(t, c.Create(t.Context(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: role.Name}},
-	}))
-	config, err := clientcmd.LoadFromFile(admin)
-	expect.NoError(t, err)
-	for _, user := range config.AuthInfos {
-		user.Impersonate = role.Name
-	}
-	path := filepath.Join(t.TempDir(), "kubeconfig")
-	expect.NoError(t, clientcmd.WriteToFile(*config, path))
-	return path
 }
 
 func mergePatch[V any](t *testing.T, outer, inner string, value V) client.Patch {

@@ -132,8 +132,8 @@ func TestSecretIsHeldForItsUsers(t *testing.T) {
 	c, err := client.New(cluster.Config(), client.Options{})
 	expect.NoError(t, err)
 	expect.NoError(t, controller.AddToScheme(c.Scheme()))
-	storage, stopped := &account{}, make(chan error)
-	go func() { stopped <- run(t.Context(), cluster.Kubeconfig(), "0", storage) }()
+	storage, stopped, kubeconfig := &account{}, make(chan error), cluster.KubeconfigFor(t, "rbac.yaml")
+	go func() { stopped <- run(t.Context(), kubeconfig, "0", storage) }()
 	t.Cleanup(func() { expect.NoError(t, <-stopped) })
 
 	t.Run("when all are deleted at once", func(t *testing.T) {
