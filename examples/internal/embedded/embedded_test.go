@@ -218,8 +218,9 @@ func TestOnlyTheControllerLogs(t *testing.T) {
 	if os.Getenv("EMBEDDED_TEST_CHILD") != "" {
 		server := start(t)
 		client := dynamic.NewForConfigOrDie(server.Config()).Resource(widgets).Namespace("default")
+		quiet := logr.NewContext(t.Context(), logr.Discard()) // The client logs some of its own timeouts.
 		for i := range 100 {
-			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(i)*20*time.Microsecond)
+			ctx, cancel := context.WithTimeout(quiet, time.Duration(i)*20*time.Microsecond)
 			_, _ = client.Get(ctx, "abandoned", metav1.GetOptions{})
 			cancel()
 		}
