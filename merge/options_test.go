@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/safereconcile/safereconcile/merge"
 )
@@ -168,4 +169,28 @@ func TestCheck(t *testing.T) {
 	got, err = merge.Check[tree]()
 	must(t, err)
 	assertIdentical(t, got, merge.Report{KeyedLists: map[string][]string{"children": {"name"}}})
+}
+
+func TestKeysOfEveryType(t *testing.T) {
+	type entry struct {
+		Port   intstr.IntOrString `json:"port"`
+		Weight float32            `json:"weight"`
+		Shard  *uint8             `json:"shard"`
+		Note   string             `json:"note"`
+	}
+	type lists struct {
+		Entries []*entry            `json:"entries" patchMergeKey:"port,weight,shard"`
+		Sizes   []resource.Quantity `json:"sizes" patchStrategy:"merge"`
+	}
+	for _, check := range []checker{checkOverlay[lists], checkPatch[lists]} {
+		check(t, `{entries: [{port: 1, weight: 0.5, shard: 1}, {port: 1, weight: 2}], sizes: [500m]}`,
+			`{entries: [{port: "1", weight: 2}, {port: 1, weight: 2, note: a}, {port: 1, weight: 0.5, shard: 1, note: b}], sizes: [0.5, 2]}`,
+			`{entries: [{port: 1, weight: 0.5, shard: 1, note: b}, {port: 1, weight: 2, note: a}, {port: "1", weight: 2}], sizes: [500m, 2]}`)
+	}
+}
+
+func TestOptionalDiscriminator(t *testing.T) {
+	type source struct{ Kind, S3, Disk *string }
+	checkOverlay[source](t, `{Kind: S3, S3: b}`, `{Disk: d}`, `{Kind: Disk, Disk: d}`,
+		merge.WithDiscriminator("", "Kind", map[string]string{"S3": "S3", "Disk": "Disk"}))
 }

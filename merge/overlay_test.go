@@ -189,5 +189,8 @@ func TestMergerTakesAnyNumberOfLayers(t *testing.T) {
 		must(t, err)
 		assertEqual(t, "no layers", got, base)
 		assertDisjoint(t, got, base)
+		got, err = m.Patch(base, []byte("{a: null, b: 0}"))
+		must(t, err)
+		assertEqual(t, "a document", got, map[string]int{"b": 0, "c": 1})
 	}
 }

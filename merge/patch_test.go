@@ -175,6 +175,10 @@ func TestPatchErrors(t *testing.T) {
 		{"unrendered template", `{spec: {hostname: {{ hunter2 }}}}`, "spec.hostname", "render the template"},
 		{"alias cycle", `spec: &a {hostname: *a}`, "spec.hostname", "cycle"},
 		{"tab", "spec:\n\thostname: hunter2", "", "indent with spaces"},
+		{"Markdown fence", "```yaml\nspec: {}\n```", "", "Markdown fence"},
+		{"slash comment", "// hunter2\n{\n  \"spec\": {}\n}", "", "comments start with #"},
+		{"no-break space after a key", "metadata:\n  labels:\n    a:\u00a0hunter2", "metadata.labels", "no-break space"},
+		{"no-break space before a key", "metadata:\n  labels:\n    \u00a0a: hunter2", "metadata.labels", "no-break space"},
 		{"cut short", `{"spec": {"hostname": "hunter2`, "", "not valid JSON or YAML"},
 		{"Latin-1", "spec: {hostname: hunter2\xe9}", "", "save it as UTF-8"},
 	} {

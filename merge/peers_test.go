@@ -33,7 +33,7 @@ func strategic[T any](t tester, base *T, patch []byte) *T {
 // strategicpatch cannot merge correctly: duplicate keys, and lists whose key only
 // the schema has.
 func drawTemplate(t *rapid.T, report merge.Report, label string, without ...string) *template {
-	without = append(without, "claims", "bindMountOptions")
+	without = append(without, "claims", "bindMountOptions", "exitCodes")
 	v := rewrite(t, testkit.Values[*template]().Draw(t, label), func(path string, value any) any {
 		name := path[strings.LastIndex(path, ".")+1:]
 		switch {
@@ -73,6 +73,7 @@ func TestPatchReproducesWhatStrategicPatchGenerates(t *testing.T) {
 	must(t, err)
 	rapid.Check(t, func(t *rapid.T) {
 		from, to := drawTemplate(t, report, "from", oneOfs...), drawTemplate(t, report, "to", oneOfs...)
+		slices.Sort(from.Finalizers) // the generator assumes so, and would miss a change of order
 		patch, err := strategicpatch.CreateTwoWayMergePatch(toJSON(t, from), toJSON(t, to), from)
 		must(t, err)
 		got, err := merge.Patch(from, patch)

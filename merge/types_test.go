@@ -2,8 +2,10 @@ package merge_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"math/big"
 	"net"
+	"net/netip"
 	"reflect"
 	"slices"
 	"strings"
@@ -263,4 +265,30 @@ func TestConcurrentFirstUse(t *testing.T) {
 		}()
 	}
 	wg.Wait()
+}
+
+func TestDocumentsThatDoNotFitTheType(t *testing.T) {
+	type odd struct {
+		Count    uint8
+		Hook     func()
+		Stringer fmt.Stringer
+		Token    token
+		Span     span
+		Pair     [2]int
+		ByID     map[int]string
+		ByAddr   map[netip.Addr]string
+	}
+	for doc, want := range map[string][2]string{
+		"Count: -1":       {"Count", "uint8"},
+		"Hook: 1":         {"Hook", "set it in the base"},
+		"Stringer: a":     {"Stringer", "set it in the base"},
+		"Token: {}":       {"Token", "UnmarshalJSON"},
+		"Span: a":         {"Span", "JSON form"},
+		"Pair: [1, 2, 3]": {"Pair", "at most 2"},
+		"ByID: {a: b}":    {"ByID.a", "valid int"},
+		"ByAddr: {a: b}":  {"ByAddr.a", "valid netip.Addr"},
+	} {
+		_, err := merge.Patch(odd{}, []byte(doc))
+		assertError(t, err, want[0], want[1])
+	}
 }

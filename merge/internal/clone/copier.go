@@ -39,9 +39,6 @@ func For(t reflect.Type) *Copier { return cached(variant{typ: t}) }
 // in whole values.
 func WithoutPrivate(t reflect.Type) *Copier { return cached(variant{typ: t, dropPrivate: true}) }
 
-// Flat reports whether Detach has nothing to do.
-func (c *Copier) Flat() bool { return c.flat }
-
 var copiers sync.Map // variant to *Copier
 
 func cached(v variant) *Copier {

@@ -41,6 +41,9 @@ var taggedKinds = map[string]Kind{
 
 func (n *Node) readPlain() error {
 	written := n.Text
+	if hasNoBreakSpace(written) {
+		return n.Errorf(noBreakSpace)
+	}
 	switch written {
 	case "", "~", "null", "Null", "NULL":
 		n.Kind = Null
@@ -59,6 +62,12 @@ func (n *Node) readPlain() error {
 		}
 	}
 	return nil
+}
+
+// hasNoBreakSpace spots one that was meant as syntax. YAML takes it for a letter,
+// which would make "a: b" one string, and indentation part of a key.
+func hasNoBreakSpace(plain string) bool {
+	return strings.HasPrefix(strings.TrimPrefix(plain, "-"), "\u00a0") || strings.Contains(plain, ":\u00a0")
 }
 
 var decimal = regexp.MustCompile(`^([-+]?)([0-9]*)(?:\.([0-9]*))?([eE][-+]?[0-9]+)?$`)

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"reflect"
-	"regexp"
-	"strconv"
 	"strings"
 
 	yaml "sigs.k8s.io/yaml/goyaml.v3"
@@ -32,7 +30,7 @@ func parseYAML(data []byte) (Node, error) {
 			n, _, err := (&yamlReader{anchors: map[*yaml.Node]*anchor{}}).node(body, 0)
 			return n, err
 		case err != nil:
-			return Node{}, syntaxError(err)
+			return Node{}, syntaxError(err, data)
 		case len(doc.Content) == 0 || doc.Content[0].Tag == "!!null" && doc.Content[0].Value == "":
 			// What a stray --- leaves.
 		case body != nil:
@@ -40,27 +38,6 @@ func parseYAML(data []byte) (Node, error) {
 		default:
 			body = doc.Content[0]
 		}
-	}
-}
-
-var parserMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
-
-// syntaxError relies on the parser's messages being fixed text, but for the one
-// about anchors.
-func syntaxError(err error) error {
-	parts := parserMessage.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(parts[1]) // absent means 0
-	switch problem := parts[2]; {
-	case strings.HasPrefix(problem, "unknown anchor"):
-		return fault.OnLine(line, "an alias names no anchor; define the anchor first, or quote a value that starts with *")
-	case strings.Contains(problem, "exceeded max depth"):
-		return tooDeep(line)
-	case strings.Contains(problem, "<document start>"):
-		return fault.OnLine(line, "text follows the end of the document, as if there were several documents; keep one, and check brackets and indentation")
-	case strings.Contains(problem, "cannot start any token"), strings.Contains(problem, "tab character"):
-		return fault.OnLine(line, "not valid JSON or YAML: %s; indent with spaces, and quote values that start with a symbol", problem)
-	default:
-		return fault.OnLine(line, "not valid JSON or YAML: %s; correct the syntax at or after this place", problem)
 	}
 }
 
@@ -165,6 +142,9 @@ func (r *yamlReader) mapping(n *Node, size *extent, y *yaml.Node, depth int) err
 		}
 		if key.Kind != yaml.ScalarNode {
 			return fault.OnLine(line, "a key is a list or a map; quote a value that starts with {{, or render the template first")
+		}
+		if key.Style == 0 && hasNoBreakSpace(key.Value) {
+			return fault.OnLine(line, noBreakSpace)
 		}
 		item, itemSize, err := r.node(y.Content[i+1], depth+1)
 		if err != nil {

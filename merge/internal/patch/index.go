@@ -98,13 +98,14 @@ type family struct {
 	parts []string // of one of them
 }
 
-func newIndex(n *plan.Node, list reflect.Value) (*index, error) {
-	size := list.Len()
+// newIndex leaves room for some of the entries that may be added.
+func newIndex(n *plan.Node, list reflect.Value, additions int) (*index, error) {
+	size := list.Len() + min(additions, max(firstStep, list.Len()))
 	idx := &index{ids: make([]string, 0, size), previous: make([]int, 0, size), last: make(map[string]int, size)}
 	if len(n.Keys) > 1 {
 		idx.families = make(map[string]family, size)
 	}
-	for i := range size {
+	for i := range list.Len() {
 		id, parts, err := n.Identity(list.Index(i))
 		if err != nil {
 			return nil, fault.InIndex(err, i)

@@ -69,10 +69,12 @@ func replaceList(n *plan.Node, dst reflect.Value, doc *document.Node) error {
 	return nil
 }
 
+// firstStep is how many entries are allocated before they are known to be valid.
+const firstStep = 32
+
 // extend adds a zero entry to list, which may get up to remaining in all. It grows
 // in steps, so that a long list of junk is refused before it costs much memory.
 func extend(list reflect.Value, remaining int) {
-	const firstStep = 32
 	if list.Len() == list.Cap() {
 		list.Grow(min(remaining, max(firstStep, list.Len())))
 	}
@@ -99,7 +101,7 @@ func removeEntries(n *plan.Node, dst reflect.Value, doc *document.Node, chosen f
 		}
 		ref, err := readReference(n, item)
 		if err == nil && idx == nil {
-			idx, err = newIndex(n, dst)
+			idx, err = newIndex(n, dst, 0)
 		}
 		if err != nil {
 			return fault.InIndex(err, i)
@@ -160,7 +162,7 @@ func mergeList(n *plan.Node, dst reflect.Value, c change) error {
 // mergeEntries returns, for each entry of the result, the item of doc that
 // patched it, or none.
 func mergeEntries(n *plan.Node, dst reflect.Value, doc *document.Node, order elementOrder) (sources []int, err error) {
-	idx, err := newIndex(n, dst)
+	idx, err := newIndex(n, dst, len(doc.Items))
 	if err != nil {
 		return nil, err
 	}

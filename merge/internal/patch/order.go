@@ -42,7 +42,7 @@ func (o elementOrder) namesLoosely(ref reference) bool {
 // merge patch does: an entry that is not named stays ahead of those that it was
 // ahead of in the base.
 func (o elementOrder) arrange(n *plan.Node, list reflect.Value, baseLen int) error {
-	idx, err := newIndex(n, list)
+	idx, err := newIndex(n, list, 0)
 	if err != nil || list.Len() == 0 {
 		return err
 	}

@@ -16,11 +16,17 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
-const aString = "a string"
+const (
+	aString  = "a string"
+	aNumber  = "a number"
+	aBoolean = "true or false"
+)
 
 func wrongType(doc *document.Node, want string) error {
-	remedy := "write " + want + " here"
+	remedy := "correct the value or its indentation"
 	switch scalar := doc.Kind == document.Bool || doc.Kind == document.Number; {
+	case (want == aNumber || want == aBoolean) && doc.Kind == document.String:
+		remedy = "write it without quotes or other text"
 	case want == aString && scalar:
 		remedy = "put the value in quotes"
 	case want == "a list" && doc.Kind == document.Map:
@@ -38,13 +44,13 @@ func decodeScalar(dst reflect.Value, doc *document.Node) error {
 		dst.SetString(doc.Text)
 	case kind == reflect.Bool:
 		if doc.Kind != document.Bool {
-			return wrongType(doc, "true or false, without quotes")
+			return wrongType(doc, aBoolean)
 		}
 		dst.SetBool(doc.Text == "true")
 	case !dst.CanInt() && !dst.CanUint() && !dst.CanFloat():
 		return doc.Errorf("a document cannot set a %s; set it in the base", dst.Type())
 	case doc.Kind != document.Number:
-		return wrongType(doc, "a number without quotes")
+		return wrongType(doc, aNumber)
 	case !decodeNumber(dst, doc):
 		return doc.Errorf("the number does not fit the field's %s; write a smaller or a whole number", kind)
 	}
