@@ -32,7 +32,8 @@ type PanicError struct {
 // Error returns one line of under 1,024 bytes, fit for an Event or a condition:
 // the operation and key if known, the message, and the function, file and line
 // that panicked. A string or an error is quoted. Any other value may hold
-// credentials, so only its type is shown.
+// credentials, so only its type is shown. A panic inside runtime, reflect or
+// sync is put down to the caller.
 func (e *PanicError) Error() string {
 	var b strings.Builder
 	if e.goexit {
@@ -72,7 +73,7 @@ func (e *PanicError) Unwrap() error {
 	if t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	if !isRuntimePackage(t.PkgPath()) {
+	if pkg := t.PkgPath(); pkg != "runtime" && !strings.HasPrefix(pkg, "internal/runtime/") {
 		return nil
 	}
 	return err
@@ -108,7 +109,7 @@ func (e *PanicError) Stack() string {
 func (e *PanicError) Fingerprint() string { return fmt.Sprintf("%016x", e.fingerprint) }
 
 // Count returns how often this process had seen the fingerprint when this panic
-// happened, starting at 1.
+// happened. It starts at 1, and again if the fingerprint had been forgotten.
 func (e *PanicError) Count() uint64 { return e.count }
 
 // Format implements [fmt.Formatter].

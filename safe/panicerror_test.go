@@ -9,6 +9,8 @@ import (
 	"reflect"
 	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -47,6 +49,11 @@ func mark[T any](line *int, value T) T {
 	return value
 }
 
+// opaque hides a value's type, so that a call goes through a generated method.
+//
+//go:noinline
+func opaque(s fmt.Stringer) fmt.Stringer { return s }
+
 func explode(line *int) { panic(mark(line, "boom")) }
 
 func TestErrorLine(t *testing.T) {
@@ -83,6 +90,16 @@ func TestSiteIsTheUsersLine(t *testing.T) {
 		"closed channel": func() { close(mark(&line, (chan int)(nil))) },
 		"reflect":        func() { reflect.ValueOf(mark(&line, credentials{})).Field(0).SetString("") },
 		"deferred call":  func() { defer explode(&line) },
+		"nil mutex":      func() { mark(&line, (*sync.Mutex)(nil)).Lock() },
+		"nil atomic":     func() { mark(&line, (*atomic.Int64)(nil)).Add(1) },
+		"sync.OnceFunc":  func() { sync.OnceFunc(func() { explode(&line) })() },
+		"value method":   func() { _ = mark(&line, opaque((*stringer)(nil))).String() },
+		"embedded nil":   func() { _ = mark(&line, opaque(&struct{ fmt.Stringer }{})).String() },
+		"sync.OnceFunc again": func() {
+			once := sync.OnceFunc(func() { panic("boom") })
+			escaping(once)
+			mark(&line, once)()
+		},
 		"deferred call during another panic": func() {
 			defer explode(&line)
 			panic("first")
@@ -100,6 +117,15 @@ func TestSiteIsTheUsersLine(t *testing.T) {
 			}
 		}
 	}
+}
+
+type unsetReconciler struct {
+	*safe.ReconcilerFunc[request, int]
+}
+
+func TestSiteIsAGeneratedMethodIfOnlyThisPackageCalledIt(t *testing.T) {
+	_, err := safe.Reconciler(&unsetReconciler{}).Reconcile(quiet, request{})
+	wantContains(t, asPanic(t, err).Error(), "unsetReconciler).Reconcile")
 }
 
 func TestOnlyStringsAndErrorsAreQuoted(t *testing.T) {

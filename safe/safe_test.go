@@ -51,7 +51,12 @@ func TestAbortHandlerPassesThrough(t *testing.T) {
 		t.Errorf("reported %v", handled.panics)
 	}
 	// No server is above a new goroutine, so there it would end the process.
-	_ = asPanic(t, <-safe.Go(quiet, panicWith(http.ErrAbortHandler)))
+	for name, wrap := range wrappers {
+		err := <-safe.Go(quiet, func(ctx context.Context) error { return wrap(ctx, panicWith(http.ErrAbortHandler)) })
+		if !strings.Contains(asPanic(t, err).Error(), "(main_test.go:") {
+			t.Errorf("through %s: got %v, want the line that panicked first", name, err)
+		}
+	}
 }
 
 func TestRecoverKeepsAnEarlierErrorAsText(t *testing.T) {
