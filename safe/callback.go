@@ -19,7 +19,8 @@ import (
 //
 // For a predicate choose true, which costs a needless reconcile where false
 // would lose the event. Every failed call returns the same fallback, not a copy.
-// If fn is nil, that is logged at once and every call returns fallback.
+// An argument that is a string is taken for the key, and so is logged. If fn is
+// nil, that is logged at once and every call returns fallback.
 func Callback[Arg, Result any](ctx context.Context, fn func(Arg) Result, fallback Result, opts ...Option) func(Arg) Result {
 	if fn == nil {
 		logError(ctx, errNilFunc, "Callback will always return its fallback")
@@ -60,8 +61,8 @@ func MapFunc[Arg, Result any](fn func(context.Context, Arg) Result, fallback Res
 // no keys. The panic is reported and the error logged, both to ctx's logger.
 //
 // client-go finds an object's old keys by calling the function again. One that
-// fails only at times therefore leaves stale keys behind: compute keys from the
-// object alone.
+// fails only at times therefore leaves keys missing or stale: compute keys from
+// the object alone.
 func IndexFunc[Object any](ctx context.Context, fn func(Object) ([]string, error), opts ...Option) func(Object) ([]string, error) {
 	if fn == nil {
 		logError(ctx, errNilFunc, "Index will stay empty")

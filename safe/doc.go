@@ -18,6 +18,7 @@
 //	a controller-runtime reconciler             Reconciler
 //	a predicate, filter or field index          Callback
 //	a watch's map function                      MapFunc
+//	a controller-runtime event handler          defer Recover(ctx, nil)
 //	a client-go index function                  IndexFunc
 //	a goroutine                                 Go
 //	a function in an errgroup                   Func

@@ -61,7 +61,8 @@ func Func(ctx context.Context, fn func(context.Context) error, opts ...Option) f
 // A manager shuts down when a Runnable returns an error. So after a panic or
 // runtime.Goexit the returned function reports it and returns nil. The task is
 // not restarted, since that would duplicate any goroutines it left running.
-// Ordinary errors come back unchanged.
+// A bare [*PanicError] that fn returns, say from an errgroup, also gives nil.
+// Other errors come back unchanged, even those that wrap one.
 //
 // For a task that the process cannot live without, use [Do]: its error shuts the
 // manager down in good order. In a type with its own Start method, defer

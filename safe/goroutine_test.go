@@ -2,6 +2,7 @@ package safe_test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"runtime"
 	"testing"
@@ -64,15 +65,19 @@ func TestGoAnswersEvenIfAnObserverExits(t *testing.T) {
 }
 
 func TestRunnableRunsOnceAndKeepsAPanicFromItsManager(t *testing.T) {
-	for _, fn := range []func(context.Context) error{panicWith("boom"), exitGoroutine} {
-		var observed recorder
+	var observed recorder
+	inAStep := func(ctx context.Context) error { return safe.Func(ctx, panicWith("boom"), observed.option())() }
+	for _, fn := range []func(context.Context) error{panicWith("boom"), exitGoroutine, inAStep} {
+		observed.panics = nil
 		runs := 0
 		err := safe.Runnable(func(ctx context.Context) error { runs++; return fn(ctx) }, observed.option())(quiet)
 		if p := observed.only(t); err != nil || runs != 1 {
 			t.Errorf("after %v: got %v and %d runs, want nil and 1", p, err, runs)
 		}
 	}
-	if err := safe.Runnable(func(context.Context) error { return io.EOF })(quiet); err != io.EOF {
-		t.Errorf("got %v, want the ordinary error", err)
+	for _, want := range []error{io.EOF, errors.Join(io.EOF, inAStep(quiet))} {
+		if err := safe.Runnable(func(context.Context) error { return want })(quiet); err != want {
+			t.Errorf("got %v, want %v", err, want)
+		}
 	}
 }

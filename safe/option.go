@@ -44,13 +44,17 @@ func WithKey(namespace, name string) Option {
 // not logged. Observers run in the order given, on the goroutine that panicked,
 // so they must be safe for concurrent use. One that panics is logged and
 // changes nothing else. A nil observer is ignored.
+//
+// A panic that an inner wrapper recovers goes to that wrapper's observers only,
+// so pass the option to each.
 func WithObserver(observe func(context.Context, *PanicError)) Option {
 	return Option{observerOption, observe}
 }
 
 // WithCrash reports a panic and then panics again with its [*PanicError],
 // which enclosing wrappers of this package let through. Any other recover still
-// stops it: with controller-runtime, also set RecoverPanic to false.
+// stops it: with controller-runtime, also set RecoverPanic to false. So does an
+// inner wrapper without this option, which returns the panic as an error.
 //
 // As the process ends, Go itself prints the first value unredacted if it is an
 // error, a fmt.Stringer or of a basic kind such as a named string.

@@ -7,8 +7,8 @@
 //	}
 //
 // The Service that caused a panic then gets a Warning Event and is retried with
-// backoff. This package does not import cloud-provider, so it works with any
-// version of it.
+// backoff. This package does not import cloud-provider, so it leaves the choice
+// of its version to you.
 //
 // # Limits
 //

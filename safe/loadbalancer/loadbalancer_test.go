@@ -126,3 +126,12 @@ func TestAnyNumberOfOptionsApplies(t *testing.T) {
 		}
 	}
 }
+
+func TestNoAllocationWithoutAPanic(t *testing.T) {
+	lb := loadbalancer.Wrap(fake(func(string, string, *corev1.Service, []*corev1.Node) error { return nil }), safe.WithCrash())
+	for method, call := range methods {
+		if allocs := testing.AllocsPerRun(10, func() { _ = call(lb, web) }); allocs != 0 {
+			t.Errorf("%s: got %v allocations, want 0", method, allocs)
+		}
+	}
+}
