@@ -12,10 +12,10 @@ import (
 	"syscall"
 
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 	cloudprovider "k8s.io/cloud-provider"
 
 	"github.com/safereconcile/safereconcile/examples/internal/hcloudstub"
+	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
 	"github.com/safereconcile/safereconcile/examples/loadbalancer/faults"
 	"github.com/safereconcile/safereconcile/examples/loadbalancer/provider"
 )
@@ -32,25 +32,16 @@ func main() {
 
 func run(ctx context.Context, args []string) (err error) {
 	flags := flag.NewFlagSet("loadbalancer", flag.ExitOnError)
-	kubeconfig := flags.String("kubeconfig", "", "`file` of a throwaway cluster: all its LoadBalancer Services get made-up addresses")
+	path := flags.String("kubeconfig", "", "`file` of a throwaway cluster: all its LoadBalancer Services get made-up addresses")
 	faulty := flags.Bool("faults", false, "plant the certificate bug and the nil tag client")
 	unprotected := flags.Bool("unprotected", false, "run without recovery, so that a panic ends the process")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	if *kubeconfig == "" {
-		return errors.New("-kubeconfig is required; use a throwaway cluster")
-	}
-	// Loaded directly: clientcmd's helpers fall back to the in-cluster configuration.
-	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: *kubeconfig}).Load()
+	config, err := kubeconfig.Load(*path)
 	if err != nil {
-		return fmt.Errorf("reading -kubeconfig: %w", err)
+		return err
 	}
-	config, err := clientcmd.NewDefaultClientConfig(*file, nil).ClientConfig()
-	if err != nil {
-		return fmt.Errorf("reading -kubeconfig: %w", err)
-	}
-	config.QPS, config.Burst = 100, 200
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return err

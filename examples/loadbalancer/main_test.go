@@ -20,7 +20,9 @@ import (
 	"k8s.io/klog/v2/textlogger"
 
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/examples/internal/hcloudstub"
+	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
 	"github.com/safereconcile/safereconcile/examples/loadbalancer/faults"
 	"github.com/safereconcile/safereconcile/examples/loadbalancer/provider"
 )
@@ -39,7 +41,10 @@ func TestMain(m *testing.M) {
 func TestServiceController(t *testing.T) {
 	cluster := controlplane.Start(t)
 	admin := kubernetes.NewForConfigOrDie(cluster.Config())
-	controller := limitedClient(t, admin, cluster.Config())
+	limited := cluster.KubeconfigFor(t, "rbac.yaml")
+	config, err := kubeconfig.Load(limited)
+	expect.NoError(t, err)
+	controller := kubernetes.NewForConfigOrDie(config)
 	subtest := func(name string, test func(*rig)) {
 		t.Run(name, func(t *testing.T) { test(newRig(t, admin, controller)) })
 	}
@@ -47,7 +52,7 @@ func TestServiceController(t *testing.T) {
 	subtest("a nil client on the delete path leaks nothing", nilClient)
 	subtest("deleting the load balancer first leaks despite recovery", wrongOrder)
 	subtest("nodes and tags reach the cloud", nodesAndTags)
-	subtest("the launcher dies unprotected and lives protected", func(r *rig) { launcher(r, cluster.Kubeconfig()) })
+	subtest("the launcher dies unprotected and lives protected", func(r *rig) { launcher(r, limited) })
 }
 
 func badAnnotation(r *rig) {
@@ -144,12 +149,12 @@ func nodesAndTags(r *rig) {
 		ObjectMeta: metav1.ObjectMeta{Name: "node"},
 		Status:     corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.1"}}},
 	}, metav1.CreateOptions{})
-	r.must(err)
+	expect.NoError(r, err)
 	r.eventually("the node is a target", func() bool {
 		targets := r.cloudBalancer(service).Targets
 		return len(targets) == 1 && targets[0].IP.IP == "192.0.2.1"
 	})
-	r.must(nodes.Delete(r.Context(), "node", metav1.DeleteOptions{}))
+	expect.NoError(r, nodes.Delete(r.Context(), "node", metav1.DeleteOptions{}))
 	r.eventually("the node is no target", func() bool { return len(r.cloudBalancer(service).Targets) == 0 })
 
 	r.annotate("web", provider.CertificatesAnnotation, "my-cert")
@@ -161,11 +166,11 @@ func nodesAndTags(r *rig) {
 	})
 }
 
-func launcher(r *rig, kubeconfig string) {
+func launcher(r *rig, path string) {
 	ctx, cancel := context.WithTimeout(r.Context(), 3*time.Minute)
 	defer cancel()
 	command := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(ctx, os.Args[0], append(args, "-faults", "-kubeconfig", kubeconfig)...)
+		cmd := exec.CommandContext(ctx, os.Args[0], append(args, "-faults", "-kubeconfig", path)...)
 		cmd.Env = append(os.Environ(), runLauncher+"=1")
 		return cmd
 	}
@@ -177,16 +182,16 @@ func launcher(r *rig, kubeconfig string) {
 	}
 
 	protected := command()
-	r.must(protected.Start())
+	expect.NoError(r, protected.Start())
 	r.awaitWarning("bad", 1, "panic in EnsureLoadBalancer")
 	r.create("good", "")
 	r.awaitAddress("good")
-	r.must(protected.Process.Signal(os.Interrupt))
-	r.must(protected.Wait())
+	expect.NoError(r, protected.Process.Signal(os.Interrupt))
+	expect.NoError(r, protected.Wait())
 }
 
 func TestLauncherNeedsAnExplicitCluster(t *testing.T) {
-	if err := run(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "-kubeconfig is required") {
+	if err := run(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "-kubeconfig") {
 		t.Errorf("run() = %v, want it to ask for -kubeconfig", err)
 	}
 }
@@ -201,11 +206,11 @@ func TestProviderIsIdempotent(t *testing.T) {
 	}
 	for range 2 {
 		_, err := balancers.EnsureLoadBalancer(t.Context(), "", service, nil)
-		r.must(err)
+		expect.NoError(r, err)
 		r.wantResources("floating-ip/a1", "load-balancer/a1")
 	}
 	for range 2 {
-		r.must(balancers.EnsureLoadBalancerDeleted(t.Context(), "", service))
+		expect.NoError(r, balancers.EnsureLoadBalancerDeleted(t.Context(), "", service))
 		r.wantResources()
 	}
 }

@@ -6,14 +6,12 @@ import (
 	"os"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -24,6 +22,7 @@ import (
 
 	"github.com/safereconcile/safereconcile/examples/internal/crd"
 	"github.com/safereconcile/safereconcile/examples/internal/embedded"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/examples/recovery"
 	"github.com/safereconcile/safereconcile/safe"
 )
@@ -37,29 +36,29 @@ func TestMain(m *testing.M) {
 func TestManagerKeepsServingThroughAPanicInEveryPlace(t *testing.T) {
 	ctx := t.Context()
 	server, err := embedded.Start(context.Background())
-	must(t, err)
-	t.Cleanup(func() { must(t, server.Close()) })
-	must(t, crd.Install(ctx, server.Config(), os.DirFS("testdata")))
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, server.Close()) })
+	expect.NoError(t, crd.Install(ctx, server.Config(), os.DirFS("testdata")))
 	mgr, err := manager.New(server.Config(), manager.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
-	must(t, err)
+	expect.NoError(t, err)
 
 	registry := prometheus.NewRegistry()
 	count, err := recovery.CountPanics(registry)
-	must(t, err)
+	expect.NoError(t, err)
 	var keys sync.Map
 	remember := safe.WithObserver(func(_ context.Context, p *safe.PanicError) { keys.Store(p.Operation(), p.Key()) })
 	op := &operator{client: mgr.GetClient(), opts: []safe.Option{remember, count}}
-	must(t, op.setUp(ctx, mgr))
+	expect.NoError(t, op.setUp(ctx, mgr))
 	stopped := make(chan error, 1)
 	go func() { stopped <- mgr.Start(ctx) }()
-	t.Cleanup(func() { must(t, <-stopped) })
+	t.Cleanup(func() { expect.NoError(t, <-stopped) })
 
 	create := func(name string, owner any) *unstructured.Unstructured {
 		widget := newWidget()
 		widget.SetNamespace("default")
 		widget.SetName(name)
 		widget.Object["owner"] = owner
-		must(t, mgr.GetClient().Create(ctx, widget))
+		expect.NoError(t, mgr.GetClient().Create(ctx, widget))
 		return widget
 	}
 	panics := func(place string) float64 { return counter(t, registry, "recovered_panics_total", place) }
@@ -87,13 +86,13 @@ func TestManagerKeepsServingThroughAPanicInEveryPlace(t *testing.T) {
 	}
 	indexed := &unstructured.UnstructuredList{}
 	indexed.SetGroupVersionKind(bad.GroupVersionKind())
-	must(t, mgr.GetCache().List(ctx, indexed, client.MatchingFields{"owner": "team-a"}))
+	expect.NoError(t, mgr.GetCache().List(ctx, indexed, client.MatchingFields{"owner": "team-a"}))
 	if len(indexed.Items) != 1 || indexed.Items[0].GetName() != "good" {
 		t.Errorf("the index finds %v, want only the good Widget", indexed.Items)
 	}
 
 	bad.Object["owner"] = "team-b"
-	must(t, mgr.GetClient().Update(ctx, bad))
+	expect.NoError(t, mgr.GetClient().Update(ctx, bad))
 	served("reconciler", "bad")
 	served("worker", "bad")
 
@@ -125,27 +124,16 @@ func TestPanicNeverStopsControllerRuntimesRetries(t *testing.T) {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	err := wait.PollUntilContextTimeout(t.Context(), 10*time.Millisecond, time.Minute, true,
-		func(context.Context) (bool, error) { return holds(), nil })
-	if err != nil {
-		t.Fatalf("waiting until %s: %v", what, err)
-	}
+	expect.Eventually(t, func() error { return expect.That(holds(), "waiting until %s", what) })
 }
 
 // counter reads the series whose first label has the given value, or -1.
 func counter(t *testing.T, registry prometheus.Gatherer, name, label string) float64 {
 	t.Helper()
 	families, err := registry.Gather()
-	must(t, err)
+	expect.NoError(t, err)
 	for _, family := range families {
 		for _, series := range family.GetMetric() {
 			if family.GetName() == name && series.GetLabel()[0].GetValue() == label {

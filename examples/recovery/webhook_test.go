@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/safe"
 )
 
@@ -32,10 +33,10 @@ func TestWebhookPanicIsAReadableRefusal(t *testing.T) {
 			"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview",
 			"request": {"uid": "1", "operation": "CREATE", "object": {"apiVersion": "v1", "kind": "Pod",
 				"metadata": {"namespace": "default", "name": "web"}, "spec": {"securityContext": `+securityContext+`}}}}`))
-		must(t, err)
+		expect.NoError(t, err)
 		var answer admissionv1.AdmissionReview
-		must(t, json.NewDecoder(resp.Body).Decode(&answer))
-		must(t, resp.Body.Close())
+		expect.NoError(t, json.NewDecoder(resp.Body).Decode(&answer))
+		expect.NoError(t, resp.Body.Close())
 		return answer.Response
 	}
 
