@@ -137,13 +137,18 @@ func (p *pass[T]) admit(ctx context.Context) error {
 		}
 		p.obj = live
 	}
-	if err := p.apply(ctx, func(obj T) ([]operation, error) { return p.planAdmission(ctx, obj) }, Admitted); err != nil {
+	admission := change[T]{
+		plan: func(obj T) ([]operation, error) { return p.planAdmission(ctx, obj) },
+		shows: func(obj T) bool {
+			pending, _ := p.unadmitted(obj)
+			return len(pending) == 0
+		},
+	}
+	if err := p.apply(ctx, admission, Admitted); err != nil {
 		return err
 	}
 	// The patch cannot test a field that it does not know, so look at the reply.
-	if pending, err = p.unadmitted(p.obj); err == nil && len(pending) > 0 {
-		return fmt.Errorf("the annotation %s was not stored: check for a webhook that removes it", pending[0].annotation())
-	}
+	_, err = p.unadmitted(p.obj)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"errors"
 	"maps"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/sim"
 )
@@ -51,6 +53,19 @@ func TestRefusals(t *testing.T) {
 			same(t, "annotations", r.get("c").Annotations, nil)
 			r.hasFinalizers("c", ours)
 		})
+	}
+}
+
+// client-go refuses to send such a name, with an error that is no 404.
+func TestChildThatNamesAnImpossibleParentCanStillGo(t *testing.T) {
+	for _, parent := range []types.NamespacedName{keyOf("ns/p"), keyOf(".."), keyOf("100%"), {Namespace: "a/b", Name: "p"}} {
+		link := fieldLink(Block)
+		link.ParentNamespace = func(node) string { return parent.Namespace }
+		r := newTreeRig(t, link)
+		r.failing(sim.Get, parent.Name, errors.New("invalid resource name"))
+		same(t, "reason", r.reconcile(r.fin, r.create("c", under(parent.Name))).Reason, ParentMissing)
+		r.reconcile(r.fin, r.delete("c"))
+		r.isGone("c")
 	}
 }
 

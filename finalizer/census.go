@@ -18,6 +18,8 @@ const (
 	// answerLifetime bounds how old an answer may be, and for how long memory
 	// is kept for parents that never come for theirs.
 	answerLifetime = 10 * time.Second
+	// childlessLifetime is the same bound for a parent that is stuck further on.
+	childlessLifetime = 5 * time.Minute
 )
 
 // A census shares consistent lists between terminating parents.
@@ -29,8 +31,9 @@ type census struct {
 	clock clock.WithDelayedExecution
 	list  func(ctx context.Context, namespace string) (*listing, error)
 
-	mu     sync.Mutex
-	scopes map[string]*scope // By the namespace listed.
+	mu        sync.Mutex
+	scopes    map[string]*scope   // By the namespace listed.
+	childless map[ref]clock.Timer // Stuck parents that need no further list.
 }
 
 // A listing is the outcome of one consistent list.
@@ -58,7 +61,7 @@ func (c *census) pause(namespace string, parent ref) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.scopes[namespace]
-	if s == nil {
+	if s == nil || c.childless[parent] != nil {
 		return 0
 	}
 	if _, answered := s.answers[parent]; answered {
@@ -76,6 +79,10 @@ func (c *census) pause(namespace string, parent ref) time.Duration {
 func (c *census) childrenOf(ctx context.Context, namespace string, parent ref) (children []member, fresh bool, err error) {
 	for {
 		c.mu.Lock()
+		if c.childless[parent] != nil {
+			c.mu.Unlock()
+			return nil, false, nil
+		}
 		s := c.scope(namespace)
 		if children, answered := s.answers[parent]; answered {
 			c.mu.Unlock()
@@ -160,11 +167,37 @@ func (c *census) expire(namespace string, s *scope) {
 	s.answers, s.expiry = map[ref][]member{}, nil // The list in flight sets a new timer.
 }
 
-func (c *census) forget(namespace string, parent ref) {
+// endPass drops a parent's answer, so that its next pass sees late children.
+//
+// The exception is a stuck parent that a large list found childless, which no
+// admitted child can change. Its next pass would pause, and a pause is a success
+// to the caller, who would reset the backoff for a failing step.
+func (c *census) endPass(namespace string, parent ref, stuck bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := c.scopes[namespace]; s != nil {
-		delete(s.answers, parent)
-		delete(s.asked, parent)
+	expiry := c.childless[parent]
+	if expiry != nil && !stuck {
+		expiry.Stop()
+		delete(c.childless, parent)
 	}
+	s := c.scopes[namespace]
+	if s == nil {
+		return
+	}
+	if children, answered := s.answers[parent]; answered && len(children) == 0 && stuck && s.spacing > 0 && expiry == nil {
+		c.keepChildless(parent)
+	}
+	delete(s.answers, parent)
+	delete(s.asked, parent)
+}
+
+func (c *census) keepChildless(parent ref) {
+	if c.childless == nil {
+		c.childless = map[ref]clock.Timer{}
+	}
+	c.childless[parent] = c.clock.AfterFunc(childlessLifetime, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.childless, parent)
+	})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	testclock "k8s.io/utils/clock/testing"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/sim"
@@ -82,6 +83,56 @@ func TestLargeListsAreSpacedOutAndShared(t *testing.T) {
 	r.sent("get b", "patch b")
 	same(t, "blockers", r.reconcile(r.fin, r.get("blocked")).Blockers, []string{"ns/c"})
 	r.sent("get blocked")
+}
+
+// A pause is no error, so one between two failures would reset the caller's
+// backoff, and one between two waits would clear its condition.
+func TestStuckParentIsNotPausedBetweenTries(t *testing.T) {
+	for reason, result := range map[Reason]error{StepFailed: errBoom, StepWaiting: NotYet("busy", time.Minute), RequestFailed: nil} {
+		t.Run(string(reason), func(t *testing.T) {
+			r := newLargeRig(t)
+			f := r.finalizer(r.relation.WaitForChildren(), Step("s", func(context.Context, node) error {
+				r.failing(sim.Patch, "", errBoom)
+				return result
+			}))
+			parent := r.terminating("p")
+			for range 3 {
+				res, _ := r.try(f, parent)
+				same(t, "reason", res.Reason, reason)
+			}
+		})
+	}
+}
+
+func TestStuckParentStillSeesLateChildrenAndIsForgottenInTheEnd(t *testing.T) {
+	r := newLargeRig(t)
+	informer := r.children.nodes.Informer(r.relation.Handler(func(types.NamespacedName) {}))
+	f := r.finalizer(r.relation.WaitForChildren(), r.step("s", NotYet("", 0), NotYet("", 0)))
+	for _, name := range []string{"finishes", "never-comes-back"} {
+		same(t, "reason", r.reconcile(f, r.terminating(name)).Reason, StepWaiting)
+		r.clock.Step(answerLifetime)
+	}
+	r.children.create("late", under("finishes"))
+	informer.Sync()
+	same(t, "blockers", r.reconcile(f, r.get("finishes")).Blockers, []string{"ns/late"})
+
+	r.children.delete("late")
+	informer.Sync()
+	r.reconcile(f, r.get("finishes"))
+	r.sent("get finishes", "patch finishes")
+	same(t, "kept", len(r.relation.census.childless), 1)
+	r.clock.Step(childlessLifetime)
+	same(t, "kept", len(r.relation.census.childless), 0)
+}
+
+func TestLargeListThatShowedChildrenNeverLetsTheParentGo(t *testing.T) {
+	r := newLargeRig(t)
+	r.children.create("c", under("p"))
+	parent := r.terminating("p")
+	for range 2 {
+		same(t, "blockers", r.reconcile(r.fin, parent).Blockers, []string{"ns/c"})
+		r.clock.Step(maxPause)
+	}
 }
 
 func TestUnclaimedAnswersExpire(t *testing.T) {

@@ -18,7 +18,7 @@ import (
 
 // childSide is a relation as its parents' Finalizer sees it.
 type childSide interface {
-	forget(parent ref)
+	endPass(parent ref, stuck bool)
 	setAbove([]ancestry)
 }
 
@@ -114,7 +114,9 @@ func (r *Relation[P, C]) listNamespace(parent ref) string {
 	return parent.key.Namespace
 }
 
-func (r *Relation[P, C]) forget(parent ref) { r.census.forget(r.listNamespace(parent), parent) }
+func (r *Relation[P, C]) endPass(parent ref, stuck bool) {
+	r.census.endPass(r.listNamespace(parent), parent, stuck)
+}
 
 func (r *Relation[P, C]) listChildren(ctx context.Context, namespace string) (*listing, error) {
 	found := &listing{}

@@ -184,6 +184,22 @@ func TestOrphaningIsHonoured(t *testing.T) {
 	}
 }
 
+func TestOrphanIsNotDeletedOnceAnotherOwnerHasAdoptedIt(t *testing.T) {
+	r := newTreeRig(t, ownerLink(DeleteAll))
+	r.grow("c", r.ownedBy(r.grow("p")))
+	r.delete("p", metav1.DeletePropagationOrphan)
+	r.server.CollectGarbage()
+	r.edit("c", r.ownedBy(r.grow("q")))
+	same(t, "blockers", r.visit("p").Blockers, []string{"ns/c"})
+	same(t, "terminating", isTerminating(r.get("c")), false)
+
+	// The runbook's way to move a child.
+	r.edit("c", func(n node) { delete(n.Annotations, parentKey) })
+	same(t, "result", r.visit("c"), Result{Proceed: true})
+	r.visit("p")
+	r.isGone("p")
+}
+
 func TestChildThatIsOnlyBeingWrittenToIsStillDeleted(t *testing.T) {
 	r := newTreeRig(t, fieldLink(DeleteAll))
 	r.grow("p")

@@ -14,7 +14,11 @@ func (r *Relation[P, C]) mayDelete(child member, parent ref) bool {
 	if child.terminating || !child.blocks(parent) {
 		return false
 	}
-	return r.link.Policy == DeleteAll || r.link.Policy == DeleteOwned && slices.Contains(child.owners, parent.uid)
+	if r.link.Policy == DeleteAll && r.link.ParentName != nil {
+		return true
+	}
+	// A child that only its record ties to an owner may be an adopted orphan.
+	return r.link.Policy != Block && slices.Contains(child.owners, parent.uid)
 }
 
 // deleteChildren applies the policy. settled is false if a delete was put off.

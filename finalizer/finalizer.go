@@ -70,11 +70,17 @@ func (f *Finalizer[T]) Reconcile(ctx context.Context, obj T) (T, Result, error) 
 		return backend.Copy(obj), res, err
 	}
 	p := f.newPass(obj)
-	work := p.protect
-	if isTerminating(obj) {
-		work = p.cleanUp
+	if !isTerminating(obj) {
+		res, err := p.run(ctx, p.protect)
+		return p.obj, res, err
 	}
-	res, err := p.run(ctx, work)
+	res, err := p.run(ctx, p.cleanUp)
+	// A pass that only paused for a list keeps the answers of earlier ones.
+	if paused := !res.Stuck() && res.RequeueAfter > 0; !paused {
+		for _, relation := range f.children {
+			relation.endPass(p.id, res.Stuck())
+		}
+	}
 	return p.obj, res, err
 }
 

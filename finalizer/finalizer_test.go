@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/sim"
 )
@@ -204,4 +205,22 @@ func TestWhatIsWritten(t *testing.T) {
 			fmt.Sprintf(`{"op":"add","path":"/metadata/annotations","value":{"example.com/parent":%q}}]`, annotation),
 		uid + `{"op":"test","path":"/metadata/finalizers","value":["example.com/cleanup"]},{"op":"remove","path":"/metadata/finalizers"}]`,
 	})
+}
+
+func TestWriteThatAWebhookUndoesIsAnError(t *testing.T) {
+	r := newTreeRig(t, fieldLink(Block))
+	calls := r.nodes.Calls()
+	calls.Patch = func(_ context.Context, key types.NamespacedName, _ []byte) (node, error) { return r.nodes.Get(key) }
+	store := newStore(calls)
+	f := r.finalizerFor(kind{t, r.nodes, store}, r.relation.Admit())
+	r.grow("p")
+	for _, obj := range []node{r.create("new"), r.create("child", under("p"), holding(ours)), r.terminating("deleted")} {
+		res, err := r.try(f, obj)
+		wantFailure(t, err, "mutating webhook")
+		same(t, "proceed", res.Proceed, false)
+		same(t, "events", r.reasons, []Reason{RequestFailed})
+	}
+	_, stored, err := Add(background, store, r.get("new"), ours)
+	wantFailure(t, err, "mutating webhook")
+	same(t, "stored", stored, false)
 }

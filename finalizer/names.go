@@ -36,9 +36,9 @@ func (n names) removedFrom(list []string) []string {
 	return slices.DeleteFunc(slices.Clone(list), n.owns)
 }
 
-// planAdd is the plan for write that stores the current name.
-func planAdd[T Object](n names) func(T) ([]operation, error) {
-	return func(obj T) ([]operation, error) {
+// addition is the change that stores the current name.
+func addition[T Object](n names) change[T] {
+	plan := func(obj T) ([]operation, error) {
 		if isTerminating(obj) {
 			return nil, errFinished
 		}
@@ -49,13 +49,15 @@ func planAdd[T Object](n names) func(T) ([]operation, error) {
 		// The server refuses a new finalizer on a terminating object; fakes do not.
 		return slices.Insert(ops, 0, testAbsent(deletionPath)), nil
 	}
+	return change[T]{plan, func(obj T) bool { return n.carriedBy(obj) }}
 }
 
-// planRemove is the plan for write that drops every entry of ours.
-func planRemove[T Object](n names) func(T) ([]operation, error) {
-	return func(obj T) ([]operation, error) {
+// removal is the change that drops every entry of ours.
+func removal[T Object](n names) change[T] {
+	plan := func(obj T) ([]operation, error) {
 		return replaceFinalizers(obj, n.removedFrom(obj.GetFinalizers())), nil
 	}
+	return change[T]{plan, func(obj T) bool { return !n.carriedBy(obj) }}
 }
 
 // checkNewName vets a finalizer or annotation name that is about to be stored.

@@ -28,8 +28,13 @@ func (f *Finalizer[T]) newPass(obj T) *pass[T] {
 
 // run does the work and turns its outcome into what the caller and observers see.
 func (p *pass[T]) run(ctx context.Context, work func(context.Context) error) (Result, error) {
-	err := contain(ctx, p.id, work)
-	res, waiting := asWait(err)
+	var res Result
+	var waiting bool
+	err := contain(ctx, p.id, func(ctx context.Context) error {
+		err := work(ctx)
+		res, waiting = asWait(err) // Unwrap is users' code too.
+		return err
+	})
 	switch {
 	case err == nil || isFinished(err):
 		res, err = Result{Proceed: p.proceed}, nil
@@ -57,9 +62,9 @@ func (p *pass[T]) report(ctx context.Context, reason Reason) {
 	p.observe(ctx, p.obj, Event[T]{Step: p.step, Reason: reason})
 }
 
-// apply writes a plan to the object, and reports done if that took a request.
-func (p *pass[T]) apply(ctx context.Context, plan func(T) ([]operation, error), done Reason) error {
-	newest, wrote, err := write(ctx, p.calls, p.obj, plan)
+// apply makes a change to the object, and reports done if that took a request.
+func (p *pass[T]) apply(ctx context.Context, c change[T], done Reason) error {
+	newest, wrote, err := write(ctx, p.calls, p.obj, c)
 	p.obj = newest
 	if wrote {
 		p.isLive = true
@@ -70,7 +75,7 @@ func (p *pass[T]) apply(ctx context.Context, plan func(T) ([]operation, error), 
 
 // protect takes a live object to the point where it may be provisioned.
 func (p *pass[T]) protect(ctx context.Context) error {
-	if err := p.apply(ctx, planAdd[T](p.names), Added); err != nil {
+	if err := p.apply(ctx, addition[T](p.names), Added); err != nil {
 		return err
 	}
 	if err := p.admit(ctx); err != nil {
@@ -89,19 +94,12 @@ func (p *pass[T]) cleanUp(ctx context.Context) error {
 	if err := p.runSteps(ctx); err != nil {
 		return err
 	}
-	return p.apply(ctx, planRemove[T](p.names), Removed)
+	return p.apply(ctx, removal[T](p.names), Removed)
 }
 
 // runSteps returns nil only if every step succeeded or the user chose to skip them.
 func (p *pass[T]) runSteps(ctx context.Context) error {
 	err := p.runEachStep(ctx)
-	if res, waiting := asWait(err); !waiting || res.Stuck() {
-		// What a shared list said serves one pass, so that the next sees late
-		// children. A pass that only paused for another list keeps its answers.
-		for _, relation := range p.children {
-			relation.forget(p.id)
-		}
-	}
 	if err == errSkipped {
 		p.step = ""
 		probe.Skip(ctx, p.obj)

@@ -13,7 +13,7 @@ import (
 //
 // Add and [Remove] are for code that orders its own cleanup; most should use [New].
 func Add[T Object](ctx context.Context, store *Store[T], obj T, name string) (newest T, stored bool, err error) {
-	newest, err = writePlain(ctx, store, obj, name, checkNewName("name", name), planAdd[T])
+	newest, err = writePlain(ctx, store, obj, name, checkNewName("name", name), addition[T])
 	if isFinished(err) {
 		return newest, false, nil
 	}
@@ -24,7 +24,7 @@ func Add[T Object](ctx context.Context, store *Store[T], obj T, name string) (ne
 // and runs no cleanup. An object that is gone or replaced is no error. If obj
 // does not show the name, nothing is sent.
 func Remove[T Object](ctx context.Context, store *Store[T], obj T, name string) error {
-	_, err := writePlain(ctx, store, obj, name, checkOldName("name", name), planRemove[T])
+	_, err := writePlain(ctx, store, obj, name, checkOldName("name", name), removal[T])
 	if isFinished(err) {
 		return nil
 	}
@@ -32,13 +32,13 @@ func Remove[T Object](ctx context.Context, store *Store[T], obj T, name string) 
 }
 
 func writePlain[T Object](ctx context.Context, store *Store[T], obj T, name string, nameErr error,
-	plan func(names) func(T) ([]operation, error)) (T, error) {
+	changeOf func(names) change[T]) (T, error) {
 	calls, storeErr := store.open("store")
 	if err := cmp.Or(nameErr, storeErr, checkArguments(ctx, obj)); err != nil {
 		var none T
 		return none, misuse(err)
 	}
-	newest, _, err := write(ctx, calls, backend.Copy(obj), plan(names{current: name}))
+	newest, _, err := write(ctx, calls, backend.Copy(obj), changeOf(names{current: name}))
 	if err != nil && !isFinished(err) {
 		err = &failure{finalizer: name, object: refTo(obj), cause: err}
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
@@ -28,7 +29,8 @@ const (
 	DeleteOwned
 	// DeleteAll deletes every child. It cannot honour orphaning for children
 	// tied by a field: once the garbage collector has stripped their
-	// ownerReferences, nothing shows that the user asked for it.
+	// ownerReferences, nothing shows that the user asked for it. With
+	// Link.Owner it is the same as DeleteOwned.
 	DeleteAll
 )
 
@@ -49,7 +51,8 @@ type Link[C Object] struct {
 	// parent in this relation, and must not change its argument.
 	ParentName func(C) string
 	// Owner ties children by their ownerReferences to this kind. A child whose
-	// references are stripped, as in orphaning, is a child no more.
+	// references are all stripped, as in orphaning, is a child no more. One with
+	// several is admitted under, and releases to, its controller or else the first.
 	Owner schema.GroupKind
 	// ParentNamespace is needed only if a parent may be outside its child's
 	// namespace, and returns "" for a cluster-scoped one. Children are then
@@ -146,6 +149,10 @@ func (r *Relation[P, C]) Parent(ctx context.Context, child C) (parent P, found b
 
 func (r *Relation[P, C]) readParent(ctx context.Context, child C, target ref) (P, bool, error) {
 	var none P
+	// Clients refuse to ask for such a name, which would hold the child for good.
+	if len(rest.IsValidPathSegmentName(target.key.Name))+len(rest.IsValidPathSegmentName(target.key.Namespace)) > 0 {
+		return none, false, nil
+	}
 	parent, found, err := readByName(ctx, r.parents, target.key)
 	switch {
 	case !found:

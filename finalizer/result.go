@@ -36,6 +36,9 @@ func (r Result) Stuck() bool { return r.Reason != "" }
 // Condition returns the result as a condition of the given type, such as
 // "Blocked", for meta.SetStatusCondition. Its status is True if the object is
 // stuck, and else False with the reason "NotBlocked".
+//
+// Save it only if the result is Stuck or says Proceed. Any other is for an object
+// that is going, or that pauses to share a list, and says nothing new.
 func (r Result) Condition(conditionType string) metav1.Condition {
 	condition := metav1.Condition{
 		Type:               conditionType,

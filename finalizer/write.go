@@ -3,6 +3,7 @@ package finalizer
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -47,13 +48,23 @@ func testAbsent(path string) operation                       { return operation{
 
 var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
-// write applies the patch that plan makes for obj, guarded by obj's UID, and
-// returns the newest copy it has seen. An empty plan sends nothing.
+// A change is an edit that can be planned again for each state of an object.
+type change[T Object] struct {
+	// plan returns the patch for an object, which is empty if none is needed.
+	plan func(T) ([]operation, error)
+	// shows reports whether the server's reply has the change.
+	shows func(T) bool
+}
+
+var errUndone = errors.New("the patch was accepted and had no effect: check for a mutating webhook that undoes it")
+
+// write makes a change to obj, guarded by obj's UID, and returns the newest copy
+// it has seen.
 //
 // A failed test looks like a validation error or a webhook's denial, and on
 // fake clients like anything, so the error is never interpreted. Instead the
 // object is read again, and only a plan that now differs is worth a retry.
-func write[T Object](ctx context.Context, calls backend.Calls[T], obj T, plan func(T) ([]operation, error)) (newest T, wrote bool, err error) {
+func write[T Object](ctx context.Context, calls backend.Calls[T], obj T, c change[T]) (newest T, wrote bool, err error) {
 	id := refTo(obj)
 	guard := testEqual(uidPath, id.uid)
 	if id.uid == "" {
@@ -63,7 +74,7 @@ func write[T Object](ctx context.Context, calls backend.Calls[T], obj T, plan fu
 	var refused []operation
 	var refusal error
 	for attempt := 0; ; attempt++ {
-		ops, err := plan(obj)
+		ops, err := c.plan(obj)
 		switch {
 		case err != nil || len(ops) == 0:
 			return obj, false, err
@@ -77,6 +88,9 @@ func write[T Object](ctx context.Context, calls backend.Calls[T], obj T, plan fu
 			return obj, false, err
 		}
 		patched, err := calls.Patch(ctx, id.key, patch)
+		if err == nil && !c.shows(patched) {
+			return patched, false, errUndone
+		}
 		if err == nil {
 			return patched, true, nil
 		}
