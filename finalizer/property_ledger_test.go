@@ -95,6 +95,25 @@ func (l *forestLedger) checkProtected(obj finalizer.Object, doing string) {
 	}
 }
 
+// couldAdmit reports whether both ever carried the finalizer at one moment
+// when the parent was not terminating.
+func (l *forestLedger) couldAdmit(child, parent types.UID) bool {
+	var childReady, parentReady bool
+	for _, change := range l.server.History() {
+		protected := slices.Contains(change.Object.GetFinalizers(), forestFinalizer)
+		switch change.Object.GetUID() {
+		case child:
+			childReady = protected
+		case parent:
+			parentReady = protected && change.Object.GetDeletionTimestamp() == nil
+		}
+		if childReady && parentReady {
+			return true
+		}
+	}
+	return false
+}
+
 func ledgerProvision[C finalizer.Object](l *forestLedger, relation *finalizer.Relation[*forestBranch, C]) func(context.Context, C) error {
 	return func(ctx context.Context, child C) error {
 		uid := child.GetUID()
@@ -113,6 +132,9 @@ func ledgerProvision[C finalizer.Object](l *forestLedger, relation *finalizer.Re
 		}
 		if l.tornDown[parent.UID] && !l.unordered(uid, parent.UID) {
 			l.breach("%s takes from %s, which is torn down", child.GetName(), parent.Name)
+		}
+		if !l.couldAdmit(uid, parent.UID) {
+			l.breach("%s takes from %s, which was never fit to admit it", child.GetName(), parent.Name)
 		}
 		l.holds[uid] = parent.UID
 		return nil

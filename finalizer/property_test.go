@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 	"pgregory.net/rapid"
 
 	"github.com/safereconcile/safereconcile/finalizer"
@@ -39,6 +40,7 @@ func TestRandomForests(t *testing.T) {
 			"": f.check, "move": f.move, "move again": f.move, "move once more": f.move,
 			"disturb": f.disturb, "rest": f.rest,
 		})
+		f.catchUp()
 		f.world.Finish()
 		f.check(t)
 	})
@@ -75,6 +77,10 @@ type forest struct {
 	branchCount, leafCount   int
 	branchPolicy, leafPolicy finalizer.Policy
 	watched                  bool
+
+	// Handlers run apart from their informer, and may be far behind its cache.
+	handlersLag bool
+	backlog     []func()
 }
 
 func forestKey(prefix string, i int) types.NamespacedName {
@@ -94,6 +100,7 @@ func drawForest(t *rapid.T) *forest {
 		watched: rapid.Bool().Draw(t, "watched"),
 	}
 	w.NoPolling = f.watched && rapid.Bool().Draw(t, "no polling")
+	f.handlersLag = f.watched && rapid.Bool().Draw(t, "handlers lag")
 	w.Server.SetPageSize(rapid.IntRange(0, 3).Draw(t, "page size"))
 	w.Narrate()
 
@@ -137,6 +144,7 @@ func drawForest(t *rapid.T) *forest {
 func (f *forest) start() error {
 	l := f.ledger
 	l.forgiveLost()
+	f.backlog = nil
 	branches, leaves := policed(l, f.branches, f.branchPolicy), policed(l, f.leaves, f.leafPolicy)
 	tree := finalizer.Relate(branches, branches, finalizer.Link[*forestBranch]{
 		Annotation: "example.com/parent", ParentFinalizer: forestFinalizer, Policy: f.branchPolicy,
@@ -155,11 +163,34 @@ func (f *forest) start() error {
 		ledgerTearDown[*forestLeaf](l), ledgerRelease(l, foliage), ledgerObserver[*forestLeaf](l))
 	var onBranches, onLeaves []explore.Handler
 	if f.watched {
-		onBranches, onLeaves = append(onBranches, tree.Handler), append(onLeaves, foliage.Handler)
+		onBranches, onLeaves = append(onBranches, f.lagging(tree.Handler)), append(onLeaves, f.lagging(foliage.Handler))
 	}
 	f.branches.Control(branchFin, ledgerProvision(l, tree), onBranches...)
 	f.leaves.Control(leafFin, ledgerProvision(l, foliage), onLeaves...)
 	return err
+}
+
+func (f *forest) lagging(handler explore.Handler) explore.Handler {
+	later := func(deliver func()) {
+		if f.backlog = append(f.backlog, deliver); !f.handlersLag {
+			f.catchUp()
+		}
+	}
+	return func(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
+		h := handler(enqueue)
+		return cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(obj any) { later(func() { h.OnAdd(obj, false) }) },
+			UpdateFunc: func(old, obj any) { later(func() { h.OnUpdate(old, obj) }) },
+			DeleteFunc: func(obj any) { later(func() { h.OnDelete(obj) }) },
+		}
+	}
+}
+
+func (f *forest) catchUp() {
+	for _, deliver := range f.backlog {
+		deliver()
+	}
+	f.handlersLag, f.backlog = false, nil
 }
 
 func (f *forest) check(t *rapid.T) {
@@ -188,7 +219,7 @@ func (f *forest) move(t *rapid.T) {
 func (f *forest) disturb(t *rapid.T) {
 	i := rapid.IntRange(0, f.branchCount-1).Draw(t, "branch")
 	key := forestKey("branch", i)
-	switch rapid.IntRange(0, 2).Draw(t, "disturbance") {
+	switch rapid.IntRange(0, 5).Draw(t, "disturbance") {
 	case 0:
 		f.edit(key, "its status is written", func(b *forestBranch) { b.Status++ })
 	case 1:
@@ -209,6 +240,17 @@ func (f *forest) disturb(t *rapid.T) {
 				t.Fatal(err)
 			}
 		}
+	case 3:
+		f.handlersLag = true
+	case 4: // A namesake arrives before the cache has shown more than the first object's creation.
+		for _, op := range []explore.Op{explore.Create, explore.Restart, explore.Delete, explore.Create, explore.ReconcileStale} {
+			f.world.Play(explore.Move{Op: op, Object: i})
+		}
+	case 5: // The controller comes to an orphaning parent before the garbage collector does.
+		const orphan = 2
+		f.world.Play(explore.Move{Op: explore.Reconcile, Object: i}, explore.Move{Op: explore.Delete, Object: i, Choice: orphan})
+		f.check(t)
+		f.world.Play(explore.Move{Op: explore.Reconcile, Object: i})
 	}
 }
 
@@ -222,6 +264,7 @@ func (f *forest) edit(key types.NamespacedName, what string, edit func(*forestBr
 // name a child that exists.
 func (f *forest) rest(*rapid.T) {
 	f.world.Disarm()
+	f.catchUp()
 	f.world.Play(explore.Move{Op: explore.Settle})
 	live := f.ledger.live()
 	for _, uid := range slices.Sorted(maps.Keys(live)) {

@@ -29,8 +29,8 @@
 // in the order given. It repeats that for every request, step, provisioning and
 // [World.Call] of that run, failing it once before and once after it takes
 // effect, and restarting the controller. At each call that your own code makes
-// it also crashes the controller, so that no error handling gets to run, and
-// deletes an object that a crash left half provisioned.
+// it also tries a crash, after which no call can make up for the error, and the
+// deletion of an object that such a crash left half provisioned.
 //
 // Then come random runs, drawn with rapid from fixed seeds. They mix failures
 // and crashes with stale caches, repeated deliveries, broken watches, background,
@@ -47,6 +47,7 @@
 //   - Everything drains: no object is left terminating.
 //   - Every object gets provisioned, in the runs that delete none until then.
 //   - Other owners' finalizers survive, and no step or provisioning panics.
+//   - A reconcile never acts on a namesake of the object that it was given.
 //
 // A failure is shrunk to as few objects and events as still break the rule, and
 // told as a numbered story. It ends with a code for [WithReplay].

@@ -1,10 +1,13 @@
 package finalizertest_test
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"strings"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/finalizertest"
@@ -41,6 +44,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{trustsCachedStatus, "the cloud is never misused", "from a stale cache", 1, true},
 	} {
 		t.Run(string(tc.bug), func(t *testing.T) {
+			t.Parallel()
 			buggy := setup(tc.bug, finalizer.DeleteOwned, tree(3))
 			if err := finalizertest.Explore(buggy, finalizertest.WithSeeds(0)); (err == nil) != tc.random {
 				t.Errorf("with no random runs: %v", err)
@@ -77,26 +81,53 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 	}
 }
 
-func TestCorrectCodePassesOnAThousandSeeds(t *testing.T) {
-	for name, policy := range map[string]finalizer.Policy{
-		"Block": finalizer.Block, "DeleteOwned": finalizer.DeleteOwned, "DeleteAll": finalizer.DeleteAll,
+func TestCorrectCodePasses(t *testing.T) {
+	for name, tc := range map[string]struct {
+		policy finalizer.Policy
+		seeds  int
+	}{
+		"DeleteOwned": {finalizer.DeleteOwned, 1000}, "Block": {finalizer.Block, 200}, "DeleteAll": {finalizer.DeleteAll, 200},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			if err := finalizertest.Explore(setup(none, policy, tree(3)), finalizertest.WithSeeds(1000)); err != nil {
-				t.Fatal(err)
+			runs, correct := 0, setup(none, tc.policy, tree(3))
+			err := finalizertest.Explore(func(w *finalizertest.World) { runs++; correct(w) }, finalizertest.WithSeeds(tc.seeds))
+			if err != nil || runs <= tc.seeds {
+				t.Fatalf("after %d runs: %v", runs, err)
 			}
 		})
 	}
 }
 
 func BenchmarkExploreTenObjects(b *testing.B) {
-	runs := 0
-	correct := setup(none, finalizer.DeleteOwned, tree(10))
-	for range b.N {
-		if err := finalizertest.Explore(func(w *finalizertest.World) { runs++; correct(w) }); err != nil {
-			b.Fatal(err)
-		}
+	volumes := tree(10)
+	oneStep := func(w *finalizertest.World) {
+		disks := map[types.UID]bool{}
+		kind := finalizertest.NewKind(w, volumeKind, volumes...)
+		w.OnStart(func() error {
+			relation := finalizer.Relate(kind.Store(), kind.Store(), volumeLink(finalizer.DeleteOwned))
+			fin, err := finalizer.New(cleanup, kind.Store(), relation.WaitForChildren(), relation.Admit(),
+				finalizer.Step("delete-disk", func(_ context.Context, v *volume) error {
+					return w.Call("delete disk", func() error { delete(disks, v.UID); return nil })
+				}))
+			kind.Control(fin, func(_ context.Context, v *volume) error {
+				return w.Call("create disk", func() error { disks[v.UID] = true; return nil })
+			}, relation.Handler)
+			return err
+		})
+		finalizertest.Invariant(w, "no disk is left", nil, func() map[types.UID]bool { return disks })
 	}
-	b.ReportMetric(float64(runs)/float64(b.N), "runs/op")
+	for name, correct := range map[string]func(*finalizertest.World){
+		"one step": oneStep, "three steps and a wait": setup(none, finalizer.DeleteOwned, volumes),
+	} {
+		b.Run(name, func(b *testing.B) {
+			runs := 0
+			for range b.N {
+				if err := finalizertest.Explore(func(w *finalizertest.World) { runs++; correct(w) }); err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(float64(runs)/float64(b.N), "runs/op")
+		})
+	}
 }

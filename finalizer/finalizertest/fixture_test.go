@@ -51,6 +51,13 @@ func tree(n int) []*volume {
 	return volumes
 }
 
+func volumeLink(policy finalizer.Policy) finalizer.Link[*volume] {
+	return finalizer.Link[*volume]{
+		Annotation: "example.com/parent", ParentFinalizer: cleanup, Policy: policy,
+		ParentName: func(v *volume) string { return v.Parent },
+	}
+}
+
 type bug string
 
 const (
@@ -73,7 +80,6 @@ const (
 )
 
 type disk struct {
-	owner    types.UID
 	attached bool
 	polls    int
 }
@@ -105,10 +111,8 @@ func setup(b bug, policy finalizer.Policy, volumes []*volume) func(*finalizertes
 		c := &cloud{w, map[string]*disk{}, map[[2]types.UID]bool{}, map[types.UID]int{}, map[string]bool{}, nil}
 		kind := finalizertest.NewKind(w, volumeKind, volumes...)
 		w.OnStart(func() error {
-			o := operator{b, c, kind, finalizer.Relate(kind.Store(), kind.Store(), finalizer.Link[*volume]{
-				Annotation: "example.com/parent", ParentFinalizer: cleanup, Policy: policy,
-				ParentName: func(v *volume) string { return v.Parent },
-			}), map[types.UID]bool{}, map[types.UID]bool{}}
+			tree := finalizer.Relate(kind.Store(), kind.Store(), volumeLink(policy))
+			o := operator{b, c, kind, tree, map[types.UID]bool{}, map[types.UID]bool{}}
 			fin, err := finalizer.New(cleanup, kind.Store(), o.steps()...)
 			kind.Control(fin, o.provision, o.tree.Handler)
 			return err
@@ -174,7 +178,7 @@ func (o operator) createDisk(v *volume) error {
 	case exists && o.bug == duplicatesOnRetry:
 		name += "-2"
 	}
-	o.disks[name] = &disk{owner: v.UID, attached: true}
+	o.disks[name] = &disk{attached: true}
 	return nil
 }
 

@@ -151,7 +151,11 @@ func (k *Kind[T]) reconcile(ctx context.Context, s *slot) (worst outcome) {
 		var o outcome
 		if found {
 			var obj T
-			if obj, o.Result, o.err = c.fin.Reconcile(ctx, cached); o.Proceed && c.provision != nil {
+			obj, o.Result, o.err = c.fin.Reconcile(ctx, cached)
+			if !backend.IsNil(obj) && obj.GetUID() != cached.GetUID() {
+				k.world.Break("a namesake is left alone", fmt.Sprintf("a reconcile of the old %s went on with the new one", s))
+			}
+			if o.Proceed && c.provision != nil {
 				o.err = k.world.aroundUser(call{label: "provisioning", provisions: true}, func() error { return c.provision(ctx, obj) })
 			}
 		} else {

@@ -33,7 +33,7 @@ const longestPass = 8
 // Moves returns a generator of short runs of moves that belong together, for a
 // world of the given number of objects.
 func Moves(objects int) *rapid.Generator[[]Move] {
-	object, choice, call, shape := uniform(objects), uniform(len(policies)), uniform(longestPass), uniform(8)
+	object, choice, shape := uniform(objects), uniform(len(policies)), uniform(9)
 	plain, intruder := uniform(len(plainOps)), uniform(len(intruders))
 	return rapid.Custom(func(t *rapid.T) []Move {
 		target := object.Draw(t, "object")
@@ -44,11 +44,17 @@ func Moves(objects int) *rapid.Generator[[]Move] {
 			return slices.Concat([]Move{reconcile}, delivered, []Move{{Op: ReconcileStale, Object: target}})
 		case 5: // A namesake takes the object's place.
 			return []Move{{Op: Delete, Object: target}, {Op: Round}, {Op: Create, Object: target}}
-		case 6, 7: // Something happens in the middle of a reconcile.
-			return []Move{{
-				Op: intruders[intruder.Draw(t, "op")], Object: object.Draw(t, "other"), Choice: choice.Draw(t, "choice"),
-				During: target, At: 1 + call.Draw(t, "call"), After: rapid.Bool().Draw(t, "after"),
-			}, reconcile}
+		case 6, 7: // Something happens in the middle of a reconcile, most often early and to its own object.
+			intrusion := Move{
+				Op: intruders[intruder.Draw(t, "op")], Object: target, Choice: choice.Draw(t, "choice"),
+				During: target, At: rapid.IntRange(1, longestPass).Draw(t, "call"), After: rapid.Bool().Draw(t, "after"),
+			}
+			if intrusion.Op.reconciles() || rapid.Bool().Draw(t, "elsewhere") {
+				intrusion.Object = object.Draw(t, "other")
+			}
+			return []Move{intrusion, reconcile}
+		case 8: // Another owner's write is not in the cache yet.
+			return []Move{{Op: Create, Object: target}, {Op: Deliver, Object: target}, {Op: Hold, Object: target}, {Op: ReconcileStale, Object: target}}
 		}
 		return []Move{{Op: plainOps[plain.Draw(t, "op")], Object: target, Choice: choice.Draw(t, "choice")}}
 	})

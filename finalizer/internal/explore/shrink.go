@@ -37,9 +37,19 @@ func (s searcher) shrink(plan []Move, failure *Failure) []Move {
 			changed = slices.ContainsFunc(simpler(plan, i), accept) || changed
 		}
 		changed = changed || slices.ContainsFunc(recast(plan), accept)
+		// Two changes may work only together, as dropping a write and its delivery.
+		for i := 0; !changed && i < len(plan); i++ {
+			rest := without(plan, i)
+			changed = slices.ContainsFunc(recast(rest), accept)
+			for j := i; !changed && j < len(rest); j++ {
+				changed = accept(without(rest, j))
+			}
+		}
 	}
 	return plan
 }
+
+func without(plan []Move, i int) []Move { return slices.Delete(slices.Clone(plan), i, i+1) }
 
 // recast returns the plans in which an earlier object, which is likely to need
 // fewer others, plays the part of a later one.
@@ -72,11 +82,10 @@ func recast(plan []Move) (candidates [][]Move) {
 
 // simpler returns the plans in which move i is left out or plainer.
 func simpler(plan []Move, i int) [][]Move {
-	without := slices.Delete(slices.Clone(plan), i, i+1)
-	candidates := [][]Move{without}
+	candidates := [][]Move{without(plan, i)}
 	m := plan[i]
 	if m.Op == Create {
-		candidates = append(candidates, earlier(without)...)
+		candidates = append(candidates, earlier(candidates[0])...)
 	}
 	with := func(plainer Move) {
 		if plainer != m {

@@ -29,26 +29,27 @@ type World struct {
 
 	kinds      []anyKind
 	slots      []*slot // The given objects come first.
-	turn       int     // The slot that Finish comes to next.
 	given      int
 	byID       map[slotID]*slot
 	starts     []func() error
 	invariants []func() *Failure
 
-	process      *process // Nil until Begin.
-	pass         *pass    // The innermost reconcile under way.
-	traps        []trap
-	handledFault bool       // Users' code made a call after a fault that restarts the process.
-	mu           sync.Mutex // Orders the calls that users' code makes from several goroutines.
+	process *process // Nil until Begin.
+	pass    *pass    // The innermost reconcile under way.
+	traps   []trap
+	turn    int        // The slot that Finish comes to next.
+	mu      sync.Mutex // Orders the calls that users' code makes from several goroutines.
 
 	audited  int // How much of the server's history the rules have seen.
-	progress int
+	progress int // Grows whenever some object gets further.
 	excused  map[types.UID]bool
 	stripped map[pair]bool // The ownerReferences that were removed.
 
-	story   *story  // Nil unless narrating.
-	points  []point // The calls made, if recording.
-	record  bool
+	story        *story // Nil unless narrating.
+	record       bool
+	points       []point // The calls made, if record is set.
+	handledFault bool    // Users' code made a call after a fault that restarts the process.
+
 	misuse  error
 	failure *Failure
 }
