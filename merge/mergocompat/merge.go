@@ -7,7 +7,6 @@ import (
 
 	"dario.cat/mergo"
 
-	"github.com/safereconcile/safereconcile/merge/internal/clone"
 	"github.com/safereconcile/safereconcile/merge/internal/shape"
 )
 
@@ -27,22 +26,30 @@ func Merge(dst, src any, opts ...func(*mergo.Config)) (err error) {
 	if err != nil {
 		return err
 	}
-	merged, err := copyOf("dst", target)
-	if err != nil {
-		return err
-	}
-	if source, err = copyOf("src", source); err != nil {
-		return err
-	}
-
 	var config mergo.Config
 	for _, opt := range opts {
 		opt(&config)
 	}
 	rules := newRules(config, target.Type())
+	merged, err := copyOf("dst", target, rules)
+	if err != nil {
+		return err
+	}
+	if source, err = copyOf("src", source, rules); err != nil {
+		return err
+	}
 	err = mergo.Merge(merged.Addr().Interface(), source.Addr().Interface(), use(config), mergo.WithTransformers(rules))
 	if err != nil {
 		return err
+	}
+	if target.Kind() == reflect.Map && !target.IsNil() && !merged.IsNil() {
+		// Callers pass the address of a parameter or of GetLabels' result, and
+		// rely on the map itself changing.
+		target.Clear()
+		for it := merged.MapRange(); it.Next(); {
+			target.SetMapIndex(it.Key(), it.Value())
+		}
+		return nil
 	}
 	assign(target, merged, rules)
 	return nil
@@ -72,18 +79,6 @@ func resolve(dst, src any) (target, source reflect.Value, err error) {
 	return target, source, err
 }
 
-func copyOf(argument string, v reflect.Value) (reflect.Value, error) {
-	// The copy goes first because it stops at a cycle, and the check would not.
-	out, err := clone.Value(v)
-	if err == nil {
-		err = checkCopyable(v, true)
-	}
-	if err != nil {
-		return out, fmt.Errorf("mergocompat: copying %s: %v", argument, err)
-	}
-	return out, nil
-}
-
 // assign sets dst to merged, but spares dst's locks, which the caller may hold,
 // and the private fields beside them, which the copy left out.
 func assign(dst, merged reflect.Value, r *rules) {
@@ -95,9 +90,9 @@ func assign(dst, merged reflect.Value, r *rules) {
 			assign(dst.Index(i), merged.Index(i), r)
 		}
 	default:
-		for _, f := range shape.Fields(t, shape.IsWhole) {
-			if field := f.In(dst); field.CanSet() {
-				assign(field, f.In(merged), r)
+		for _, f := range describe(t).fields {
+			if f.IsExported() {
+				assign(dst.FieldByIndex(f.Index), merged.FieldByIndex(f.Index), r)
 			}
 		}
 	}

@@ -217,9 +217,8 @@ func TestLocks(t *testing.T) {
 		t.Errorf("dst lost its lock or a field: %+v", dst)
 	}
 
-	dst.Idle.calls = 1
-	expectError(t, mergocompat.Merge(dst, src), "dst: Idle.calls: mergocompat_test.guarded holds a lock")
-	expectError(t, mergocompat.Merge(&map[string]any{}, map[string]any{"a": []*guarded{dst.Idle}}), "src: a[0].calls")
+	expectError(t, mergocompat.Merge(&map[string]any{}, map[string]any{"a": []guarded{{calls: 1}}}),
+		"src: a[0].calls: mergocompat_test.guarded holds a lock")
 }
 
 func TestEmbeddedUnexportedPointerIsRefused(t *testing.T) {

@@ -64,6 +64,8 @@ func TestMigrationPageIsTrue(t *testing.T) {
 		row(t, "Override `*bool` true with false", override, ptr.To(true), ptr.To(false), func(p *bool) any { return *p }),
 		row(t, "Fill `*int32` 0 from a default of 3", fill, ptr.To[int32](0), ptr.To[int32](3), func(p *int32) any { return *p }),
 		row(t, "Fill false in a `map[string]*bool` from true", fill, flag(false), flag(true), func(m map[string]*bool) any { return *m["a"] }),
+		row(t, "Override `{1 2}` with `{0 3}` in a struct that has `MarshalText`", override, encoded{1, 2}, encoded{0, 3},
+			func(e encoded) any { return fmt.Sprintf("`%v`", e) }),
 		row(t, "Fill a nil pointer: memory is", fill, nil, shared,
 			func(a *corev1.Affinity) any {
 				return map[bool]string{true: "copied", false: "shared"}[testkit.Shared(a, shared) == ""]

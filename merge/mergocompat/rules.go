@@ -20,6 +20,7 @@ type transformer = func(dst, src reflect.Value) error
 type rules struct {
 	user    mergo.Transformers
 	entered reflect.Type
+	handles map[reflect.Type]bool // pointer types of which the copies hold an original
 
 	override     bool
 	clearsValues bool // an empty src overrides
@@ -27,7 +28,7 @@ type rules struct {
 }
 
 func newRules(config mergo.Config, root reflect.Type) *rules {
-	r := &rules{user: config.Transformers, override: config.Overwrite}
+	r := &rules{user: config.Transformers, handles: map[reflect.Type]bool{}, override: config.Overwrite}
 	if root.Kind() == reflect.Struct && describe(root).whole && shape.HasExported(root) && !strings.HasPrefix(root.PkgPath(), "k8s.io/") {
 		r.entered = root
 	}
@@ -68,15 +69,14 @@ func (r *rules) usersFor(t reflect.Type) transformer {
 }
 
 func (r *rules) isWhole(t reflect.Type) bool {
-	return (t.Kind() == reflect.Struct || t.Kind() == reflect.Slice) && t != r.entered && describe(t).whole
+	if t.Kind() == reflect.Slice {
+		return t.Elem() == reflect.TypeFor[byte]() // A list of small enums is a list.
+	}
+	return t.Kind() == reflect.Struct && t != r.entered && describe(t).whole
 }
 
 func (r *rules) isLeafPointer(t reflect.Type) bool {
-	return t.Kind() == reflect.Pointer && (isScalar(t.Elem()) || r.isWhole(t.Elem()))
-}
-
-func isScalar(t reflect.Type) bool {
-	return reflect.Bool <= t.Kind() && t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
+	return t.Kind() == reflect.Pointer && (isScalar(t.Elem()) || r.isWhole(t.Elem()) || r.handles[t])
 }
 
 func (r *rules) mergeWhole(dst, src reflect.Value) error {
@@ -98,7 +98,7 @@ func (r *rules) mergeWhole(dst, src reflect.Value) error {
 }
 
 func (r *rules) mergePointer(dst, src reflect.Value) error {
-	if dst.Type() != src.Type() {
+	if dst.Type() != src.Type() || !dst.CanInterface() && r.handles[dst.Type()] {
 		return nil
 	}
 	elem := dst.Type().Elem()
@@ -109,12 +109,14 @@ func (r *rules) mergePointer(dst, src reflect.Value) error {
 		}
 	case user != nil:
 		return user(dst.Elem(), src.Elem())
+	case dst.Equal(src):
+	case r.handles[dst.Type()] && !describe(elem).opaque && !r.isWhole(elem) && (r.override || dst.CanSet()):
+		return fmt.Errorf("mergocompat: dst and src each have a %s, whose private state cannot be copied for the merge; leave one of them nil", dst.Type())
 	case !r.override:
 	case dst.CanSet():
 		dst.Set(src)
-	case dst.Elem().CanSet() && (isScalar(elem) || shape.DecodesItself(elem)):
-		// A list entry under WithSliceDeepCopy. Other targets, such as a
-		// time.Location, may be shared with the whole program.
+	case dst.Elem().CanSet() && !r.handles[dst.Type()]:
+		// A list entry under WithSliceDeepCopy.
 		dst.Elem().Set(src.Elem())
 	}
 	return nil
@@ -128,6 +130,9 @@ func (r *rules) mergeMap(dst, src reflect.Value) error {
 		return fmt.Errorf("mergocompat: an interface holds a %s in dst and a %s in src: %w", dst.Type(), src.Type(), mergo.ErrDifferentArgumentsTypes)
 	}
 	for it := src.MapRange(); it.Next(); {
+		if !r.override && it.Value().Kind() == reflect.Slice && it.Value().IsNil() {
+			continue // As in mergo, filling adds no key for a nil list.
+		}
 		entry, err := r.mergeEntry(dst.MapIndex(it.Key()), it.Value())
 		if err != nil {
 			return err
