@@ -5,9 +5,11 @@ import (
 	"path/filepath"
 	"testing"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	authorizationv1client "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	rbacv1client "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -32,6 +34,7 @@ func (c *Cluster) KubeconfigFor(tb testing.TB, roleFile string) string {
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: role.Name}},
 	}, metav1.CreateOptions{})
 	expect.NoError(tb, err)
+	c.awaitRights(tb, role.Name)
 
 	config, err := clientcmd.LoadFromFile(c.Kubeconfig())
 	expect.NoError(tb, err)
@@ -41,4 +44,22 @@ func (c *Cluster) KubeconfigFor(tb testing.TB, roleFile string) string {
 	path := filepath.Join(tb.TempDir(), "kubeconfig")
 	expect.NoError(tb, clientcmd.WriteToFile(*config, path))
 	return path
+}
+
+// awaitRights waits until the authorizer's cache has the user's role and its
+// binding. Before that, the user has no more rules than a stranger.
+func (c *Cluster) awaitRights(tb testing.TB, user string) {
+	tb.Helper()
+	countRules := func(user string) int {
+		cfg := c.Config()
+		cfg.Impersonate.UserName = user
+		review, err := authorizationv1client.NewForConfigOrDie(cfg).SelfSubjectRulesReviews().Create(tb.Context(),
+			&authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: metav1.NamespaceDefault}},
+			metav1.CreateOptions{})
+		expect.NoError(tb, err)
+		return len(review.Status.ResourceRules)
+	}
+	expect.Eventually(tb, func() error {
+		return expect.That(countRules(user) > countRules("stranger"), "the role of %s grants nothing", user)
+	})
 }
