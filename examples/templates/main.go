@@ -4,32 +4,27 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
-	"k8s.io/client-go/tools/clientcmd"
-
+	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
 	"github.com/safereconcile/safereconcile/examples/templates/controller"
 )
 
 func main() {
-	kubeconfig := flag.String("kubeconfig", "", "kubeconfig `file` of a cluster that has the CRDs in crds/ (required)")
+	path := flag.String("kubeconfig", "", "kubeconfig `file` of a cluster that has the CRDs in crds/ (required)")
 	flag.Parse()
-	if err := run(*kubeconfig); err != nil {
+	if err := run(*path); err != nil {
 		fmt.Fprintln(os.Stderr, "templates:", err)
 		os.Exit(1)
 	}
 }
 
-func run(kubeconfig string) error {
-	if kubeconfig == "" {
-		return errors.New("name a cluster with -kubeconfig FILE")
-	}
-	cfg, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+func run(path string) error {
+	cfg, err := kubeconfig.Load(path)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
+	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
 	"github.com/safereconcile/safereconcile/examples/templates/controller"
 )
 
@@ -25,8 +27,8 @@ var (
 )
 
 func TestController(t *testing.T) {
-	admin := controlplane.Start(t, os.DirFS("../crds")).Config()
-	cfg := asController(t, admin)
+	cluster := controlplane.Start(t, os.DirFS("../crds"))
+	admin, cfg := cluster.Config(), must(kubeconfig.Load(cluster.KubeconfigFor(t, "../rbac.yaml")))
 	subtest := func(name string, test func(user)) {
 		t.Run(name, func(t *testing.T) { test(newUser(t, admin)) })
 	}
@@ -47,7 +49,7 @@ func TestController(t *testing.T) {
 		first.stop()
 
 		second := run(u.T, cfg)
-		eventually(u.T, func() error {
+		expect.Eventually(u.T, func() error {
 			for _, name := range []string{"orders", "bad"} {
 				if _, ok := second.reconciled.Load(u.namespace + "/" + name); !ok {
 					return fmt.Errorf("%s was not reconciled", name)
@@ -152,7 +154,7 @@ func testDrift(u user) {
 	u.awaitApplied("a")
 	u.patch(statefulSets, "a", `{"spec":{"replicas":9}}`)
 	u.awaitReplicas("a", 2)
-	check(u.T, u.resource(statefulSets).Delete(u.Context(), "a", metav1.DeleteOptions{}))
+	expect.NoError(u.T, u.resource(statefulSets).Delete(u.Context(), "a", metav1.DeleteOptions{}))
 	u.awaitReplicas("a", 2)
 }
 
@@ -161,13 +163,13 @@ func testNameTaken(u user) {
   template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}]}}}}`))
 	u.setDatabase("a", "", "")
 	u.awaitCondition("a", controller.ConditionApplied, "NameTaken", "")
-	check(u.T, u.resource(controller.Databases).Delete(u.Context(), "a", metav1.DeleteOptions{}))
+	expect.NoError(u.T, u.resource(controller.Databases).Delete(u.Context(), "a", metav1.DeleteOptions{}))
 	u.awaitGone(controller.Databases, "a")
 	u.untouched(statefulSets, "a")
 
 	u.setDatabase("a", "", "")
 	u.awaitCondition("a", controller.ConditionApplied, "NameTaken", "")
-	check(u.T, u.resource(statefulSets).Delete(u.Context(), "a", metav1.DeleteOptions{}))
+	expect.NoError(u.T, u.resource(statefulSets).Delete(u.Context(), "a", metav1.DeleteOptions{}))
 	u.awaitApplied("a")
 }
 
@@ -179,7 +181,7 @@ func testDeletion(u user) {
 	u.patch(statefulSets, "a", `{"metadata":{"finalizers":["example.com/slow"]}}`)
 	u.setDatabase("a", "missing", "not: [valid")
 
-	check(u.T, u.resource(controller.Databases).Delete(u.Context(), "a", metav1.DeleteOptions{}))
+	expect.NoError(u.T, u.resource(controller.Databases).Delete(u.Context(), "a", metav1.DeleteOptions{}))
 	u.awaitCondition("a", controller.ConditionBlocked, "StepWaiting", "the StatefulSet is being deleted")
 	u.untouched(claims, claim)
 	u.release(statefulSets, "a")
@@ -196,7 +198,7 @@ func testDeletion(u user) {
 func testOrphaning(u user) {
 	u.setDatabase("a", "", "")
 	claim := u.addClaim(u.awaitApplied("a"))
-	check(u.T, u.resource(controller.Databases).Delete(u.Context(), "a", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
+	expect.NoError(u.T, u.resource(controller.Databases).Delete(u.Context(), "a", metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)}))
 	u.awaitGone(controller.Databases, "a")
 	u.untouched(statefulSets, "a")
 	u.untouched(claims, claim)
@@ -209,7 +211,7 @@ func testCRDDeletion(u user, cfg *rest.Config) {
 	u.release(claims, claim)
 	first.stop()
 	for _, resource := range []schema.GroupVersionResource{controller.Templates, controller.Databases} {
-		check(u.T, u.dynamic.Resource(crds).Delete(u.Context(), resource.GroupResource().String(), metav1.DeleteOptions{}))
+		expect.NoError(u.T, u.dynamic.Resource(crds).Delete(u.Context(), resource.GroupResource().String(), metav1.DeleteOptions{}))
 	}
 	cluster := user{T: u.T, dynamic: u.dynamic}
 	cluster.awaitGone(crds, controller.Templates.GroupResource().String())

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -13,7 +12,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,12 +19,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/yaml"
 
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/examples/templates/controller"
 	"github.com/safereconcile/safereconcile/safe/worker"
 )
@@ -36,45 +34,6 @@ func must[T any](v T, err error) T {
 		panic(err)
 	}
 	return v
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-// eventually waits until problem returns nil.
-func eventually(t *testing.T, problem func() error) {
-	t.Helper()
-	var last error
-	if wait.PollUntilContextTimeout(t.Context(), 25*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		last = problem()
-		return last == nil, nil
-	}) != nil {
-		t.Fatal(last)
-	}
-}
-
-// asController returns a configuration that has only the rights in rbac.yaml.
-func asController(t *testing.T, admin *rest.Config) *rest.Config {
-	var role rbacv1.ClusterRole
-	check(t, yaml.UnmarshalStrict(must(os.ReadFile("../rbac.yaml")), &role))
-	rbac := kubernetes.NewForConfigOrDie(admin).RbacV1()
-	must(rbac.ClusterRoles().Create(t.Context(), &role, metav1.CreateOptions{}))
-	must(rbac.ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role.Name},
-		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "controller"}},
-	}, metav1.CreateOptions{}))
-	cfg := rest.CopyConfig(admin)
-	cfg.Impersonate.UserName = "controller"
-	eventually(t, func() error {
-		_, err := dynamic.NewForConfigOrDie(cfg).Resource(controller.Databases).List(t.Context(), metav1.ListOptions{})
-		return err
-	})
-	return cfg
 }
 
 // running is a controller whose requests and reconciles are recorded.
@@ -115,7 +74,7 @@ func run(t *testing.T, cfg *rest.Config) *running {
 			}
 		}))
 	}()
-	r.stop = sync.OnceFunc(func() { cancel(); check(t, <-done) })
+	r.stop = sync.OnceFunc(func() { cancel(); expect.NoError(t, <-done) })
 	t.Cleanup(r.stop)
 	return r
 }
@@ -140,7 +99,7 @@ func (u user) resource(r schema.GroupVersionResource) dynamic.ResourceInterface 
 
 func (u user) apply(manifest []byte) *unstructured.Unstructured {
 	var object unstructured.Unstructured
-	check(u.T, yaml.Unmarshal(manifest, &object))
+	expect.NoError(u.T, yaml.Unmarshal(manifest, &object))
 	resource, _ := meta.UnsafeGuessKindToResource(object.GroupVersionKind())
 	return must(u.resource(resource).Apply(u.Context(), object.GetName(), &object, metav1.ApplyOptions{FieldManager: "user", Force: true}))
 }
@@ -161,10 +120,10 @@ func (u user) setTemplate(name, spec string) {
 
 func (u user) awaitCondition(name, conditionType, reason, message string) {
 	u.Helper()
-	eventually(u.T, func() error {
+	expect.Eventually(u.T, func() error {
 		var db controller.Database
 		object := must(u.resource(controller.Databases).Get(u.Context(), name, metav1.GetOptions{}))
-		check(u.T, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &db))
+		expect.NoError(u.T, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &db))
 		c := meta.FindStatusCondition(db.Status.Conditions, conditionType)
 		wantTrue := conditionType == controller.ConditionBlocked || reason == "UpToDate"
 		if c == nil || c.ObservedGeneration != db.Generation || c.Reason != reason || !strings.Contains(c.Message, message) ||
@@ -187,7 +146,7 @@ func (u user) statefulSet(name string) *appsv1.StatefulSet {
 
 func (u user) awaitReplicas(name string, want int32) {
 	u.Helper()
-	eventually(u.T, func() error {
+	expect.Eventually(u.T, func() error {
 		set, err := u.kube.AppsV1().StatefulSets(u.namespace).Get(u.Context(), name, metav1.GetOptions{})
 		if err == nil && *set.Spec.Replicas != want {
 			err = fmt.Errorf("%s has %d replicas, want %d", name, *set.Spec.Replicas, want)
@@ -203,7 +162,7 @@ func (u user) exists(r schema.GroupVersionResource, name string) bool {
 
 func (u user) awaitGone(r schema.GroupVersionResource, name string) {
 	u.Helper()
-	eventually(u.T, func() error {
+	expect.Eventually(u.T, func() error {
 		if u.exists(r, name) {
 			return fmt.Errorf("%s %s still exists", r.Resource, name)
 		}
