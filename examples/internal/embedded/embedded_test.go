@@ -29,33 +29,27 @@ import (
 
 	"github.com/safereconcile/safereconcile/examples/internal/crd"
 	"github.com/safereconcile/safereconcile/examples/internal/embedded"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 )
 
 var widgets = schema.GroupVersionResource{Group: "test.example.com", Version: "v1", Resource: "widgets"}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func start(t *testing.T) *embedded.Server {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel() // The server must outlive the context of its start.
 	server, err := embedded.Start(ctx)
-	check(t, err)
-	t.Cleanup(func() { check(t, server.Close()) })
-	check(t, crd.Install(ctx, server.Config(), os.DirFS("testdata")))
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, server.Close()) })
+	expect.NoError(t, crd.Install(ctx, server.Config(), os.DirFS("testdata")))
 	return server
 }
 
 // watchTempDir redirects temporary files and returns a function that lists them.
 func watchTempDir(t *testing.T) func() []string {
 	dir, err := os.MkdirTemp("", "") // Shorter than t.TempDir, for the sake of etcd's socket.
-	check(t, err)
-	t.Cleanup(func() { check(t, os.RemoveAll(dir)) })
+	expect.NoError(t, err)
+	t.Cleanup(func() { expect.NoError(t, os.RemoveAll(dir)) })
 	t.Setenv("TMPDIR", dir)
 	return func() []string {
 		names, _ := filepath.Glob(filepath.Join(dir, "*"))
@@ -79,7 +73,7 @@ func TestServer(t *testing.T) {
 			}
 		}
 		info, err := os.Stat(server.Kubeconfig())
-		check(t, err)
+		expect.NoError(t, err)
 		if info.Mode().Perm() != 0o600 {
 			t.Errorf("kubeconfig has mode %v", info.Mode())
 		}
@@ -91,7 +85,7 @@ func TestServer(t *testing.T) {
 		}
 	})
 	t.Run("CRDs install twice and bad files are named", func(t *testing.T) {
-		check(t, crd.Install(t.Context(), server.Config(), os.DirFS(".")))
+		expect.NoError(t, crd.Install(t.Context(), server.Config(), os.DirFS(".")))
 		for content, want := range map[string]string{"a: [": "crds/a.yaml", "kind: Role": "no *.yaml file holds"} {
 			err := crd.Install(t.Context(), server.Config(), fstest.MapFS{"crds/a.yaml": {Data: []byte(content)}})
 			if err == nil || !strings.Contains(err.Error(), want) {
@@ -103,18 +97,18 @@ func TestServer(t *testing.T) {
 	t.Run("kubectl", func(t *testing.T) { testKubectl(t, server) })
 	t.Run("Close ends watches and leaves nothing", func(t *testing.T) {
 		watch, err := dynamic.NewForConfigOrDie(server.Config()).Resource(widgets).Watch(t.Context(), metav1.ListOptions{})
-		check(t, err)
+		expect.NoError(t, err)
 		if len(tempFiles()) == 0 {
 			t.Fatal("the server's files are not where this test looks")
 		}
-		check(t, server.Close())
+		expect.NoError(t, server.Close())
 		for range watch.ResultChan() {
 		}
 		if left := tempFiles(); len(left) > 0 {
 			t.Errorf("left behind: %v", left)
 		}
 		host, err := url.Parse(server.Config().Host)
-		check(t, err)
+		expect.NoError(t, err)
 		if !net.ParseIP(host.Hostname()).IsLoopback() {
 			t.Errorf("served on %s", host)
 		}
@@ -124,11 +118,11 @@ func TestServer(t *testing.T) {
 func testControllerRuntime(t *testing.T, server *embedded.Server) {
 	ctrl.SetLogger(logr.Discard())
 	mgr, err := ctrl.NewManager(server.Config(), ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
-	check(t, err)
+	expect.NoError(t, err)
 	widget := &unstructured.Unstructured{}
 	widget.SetGroupVersionKind(widgets.GroupVersion().WithKind("Widget"))
 	seen := make(chan string, 10)
-	check(t, ctrl.NewControllerManagedBy(mgr).Named(fmt.Sprint("widgets", time.Now().UnixNano())).For(widget.DeepCopy()).
+	expect.NoError(t, ctrl.NewControllerManagedBy(mgr).Named(fmt.Sprint("widgets", time.Now().UnixNano())).For(widget.DeepCopy()).
 		Complete(reconcile.Func(func(_ context.Context, req ctrl.Request) (ctrl.Result, error) {
 			seen <- req.String()
 			return ctrl.Result{}, nil
@@ -137,11 +131,11 @@ func testControllerRuntime(t *testing.T, server *embedded.Server) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	stopped := make(chan error, 1)
 	go func() { stopped <- mgr.Start(ctx) }()
-	defer func() { cancel(); check(t, <-stopped) }()
+	defer func() { cancel(); expect.NoError(t, <-stopped) }()
 
 	widget.SetNamespace("anywhere")
 	widget.SetName("a")
-	check(t, mgr.GetClient().Create(ctx, widget))
+	expect.NoError(t, mgr.GetClient().Create(ctx, widget))
 	select {
 	case key := <-seen:
 		if key != "anywhere/a" {
@@ -231,7 +225,7 @@ func TestOnlyTheControllerLogs(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	// A socket under this TMPDIR would have too long a path.
 	deep := filepath.Join(t.TempDir(), strings.Repeat("d", 100))
-	check(t, os.Mkdir(deep, 0o700))
+	expect.NoError(t, os.Mkdir(deep, 0o700))
 	cmd.Env = append(os.Environ(), "EMBEDDED_TEST_CHILD=1", "TMPDIR="+deep)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
