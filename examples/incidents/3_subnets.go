@@ -35,13 +35,12 @@ func nestedSubnets(tearDown teardown) incident {
 		setting: onAPIServer,
 		child:   drainCrashing,
 		without: func(ctx context.Context, s *scene) error {
-			return errors.Join(showCrash(ctx, s), showDisorder(ctx, s))
+			s.runAll(ctx, showCrash, showDisorder)
+			return nil
 		},
 		with: func(ctx context.Context, s *scene) error {
-			if err := drainInOrder(ctx, s, tearDown); err != nil {
-				return err
-			}
-			return drainAroundPanic(ctx, s, tearDown)
+			s.runAll(ctx, tearDown.drainInOrder, tearDown.drainAroundPanic)
+			return nil
 		},
 	}
 }
@@ -150,7 +149,7 @@ func releaseByHand(ctx context.Context, c client.Client, child *ipam.Subnet, ran
 	return c.Status().Update(ctx, &parent)
 }
 
-func drainInOrder(ctx context.Context, s *scene, tearDown teardown) (err error) {
+func (tearDown teardown) drainInOrder(ctx context.Context, s *scene) (err error) {
 	t, err := plantTree(ctx, s, "order", interceptor.Funcs{})
 	if err != nil {
 		return err
@@ -168,7 +167,7 @@ func drainInOrder(ctx context.Context, s *scene, tearDown teardown) (err error) 
 	return nil
 }
 
-func drainAroundPanic(ctx context.Context, s *scene, tearDown teardown) (err error) {
+func (tearDown teardown) drainAroundPanic(ctx context.Context, s *scene) (err error) {
 	var fault releaseFault
 	t, err := plantTree(ctx, s, "panic", interceptor.Funcs{SubResourcePatch: fault.patch})
 	if err != nil {

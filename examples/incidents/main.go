@@ -32,9 +32,9 @@ type incident struct {
 	// setting says what stands in for a cluster and a cloud.
 	setting string
 	// without fails only if the faulty code could not be run.
-	without func(context.Context, *scene) error
+	without run
 	// with fails unless it sees the right result.
-	with func(context.Context, *scene) error
+	with run
 	// child is the faulty code that scene.runChild runs in a process of its own.
 	child func(ctx context.Context, arg string) error
 }
@@ -79,8 +79,7 @@ func execute(incidents []incident) int {
 	return 0
 }
 
-// replayAll prints the incidents in order, but runs them at once: most of their
-// time goes to Kubernetes' own backoffs.
+// replayAll runs the incidents at once, and prints them in order.
 func replayAll(ctx context.Context, incidents []incident) (err error) {
 	start := time.Now()
 	fmt.Print("Controller crashes from public bug reports, run without safereconcile and then with it.\n\n")
@@ -101,7 +100,7 @@ func replayAll(ctx context.Context, incidents []incident) (err error) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		fmt.Printf("%d. %s (%s)\n%s\n", i+1, incident.title, incident.setting, s.text.String())
+		fmt.Printf("%d. %s (%s)\n%s\n", i+1, incident.title, incident.setting, s)
 		if s.failed {
 			failed++
 		}
@@ -115,11 +114,6 @@ func replayAll(ctx context.Context, incidents []incident) (err error) {
 
 func replay(ctx context.Context, incident incident, server *apiServer) *scene {
 	s := &scene{title: incident.title, server: server}
-	if err := incident.without(ctx, s); err != nil {
-		s.fail(fmt.Errorf("the run without the library: %w", err))
-	}
-	if err := incident.with(ctx, s); err != nil {
-		s.fail(err)
-	}
+	s.runAll(ctx, incident.without, incident.with)
 	return s
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"sync"
 	"time"
@@ -26,28 +27,57 @@ type scene struct {
 	title  string
 	server *apiServer
 
-	text      strings.Builder
-	lastLabel string
-	failed    bool
+	lines  []line
+	failed bool
 }
 
-// say adds a line, wrapped to the page. A label is shown only when it changes.
-func (s *scene) say(label, format string, args ...any) {
-	margin := label
-	if label == s.lastLabel {
-		margin = ""
-	}
-	s.lastLabel = label
+type line struct{ label, text string }
 
-	line := fmt.Sprintf("%s%-*s", indent, labelWidth-1, margin)
-	for i, word := range strings.Fields(fmt.Sprintf(format, args...)) {
-		if i > 0 && len(line)+1+len(word) > pageWidth {
-			s.text.WriteString(line + "\n")
-			line = indent + strings.Repeat(" ", labelWidth+1)
+func (s *scene) say(label, format string, args ...any) {
+	s.lines = append(s.lines, line{label, fmt.Sprintf(format, args...)})
+}
+
+// String wraps the lines to the page, and shows a label only when it changes.
+func (s *scene) String() string {
+	var page strings.Builder
+	for i, l := range s.lines {
+		if i > 0 && l.label == s.lines[i-1].label {
+			l.label = ""
 		}
-		line += " " + word
+		row := fmt.Sprintf("%s%-*s", indent, labelWidth-1, l.label)
+		for n, word := range strings.Fields(l.text) {
+			if n > 0 && len(row)+1+len(word) > pageWidth {
+				page.WriteString(row + "\n")
+				row = indent + strings.Repeat(" ", labelWidth+1)
+			}
+			row += " " + word
+		}
+		page.WriteString(row + "\n")
 	}
-	s.text.WriteString(line + "\n")
+	return page.String()
+}
+
+// A run is a part of an incident that depends on no other.
+type run func(context.Context, *scene) error
+
+// runAll starts runs at once, since most of their time goes to Kubernetes' own
+// backoffs, and adds their lines in order.
+func (s *scene) runAll(ctx context.Context, runs ...run) {
+	parts := make([]scene, len(runs))
+	var running sync.WaitGroup
+	for i, run := range runs {
+		parts[i] = scene{title: s.title, server: s.server}
+		running.Go(func() {
+			if err := run(ctx, &parts[i]); err != nil {
+				parts[i].fail(err)
+			}
+		})
+	}
+	running.Wait()
+	for _, part := range parts {
+		s.lines = append(s.lines, part.lines...)
+		s.failed = s.failed || part.failed
+	}
 }
 
 func (s *scene) fail(err error) {
@@ -59,8 +89,12 @@ func (s *scene) fail(err error) {
 
 // eventually waits until check returns nil, and else returns its last complaint.
 func eventually(ctx context.Context, check func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	// Slowing down spares the API server during waits of several seconds.
+	pace := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.3, Steps: math.MaxInt, Cap: 250 * time.Millisecond}
 	var last error
-	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, patience, true, func(context.Context) (bool, error) {
+	err := pace.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
 		last = check()
 		return last == nil, nil
 	})
