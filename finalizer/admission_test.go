@@ -151,6 +151,15 @@ func TestReferenceThatFlickersDuringAdmissionIsNotAdmitted(t *testing.T) {
 	r.isGone("p")
 }
 
+// An edit of ownerReferences raises no generation, so only the reply shows it.
+func TestOwnerThatChangesDuringAdmissionIsRefused(t *testing.T) {
+	r := newTreeRig(t, ownerLink(Block))
+	p, q := r.grow("p"), r.grow("q")
+	child := r.create("c", r.ownedBy(p), holding(ours))
+	r.before(sim.Patch, func() { r.edit("c", func(n node) { n.OwnerReferences = nil; r.ownedBy(q)(n) }) })
+	same(t, "reason", r.reconcile(r.fin, child).Reason, ParentChanged)
+}
+
 func TestChildDeletedDuringAdmissionDoesNotProceed(t *testing.T) {
 	r := newTreeRig(t, fieldLink(Block))
 	r.grow("p")

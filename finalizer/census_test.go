@@ -29,6 +29,15 @@ func TestOneListServesEveryParentItShowsTerminating(t *testing.T) {
 	same(t, "blockers", r.reconcile(r.fin, r.delete("later")).Blockers, []string{"ns/c"})
 }
 
+// Fake clients assign no UIDs, so a child could pass for a parent of its name.
+func TestListOfAnotherKindShowsNoParentTerminating(t *testing.T) {
+	r := newRig(t)
+	r.terminating("child")
+	found, err := Relate(r.addKind("Parent").store, r.store, fieldLink(Block)).listChildren(background, "ns")
+	r.check(nil, err)
+	same(t, "terminating parents", len(found.terminating), 0)
+}
+
 func TestAnswerServesOnePassSoThatLateChildrenCount(t *testing.T) {
 	r := newRig(t)
 	f := r.finalizer(Relate(r.store, r.store, fieldLink(Block)).WaitForChildren(), r.step("slow", NotYet("", time.Second)))

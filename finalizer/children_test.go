@@ -184,6 +184,14 @@ func TestOrphaningIsHonoured(t *testing.T) {
 	}
 }
 
+func TestOrphaningThatBeginsDuringTheListIsHonoured(t *testing.T) {
+	r := newTreeRig(t, fieldLink(DeleteOwned))
+	r.grow("c", under("p"), r.ownedBy(r.grow("p")))
+	r.before(sim.List, func() { r.delete("p", metav1.DeletePropagationOrphan) })
+	r.reconcile(r.fin, r.delete("p"))
+	same(t, "terminating", isTerminating(r.get("c")), false)
+}
+
 func TestOrphanIsNotDeletedOnceAnotherOwnerHasAdoptedIt(t *testing.T) {
 	r := newTreeRig(t, ownerLink(DeleteAll))
 	r.grow("c", r.ownedBy(r.grow("p")))
