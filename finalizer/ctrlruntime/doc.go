@@ -10,4 +10,5 @@
 //
 // The long lists of type parameters stand for controller-runtime's own types,
 // and the compiler infers them. The only one to write is [Watch]'s request type.
+// The folders examples/ipam and examples/secrethold hold whole controllers.
 package ctrlruntime

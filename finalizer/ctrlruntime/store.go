@@ -95,7 +95,12 @@ func ClientStore[T finalizer.Object, O, L, P, GetOpt, PatchOpt, ListOpts, Delete
 				return nil, err
 			}
 			page := list.DeepCopyObject()
-			return page, apiReader.List(ctx, page.(L), opt)
+			if err = apiReader.List(ctx, page.(L), opt); meta.IsNoMatchError(err) {
+				// A client's first discovery says this also of an API that is only
+				// down. The second asks for the group itself, and tells them apart.
+				err = apiReader.List(ctx, page.(L), opt)
+			}
+			return page, err
 		},
 		Patch: func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error) {
 			patched, into := named(key)

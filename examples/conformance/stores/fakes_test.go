@@ -1,16 +1,21 @@
 package stores
 
 import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/discovery"
 	dynamicfake "k8s.io/client-go/dynamic/fake"
 	typedfake "k8s.io/client-go/kubernetes/fake"
 	"k8s.io/client-go/kubernetes/scheme"
 	metadatafake "k8s.io/client-go/metadata/fake"
+	"k8s.io/client-go/rest"
 	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -93,6 +98,40 @@ func onClient[T finalizer.Object](t *testing.T, store *finalizer.Store[T], c cli
 
 func configMapIn(namespace string) *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}}
+}
+
+// controller-runtime's first discovery reports an API whose server is down as
+// an unknown kind, which Link.Optional would take for "no children".
+func TestDiscoveryOutageIsNotAnUnknownKind(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		group, ok := map[string]string{
+			"/api":  `{"metadata":{},"versions":[{"version":"v1","freshness":"Current"}]}`,
+			"/apis": `{"metadata":{"name":"down.example.com"},"versions":[{"version":"v1","freshness":"Stale"}]}`,
+		}[r.URL.Path]
+		if !ok {
+			http.Error(w, "the API is down", http.StatusServiceUnavailable)
+			return
+		}
+		w.Header().Set("Content-Type", discovery.AcceptV2)
+		_, _ = fmt.Fprintf(w, `{"apiVersion":"apidiscovery.k8s.io/v2","kind":"APIGroupDiscoveryList","items":[%s]}`, group)
+	}))
+	defer server.Close()
+	c, err := client.New(&rest.Config{Host: server.URL}, client.Options{})
+	expect.NoError(t, err)
+	children := ctrlruntime.ClientStore(c, c, client.RawPatch,
+		&metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "down.example.com/v1", Kind: "Thing"}},
+		&metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "down.example.com/v1", Kind: "ThingList"}})
+
+	parent := configMapIn("ns")
+	parent.Name, parent.Finalizers, parent.DeletionTimestamp = "parent", []string{ours}, new(metav1.Now())
+	parents := finalizer.TypedStore(typedfake.NewClientset(parent).CoreV1().ConfigMaps)
+	link := labelLink[*metav1.PartialObjectMetadata](finalizer.Block)
+	link.Optional = true
+	fin, err := finalizer.New(ours, parents, finalizer.Relate(parents, children, link).WaitForChildren())
+	expect.NoError(t, err)
+	if _, res, err := fin.Reconcile(t.Context(), parent); res.Reason != finalizer.StepFailed {
+		t.Errorf("got %+v, %v; want the list to fail", res, err)
+	}
 }
 
 func TestOnFakeClients(t *testing.T) {
