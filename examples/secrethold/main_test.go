@@ -159,6 +159,12 @@ func TestSecretIsHeldForItsUsers(t *testing.T) {
 		}
 	})
 
+	t.Run("and a Bucket cannot move to one that is not held", func(t *testing.T) {
+		bucket := newScene(t, c, storage, "moved").buckets[0]
+		err := c.Patch(t.Context(), bucket, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"secretName":"other"}}`)))
+		expect.NoError(t, expect.That(apierrors.IsInvalid(err), "got %v", err))
+	})
+
 	t.Run("when the namespace is deleted", func(t *testing.T) {
 		s := newScene(t, c, storage, "swept")
 		s.delete(s.namespace)

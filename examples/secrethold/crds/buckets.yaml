@@ -26,7 +26,11 @@ spec:
                 secretName:
                   description: The Secret whose key "token" opens the storage account.
                   type: string
-                  minLength: 1
+                  maxLength: 253
+                  pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'
+                  # Cleanup must use the Secret that is held, whose account has the data.
+                  x-kubernetes-validations:
+                    - {rule: self == oldSelf, message: secretName cannot be changed}
             status:
               type: object
               x-kubernetes-preserve-unknown-fields: true
