@@ -81,6 +81,7 @@ func (r *Relation[P, C]) Release(release func(ctx context.Context, parent P, chi
 
 func (r *Relation[P, C]) annotation() string { return r.link.Annotation }
 
+//lint:ignore U1000 Called through parentSide; the linter cannot follow a generic interface.
 func (r *Relation[P, C]) needsAdmission(child C) (bool, error) {
 	parent, admitted := r.link.recorded(child)
 	if !admitted {
@@ -94,6 +95,7 @@ func (r *Relation[P, C]) needsAdmission(child C) (bool, error) {
 	return false, nil
 }
 
+//lint:ignore U1000 Called through parentSide; the linter cannot follow a generic interface.
 func (r *Relation[P, C]) vet(ctx context.Context, child C) (record.Admission, error) {
 	target, _ := r.link.parentOf(child)
 	parent, found, err := r.readParent(ctx, child, target)
