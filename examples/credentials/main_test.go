@@ -176,7 +176,7 @@ func awaitOutcome(s *scene, cloud *controller.Cloud, want error) {
 
 func watchByName(s *scene) {
 	s.storePassword("first-password")
-	cloud := newCloud(s, secretsource.Watch(kubernetes.NewForConfigOrDie(s.limited).CoreV1(), s.namespace, secretName))
+	cloud := newCloud(s, secretsource.Watch(kubernetes.NewForConfigOrDie(s.limited).CoreV1().Secrets, s.namespace, secretName))
 	if _, err := cloud.Get(s.Context()); !apierrors.IsForbidden(err) || errors.Is(err, lazyinit.ErrNotSynced) {
 		s.Fatalf("without the Role: %v", err)
 	}

@@ -15,7 +15,7 @@
 //
 // Use [Watch] if the controller may read only its own Secret:
 //
-//	cloud := lazyinit.NewFrom(secretsource.Watch(clientset.CoreV1(), "kube-system", "cloud"), login)
+//	cloud := lazyinit.NewFrom(secretsource.Watch(clientset.CoreV1().Secrets, "kube-system", "cloud"), login)
 //
 // Only a Secret's data counts. A resync, or a change of labels or annotations,
 // rebuilds nothing. A terminating Secret is still present, so a finalizer on it

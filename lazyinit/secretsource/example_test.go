@@ -5,8 +5,7 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/lazyinit"
 	"github.com/safereconcile/safereconcile/lazyinit/secretsource"
@@ -21,17 +20,18 @@ func login(_ context.Context, creds lazyinit.Credentials) (string, error) {
 func ExampleFromInformer() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	factory := informers.NewSharedInformerFactory(fake.NewClientset(secret("cloud", "admin")), 0)
+	// In a controller: factory.Core().V1().Secrets().Informer()
+	informer := newCluster(secret("cloud", "admin")).informer()
 
-	secrets := secretsource.FromInformer(factory.Core().V1().Secrets().Informer())
+	secrets := secretsource.FromInformer(informer)
 	cloud := lazyinit.NewFrom(secrets.Secret("default", "cloud"), login)
 	defer func() { _ = cloud.Close() }()
 
 	_, err := cloud.Get(ctx)
 	fmt.Println(err)
 
-	factory.Start(ctx.Done())
-	factory.WaitForCacheSync(ctx.Done())
+	go informer.Run(ctx.Done())
+	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
 	fmt.Println(cloud.Get(ctx))
 	// Output:
 	// lazyinit: Secret default/cloud: not synced yet
@@ -42,10 +42,10 @@ func ExampleFromInformer() {
 func ExampleFromInformer_tenants() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	factory := informers.NewSharedInformerFactory(fake.NewClientset(secret("blue", "admin")), 0)
-	secrets := secretsource.FromInformer(factory.Core().V1().Secrets().Informer())
-	factory.Start(ctx.Done())
-	factory.WaitForCacheSync(ctx.Done())
+	informer := newCluster(secret("blue", "admin")).informer()
+	secrets := secretsource.FromInformer(informer)
+	go informer.Run(ctx.Done())
+	cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
 
 	clusters := lazyinit.NewKeyedFrom(
 		func(key types.NamespacedName) lazyinit.Source { return secrets.Secret(key.Namespace, key.Name) },
@@ -63,9 +63,10 @@ func ExampleFromInformer_tenants() {
 }
 
 func ExampleWatch() {
-	clientset := fake.NewClientset(secret("cloud", "admin"))
+	// In a controller: clientset.CoreV1()
+	coreV1 := newCluster(secret("cloud", "admin"))
 
-	cloud := lazyinit.NewFrom(secretsource.Watch(clientset.CoreV1(), "default", "cloud"), login)
+	cloud := lazyinit.NewFrom(secretsource.Watch(coreV1.Secrets, "default", "cloud"), login)
 	defer func() { _ = cloud.Close() }()
 
 	fmt.Println(cloud.Get(context.Background()))

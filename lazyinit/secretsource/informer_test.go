@@ -9,9 +9,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes/fake"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
@@ -139,7 +136,7 @@ func TestUnfitInformerIsReported(t *testing.T) {
 	g = newGuard(t, secretsource.FromInformer(&stalled).Secret("default", "cloud"), lazyinit.WithTimeout(time.Millisecond))
 	wantError(t, g, lazyinit.ErrSourceFailed, "has not delivered")
 
-	stopped := informers.NewSharedInformerFactory(fake.NewClientset(), 0).Core().V1().Secrets().Informer()
+	stopped := newCluster().informer()
 	stop := make(chan struct{})
 	close(stop)
 	stopped.Run(stop)
@@ -147,12 +144,12 @@ func TestUnfitInformerIsReported(t *testing.T) {
 }
 
 func TestMisuseNamesTheArgument(t *testing.T) {
-	var nilClient *corev1client.CoreV1Client
+	var nilFunc func(string) *cluster
 	for says, src := range map[string]lazyinit.Source{
 		"informer is nil":      secretsource.FromInformer(nil).Secret("default", "cloud"),
-		"client is nil":        secretsource.Watch(nilClient, "default", "cloud"),
+		"inNamespace is nil":   secretsource.Watch(nilFunc, "default", "cloud"),
 		`namespace ""`:         secretsource.FromInformer(syncedInformer()).Secret("", "cloud"),
-		`name "default/cloud"`: secretsource.Watch(fake.NewClientset().CoreV1(), "default", "default/cloud"),
+		`name "default/cloud"`: secretsource.Watch(newCluster().Secrets, "default", "default/cloud"),
 	} {
 		wantError(t, newGuard(t, src), nil, says)
 	}

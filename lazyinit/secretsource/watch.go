@@ -14,11 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/safereconcile/safereconcile/lazyinit"
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
+	"github.com/safereconcile/safereconcile/safe"
 )
 
 // minWatchLife is when the server is asked to end a watch, before jitter.
@@ -28,24 +28,34 @@ var reconnectBackoff = wait.Backoff{
 	Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.5, Cap: 20 * time.Second, Steps: math.MaxInt32,
 }
 
-// Watch returns a source that watches one Secret by name, through a client such
-// as clientset.CoreV1(). It needs the verbs list and watch, which a Role may
-// limit to that Secret with resourceNames. Each guard opens its own watch when
-// its value is first needed, and that call waits for the answer.
+// secretClient is the part of client-go's SecretInterface that Watch needs.
+// Naming that type would compile every API group.
+type secretClient interface {
+	List(context.Context, metav1.ListOptions) (*corev1.SecretList, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+// Watch returns a source that watches one Secret by name:
+//
+//	secretsource.Watch(clientset.CoreV1().Secrets, "kube-system", "cloud")
+//
+// It needs the verbs list and watch, which a Role may limit to that Secret with
+// resourceNames. Each guard opens its own watch when its value is first needed,
+// and that call waits for the answer.
 //
 // A refusal or an outage is [lazyinit.ErrSourceFailed], for which
 // apierrors.IsForbidden and its like hold, and is retried with backoff. If the
 // Secret was read before, the guard goes on with it.
-func Watch(client corev1client.SecretsGetter, namespace, name string) lazyinit.Source {
-	if feed.IsNil(client) {
-		return lazyinit.Source(feed.Misused(errors.New("secretsource.Watch: client is nil")))
+func Watch[C secretClient](inNamespace func(namespace string) C, namespace, name string) lazyinit.Source {
+	if inNamespace == nil {
+		return lazyinit.Source(feed.Misused(errors.New("secretsource.Watch: inNamespace is nil")))
 	}
 	if err := validateName(namespace, name); err != nil {
 		return lazyinit.Source(feed.Misused(err))
 	}
 	return lazyinit.Source(feed.New("Secret "+namespace+"/"+name, func(to feed.Subscriber) (feed.Subscription, error) {
 		ctx, cancel := context.WithCancel(context.Background())
-		w := watcher{secrets: client.Secrets(namespace), name: name, to: to}
+		w := watcher{secrets: func() secretClient { return inNamespace(namespace) }, name: name, to: to}
 		var start sync.Once
 		return feed.Subscription{
 			Demand: func() bool {
@@ -60,7 +70,7 @@ func Watch(client corev1client.SecretsGetter, namespace, name string) lazyinit.S
 // watcher is not a cache.Reflector, which retries some failures, a refused
 // connection among them, without telling anyone.
 type watcher struct {
-	secrets corev1client.SecretInterface
+	secrets func() secretClient
 	name    string
 	to      feed.Subscriber
 }
@@ -69,7 +79,8 @@ func (w watcher) run(ctx context.Context) {
 	backoff := reconnectBackoff
 	for ctx.Err() == nil {
 		started := w.to.Clock.Now()
-		if err := w.listAndWatch(ctx); err != nil {
+		// A nil clientset shows only as a panic, on this goroutine.
+		if err := safe.Do(ctx, w.listAndWatch, safe.WithOperation("secretsource.Watch")); err != nil {
 			if apierrors.IsNotFound(err) {
 				// A list is never NotFound, so this says nothing about the Secret.
 				err = errors.New(err.Error())
@@ -95,6 +106,7 @@ func (w watcher) listAndWatch(ctx context.Context) error {
 	defer cancel()
 
 	timeout := w.to.Clock.AfterFunc(w.to.Timeout, cancel)
+	defer timeout.Stop()
 	changes, err := w.connect(ctx, life)
 	if inTime := timeout.Stop(); err != nil && !inTime {
 		return fmt.Errorf("no answer after %v: %w", w.to.Timeout, context.DeadlineExceeded)
@@ -123,7 +135,7 @@ func (w watcher) listAndWatch(ctx context.Context) error {
 // lose a change made between the two, as a test would right after its first Get.
 func (w watcher) connect(ctx context.Context, life time.Duration) (watch.Interface, error) {
 	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, w.name).String()}
-	list, err := w.secrets.List(ctx, options)
+	list, err := w.secrets().List(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +149,7 @@ func (w watcher) connect(ctx context.Context, life time.Duration) (watch.Interfa
 
 	options.ResourceVersion = list.ResourceVersion
 	options.TimeoutSeconds = ptr.To(int64(life.Seconds()))
-	return w.secrets.Watch(ctx, options)
+	return w.secrets().Watch(ctx, options)
 }
 
 func (w watcher) publish(event watch.Event) {
