@@ -1,3 +1,7 @@
+// Each of these searches runs on one goroutine, so the race detector would only
+// make it several times slower.
+//go:build !race
+
 package finalizertest_test
 
 import (

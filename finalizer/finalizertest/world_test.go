@@ -298,3 +298,27 @@ func TestObjectsAreNeverShared(t *testing.T) {
 		t.Errorf("the stored label is %q, and the argument's UID %q", got, given.UID)
 	}
 }
+
+func TestConcurrentOwnersOutsideExplore(t *testing.T) {
+	ctx, key, w := context.Background(), types.NamespacedName{Namespace: "ns", Name: "v0"}, &world{}
+	volumes := finalizertest.NewKind(w, volumeKind, tree(1)...)
+	snapshot, err := volumes.Get(ctx, key)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var group sync.WaitGroup
+	for i := range 4 {
+		group.Add(1)
+		go func() {
+			defer group.Done()
+			w.CollectGarbage()
+			if _, _, err := finalizer.Add(ctx, volumes.Store(), snapshot, fmt.Sprint("example.com/owner-", i)); err != nil {
+				t.Error(err)
+			}
+		}()
+	}
+	group.Wait()
+	if got, err := volumes.Get(ctx, key); err != nil || len(got.Finalizers) != 4 {
+		t.Errorf("got %v, %v, want four finalizers", got, err)
+	}
+}
