@@ -69,7 +69,7 @@ func (g *Guard[T]) run(ctx context.Context, a *attempt[T]) {
 }
 
 func (g *Guard[T]) finish(a *attempt[T], value T, failed *failure) {
-	rejected := failed != nil && errors.Is(failed, ErrRejected)
+	rejected := failed != nil && isRejection(failed.cause())
 	g.mu.Lock()
 	defer g.unlock()
 	if g.attempt != a {

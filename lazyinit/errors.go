@@ -39,7 +39,8 @@ var (
 
 // Reject marks a builder's error as the backend refusing these credentials.
 // Trying them again could lock the account, so the guard makes a long pause
-// (see [WithRejectionPause]) unless they change. Reject(nil) is nil.
+// (see [WithRejectionPause]) unless they change. A builder that only passes on
+// another guard's rejection gets the ordinary backoff. Reject(nil) is nil.
 func Reject(err error) error {
 	if err == nil {
 		return nil
@@ -51,6 +52,17 @@ type rejection struct{ error }
 
 func (r rejection) Unwrap() error        { return r.error }
 func (r rejection) Is(target error) bool { return target == ErrRejected }
+
+// says reports whether err itself says sentinel. If it passes on another guard's
+// error, the sentinel is about that guard's credentials.
+func says(err, sentinel error) bool {
+	var passedOn *failure
+	return errors.Is(err, sentinel) && (!errors.As(err, &passedOn) || !passedOn.Is(sentinel))
+}
+
+func isRejection(err error) bool {
+	return errors.As(err, new(rejection)) || says(err, ErrRejected)
+}
 
 // RetryAfter returns how long after a guard returned err it is worth asking
 // again. It is 0 if waiting will not help or err is not from a guard. Asking
@@ -82,7 +94,7 @@ func newFailure(subject string, kind, cause error, secrets ...Credentials) *fail
 	}
 	text += strings.TrimPrefix(kind.Error(), errorPrefix)
 	if cause != nil {
-		if errors.Is(cause, ErrRejected) && kind == ErrBuildFailed {
+		if kind == ErrBuildFailed && isRejection(cause) {
 			text += ": credentials rejected"
 		}
 		// A source may wrap the sentinel, whose words are already there.
@@ -111,6 +123,8 @@ func (f *failure) Is(target error) bool {
 
 func (f *failure) As(target any) bool {
 	switch target.(type) {
+	case *rejection:
+		return false // It has paused this guard, and must not pause one built on it.
 	case *apierrors.APIStatus, **apierrors.StatusError:
 		// A source's NotFound is ErrNoCredentials, so only its refusals get through.
 		if f.kind != ErrSourceFailed {

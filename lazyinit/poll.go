@@ -21,8 +21,9 @@ type fetchFunc = func(context.Context) (map[string][]byte, error)
 // an invalidation. The value is rebuilt only if the content differs.
 //
 // To say that the credentials do not exist, return no keys, [ErrNoCredentials]
-// or a Kubernetes NotFound. Any other error, or a panic, is an outage: the guard
-// goes on with what it last read, and reports [ErrSourceFailed].
+// or a Kubernetes NotFound. Any other error, another guard's included, or a panic,
+// is an outage: the guard goes on with what it last read, and reports
+// [ErrSourceFailed].
 //
 // One guard's calls never overlap, so fetch must return when its context ends,
 // which it does after the time set by [WithTimeout].

@@ -1,8 +1,6 @@
 package lazyinit
 
 import (
-	"errors"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
@@ -78,7 +76,7 @@ func (g *Guard[T]) publish(r feed.Reading) {
 
 func (g *Guard[T]) sourceFailure(cause error) *failure {
 	kind := ErrSourceFailed
-	if errors.Is(cause, ErrNoCredentials) || apierrors.IsNotFound(cause) {
+	if says(cause, ErrNoCredentials) || apierrors.IsNotFound(cause) {
 		kind = ErrNoCredentials
 	}
 	g.mu.Lock()
