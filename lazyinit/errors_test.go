@@ -116,10 +116,11 @@ func TestErrorsAreScrubbed(t *testing.T) {
 
 func TestMissingKeyIsNamedEvenIfAValueSpellsIt(t *testing.T) {
 	err := buildError(t, map[string][]byte{"auth-type": []byte("password")}, func(creds Credentials) error {
-		_, err := creds.Text("password")
-		return err
+		_, noUser := creds.Text("user")
+		_, noPassword := creds.Text("password")
+		return fmt.Errorf("login: %w", errors.Join(noUser, noPassword))
 	})
-	wantKind(t, err, ErrBuildFailed, `key "password" is missing; found ["auth-type"]`)
+	wantKind(t, err, ErrBuildFailed, `key "user" is missing`, `key "password" is missing; found ["auth-type"]`)
 }
 
 func TestErrorIsOneBoundedLineWithoutTheSecret(t *testing.T) {

@@ -3,7 +3,6 @@ package lazyinit
 import (
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -53,8 +52,7 @@ func scrub(err error, secrets []Credentials) string {
 		}
 	}
 	// The name of a missing key is the point of that error, and holds no value.
-	var missing *keyError
-	if errors.As(err, &missing) {
+	for _, missing := range keyErrors(err) {
 		if at := strings.Index(text, missing.Error()); at >= 0 && at < len(hidden) {
 			clear(hidden[at:min(len(hidden), at+len(missing.Error()))])
 		}
@@ -72,6 +70,21 @@ func scrub(err error, secrets []Credentials) string {
 		out.WriteString("...")
 	}
 	return oneLine(out.String(), maxCauseBytes)
+}
+
+// keyErrors finds them all, since a builder may join one for each key.
+func keyErrors(err error) (found []*keyError) {
+	switch err := err.(type) {
+	case *keyError:
+		return []*keyError{err}
+	case interface{ Unwrap() error }:
+		return keyErrors(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, part := range err.Unwrap() {
+			found = append(found, keyErrors(part)...)
+		}
+	}
+	return found
 }
 
 // errorText has fmt call Error, since fmt survives a panic in it.
