@@ -15,10 +15,14 @@ import (
 	cachetesting "k8s.io/client-go/tools/cache/testing"
 )
 
+var errForbidden = apierrors.NewForbidden(corev1.Resource("secrets"), "cloud", errors.New("no Role"))
+
 // cluster stands for a clientset, which would compile every API group.
 type cluster struct {
 	store     *cachetesting.FakeControllerSource
 	forbidden atomic.Bool
+	// refusedWatches, if set, receives a value for each watch, which is refused.
+	refusedWatches chan struct{}
 	// scripted, if set, receives each watch, which then shows no change by itself.
 	scripted chan *watch.RaceFreeFakeWatcher
 }
@@ -39,7 +43,7 @@ func (c *cluster) Secrets(string) *cluster { return c }
 
 func (c *cluster) List(_ context.Context, options metav1.ListOptions) (*corev1.SecretList, error) {
 	if c.forbidden.Load() {
-		return nil, apierrors.NewForbidden(corev1.Resource("secrets"), "cloud", errors.New("no Role"))
+		return nil, errForbidden
 	}
 	all, err := c.store.List(options)
 	if err != nil {
@@ -53,6 +57,10 @@ func (c *cluster) List(_ context.Context, options metav1.ListOptions) (*corev1.S
 }
 
 func (c *cluster) Watch(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	if c.refusedWatches != nil {
+		c.refusedWatches <- struct{}{}
+		return nil, errForbidden
+	}
 	if c.scripted == nil {
 		return c.store.Watch(options)
 	}

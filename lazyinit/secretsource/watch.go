@@ -1,9 +1,11 @@
 package secretsource
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"sync"
 	"time"
@@ -55,7 +57,7 @@ func Watch[C secretClient](inNamespace func(namespace string) C, namespace, name
 	}
 	return lazyinit.Source(feed.New("Secret "+namespace+"/"+name, func(to feed.Subscriber) (feed.Subscription, error) {
 		ctx, cancel := context.WithCancel(context.Background())
-		w := watcher{secrets: func() secretClient { return inNamespace(namespace) }, name: name, to: to}
+		w := &watcher{secrets: func() secretClient { return inNamespace(namespace) }, name: name, to: to}
 		var start sync.Once
 		return feed.Subscription{
 			Demand: func() bool {
@@ -73,9 +75,11 @@ type watcher struct {
 	secrets func() secretClient
 	name    string
 	to      feed.Subscriber
+	// told is what the guard last heard of the Secret itself.
+	told *feed.Reading
 }
 
-func (w watcher) run(ctx context.Context) {
+func (w *watcher) run(ctx context.Context) {
 	backoff := reconnectBackoff
 	for ctx.Err() == nil {
 		started := w.to.Clock.Now()
@@ -99,7 +103,7 @@ func (w watcher) run(ctx context.Context) {
 	}
 }
 
-func (w watcher) listAndWatch(ctx context.Context) error {
+func (w *watcher) listAndWatch(ctx context.Context) error {
 	life := wait.Jitter(minWatchLife, 1)
 	// The deadline ends a connection that died without a word.
 	ctx, cancel := context.WithTimeout(ctx, life+time.Minute)
@@ -133,7 +137,7 @@ func (w watcher) listAndWatch(ctx context.Context) error {
 
 // connect publishes the Secret only once it has tried to watch. Fake clientsets
 // lose a change made between the two, as a test would right after its first Get.
-func (w watcher) connect(ctx context.Context, life time.Duration) (watch.Interface, error) {
+func (w *watcher) connect(ctx context.Context, life time.Duration) (watch.Interface, error) {
 	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, w.name).String()}
 	list, err := w.secrets().List(ctx, options)
 	if err != nil {
@@ -145,14 +149,28 @@ func (w watcher) connect(ctx context.Context, life time.Duration) (watch.Interfa
 			reading = feed.Reading{Data: secret.Data}
 		}
 	}
-	defer w.to.Publish(reading)
 
 	options.ResourceVersion = list.ResourceVersion
 	options.TimeoutSeconds = ptr.To(int64(life.Seconds()))
-	return w.secrets().Watch(ctx, options)
+	changes, err := w.secrets().Watch(ctx, options)
+	// Under a Role without the verb watch, old news would clear the refusal in
+	// every round, and observers would hear of it anew.
+	if err == nil || !w.hasTold(reading) {
+		w.tell(reading)
+	}
+	return changes, err
 }
 
-func (w watcher) publish(event watch.Event) {
+func (w *watcher) tell(reading feed.Reading) {
+	w.told = &reading
+	w.to.Publish(reading)
+}
+
+func (w *watcher) hasTold(reading feed.Reading) bool {
+	return w.told != nil && errors.Is(w.told.Err, reading.Err) && maps.EqualFunc(w.told.Data, reading.Data, bytes.Equal)
+}
+
+func (w *watcher) publish(event watch.Event) {
 	// Fake clientsets ignore the field selector.
 	secret, ok := event.Object.(*corev1.Secret)
 	if !ok || secret.Name != w.name {
@@ -160,9 +178,9 @@ func (w watcher) publish(event watch.Event) {
 	}
 	switch event.Type {
 	case watch.Added, watch.Modified:
-		w.to.Publish(feed.Reading{Data: secret.Data})
+		w.tell(feed.Reading{Data: secret.Data})
 	case watch.Deleted:
-		w.to.Publish(feed.Reading{Err: errAbsent})
+		w.tell(feed.Reading{Err: errAbsent})
 	}
 }
 

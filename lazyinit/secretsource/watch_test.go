@@ -1,7 +1,9 @@
 package secretsource_test
 
 import (
+	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -48,6 +50,24 @@ func TestWatchReportsForbiddenAndCatchesUpAfterAGap(t *testing.T) {
 
 	_ = g.Close()
 	eventually(t, "the watch is stopped", (<-c.scripted).IsStopped)
+}
+
+func TestWatchWithoutItsVerbFailsOnceAndStillLists(t *testing.T) {
+	c := newCluster(secret("cloud", "first"))
+	c.refusedWatches = make(chan struct{}, 100)
+	var failures atomic.Int32
+	g := newGuard(t, secretsource.Watch(c.Secrets, "default", "cloud"), lazyinit.WithObserver(func(_ context.Context, e lazyinit.Event) {
+		if e.Kind == lazyinit.EventSourceFailed {
+			failures.Add(1)
+		}
+	}))
+	awaitUser(t, g, "first")
+	eventually(t, "two rounds have ended", func() bool { return len(c.refusedWatches) >= 3 })
+	if failures.Load() != 1 || !apierrors.IsForbidden(g.Err()) {
+		t.Errorf("got %d events for one reason; Err is %v", failures.Load(), g.Err())
+	}
+	c.store.Modify(secret("cloud", "second"))
+	awaitUser(t, g, "second")
 }
 
 func TestWatchSurvivesANilClient(t *testing.T) {
