@@ -47,6 +47,8 @@
 //     [Guard.Close], and while four such builds are running no other is started.
 //   - Nothing is retried in the background. Callers and [Guard.Check] drive the
 //     retries.
+//   - No pause follows an invalidation. If logging in works and every call is
+//     refused, each round of calls costs a login.
 //   - Pauses are kept in memory. A restart, an evicted key and each further
 //     replica cost one more login with rejected credentials.
 //   - Scrubbing finds each value, and the lines and settings of one that is a

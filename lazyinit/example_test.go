@@ -63,6 +63,25 @@ func ExampleNewFrom() {
 	// "Bearer abc123" <nil>
 }
 
+// An outage of the vault is told apart from absent credentials.
+func ExampleFromFunc() {
+	vault := lazyinit.FromFunc(func(context.Context) (map[string][]byte, error) {
+		return nil, errors.New("vault is sealed")
+	}, time.Minute)
+
+	token := lazyinit.NewFrom(vault, func(_ context.Context, creds lazyinit.Credentials) (string, error) {
+		return creds.Text("token")
+	})
+	defer func() { _ = token.Close() }()
+
+	_, err := token.Get(context.Background())
+	fmt.Println(err)
+	fmt.Println(errors.Is(err, lazyinit.ErrSourceFailed), errors.Is(err, lazyinit.ErrNoCredentials))
+	// Output:
+	// lazyinit: cannot read credentials: vault is sealed
+	// true false
+}
+
 // A wrong password is tried once, and stays out of the error.
 func ExampleReject() {
 	vault := lazyinit.FromFunc(func(context.Context) (map[string][]byte, error) {
