@@ -13,7 +13,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/safereconcile/safereconcile/examples/credentials/controller"
 	"github.com/safereconcile/safereconcile/examples/internal/keystonestub"
+	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
 )
 
 const (
@@ -31,23 +31,20 @@ const (
 func main() {
 	// controller-runtime has put a -kubeconfig of its own on the default set.
 	flags := flag.NewFlagSet("credentials", flag.ExitOnError)
-	kubeconfig := flags.String("kubeconfig", "", "kubeconfig `file` of the cluster (required)")
+	kubeconfigFile := flags.String("kubeconfig", "", "kubeconfig `file` of the cluster (required)")
 	namespace := flags.String("namespace", "default", "`namespace` of the claims and of the Secret "+secretName)
 	probeAddr := flags.String("probe-addr", "", "`address` on which to serve /readyz (default none)")
 	standIn := flags.Bool("stand-in", false, "also serve a stand-in for OpenStack on loopback")
 	_ = flags.Parse(os.Args[1:]) // It exits on an error.
 
-	if err := run(*kubeconfig, *namespace, *probeAddr, *standIn); err != nil {
+	if err := run(*kubeconfigFile, *namespace, *probeAddr, *standIn); err != nil {
 		fmt.Fprintln(os.Stderr, "credentials:", err)
 		os.Exit(1)
 	}
 }
 
-func run(kubeconfig, namespace, probeAddr string, standIn bool) error {
-	if kubeconfig == "" {
-		return errors.New("name a cluster with -kubeconfig FILE")
-	}
-	cfg, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+func run(kubeconfigFile, namespace, probeAddr string, standIn bool) error {
+	cfg, err := kubeconfig.Load(kubeconfigFile)
 	if err != nil {
 		return err
 	}
@@ -55,7 +52,7 @@ func run(kubeconfig, namespace, probeAddr string, standIn bool) error {
 		openstack := keystonestub.Start(standInPassword)
 		defer openstack.Close()
 		fmt.Printf("The stand-in has the volume %s. To let the controller in:\n\n", openstack.AddVolume("sample"))
-		fmt.Printf("kubectl --kubeconfig %q -n %q create secret generic %s", kubeconfig, namespace, secretName)
+		fmt.Printf("kubectl --kubeconfig %q -n %q create secret generic %s", kubeconfigFile, namespace, secretName)
 		data := openstack.SecretData(standInPassword)
 		for _, key := range slices.Sorted(maps.Keys(data)) {
 			fmt.Printf(" \\\n  --from-literal=%s=%s", key, data[key])

@@ -24,6 +24,7 @@ import (
 
 	"github.com/safereconcile/safereconcile/examples/credentials/controller"
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/lazyinit"
 	"github.com/safereconcile/safereconcile/lazyinit/secretsource"
 )
@@ -53,7 +54,7 @@ func followSecret(s *scene) {
 	s.wantLogins(1, 0)
 
 	s.Log("no Secret, a blank one, a wrong one, a good one")
-	s.must(s.admin.Delete(s.Context(), s.secret()))
+	expect.NoError(s, s.admin.Delete(s.Context(), s.secret()))
 	s.create("sample.yaml", &corev1.PersistentVolumeClaim{})
 	s.awaitClaim("credentials missing")
 	s.storePassword("")
@@ -93,7 +94,7 @@ func followSecret(s *scene) {
 	load.stop()
 
 	s.Log("deletion")
-	s.must(s.admin.Delete(s.Context(), s.secret()))
+	expect.NoError(s, s.admin.Delete(s.Context(), s.secret()))
 	s.awaitClaim("credentials missing")
 	if ready() {
 		s.Error("ready without credentials")
@@ -103,21 +104,21 @@ func followSecret(s *scene) {
 
 func startController(s *scene) (cloud *controller.Cloud, ready func() bool) {
 	free, err := net.Listen("tcp", "127.0.0.1:0")
-	s.must(err)
-	s.must(free.Close())
+	expect.NoError(s, err)
+	expect.NoError(s, free.Close())
 	mgr, cloud, err := newManager(s.Context(), s.limited, s.namespace, free.Addr().String())
-	s.must(err)
+	expect.NoError(s, err)
 	if _, err := cloud.Get(s.Context()); !errors.Is(err, lazyinit.ErrNotSynced) {
 		s.Fatalf("before the manager starts: %v", err)
 	}
 
 	stopped := make(chan error)
 	go func() { stopped <- errors.Join(mgr.Start(s.Context()), cloud.Close()) }()
-	s.Cleanup(func() { s.must(<-stopped) })
+	s.Cleanup(func() { expect.NoError(s, <-stopped) })
 	return cloud, func() bool {
 		response, err := http.Get("http://" + free.Addr().String() + "/readyz")
-		s.must(err)
-		s.must(response.Body.Close())
+		expect.NoError(s, err)
+		expect.NoError(s, response.Body.Close())
 		return response.StatusCode == http.StatusOK
 	}
 }
@@ -162,7 +163,7 @@ func (l *load) awaitMore(s *scene, counter *atomic.Int64) {
 
 func newCloud(s *scene, src lazyinit.Source) *controller.Cloud {
 	cloud := controller.NewCloud(src)
-	s.Cleanup(func() { s.must(cloud.Close()) })
+	s.Cleanup(func() { expect.NoError(s, cloud.Close()) })
 	return cloud
 }
 
@@ -195,7 +196,7 @@ func lateInformer(s *scene, cfg *rest.Config) {
 	factory.Start(s.Context().Done())
 	factory.WaitForCacheSync(s.Context().Done())
 	_, err := cloud.Get(s.Context())
-	s.must(err)
+	expect.NoError(s, err)
 	terminate(s, cloud)
 }
 
@@ -203,7 +204,7 @@ func lateInformer(s *scene, cfg *rest.Config) {
 // terminating proves that the guard has seen the deletion mark.
 func terminate(s *scene, cloud *controller.Cloud) {
 	s.editSecret(func(secret *corev1.Secret) { secret.Finalizers = []string{"example.com/hold"} })
-	s.must(s.admin.Delete(s.Context(), s.secret()))
+	expect.NoError(s, s.admin.Delete(s.Context(), s.secret()))
 	s.openstack.SetPassword("second-password")
 	s.storePassword("second-password")
 	s.eventually("the rotation is seen", func() bool { return s.openstack.Logins().Accepted > 1 })

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"os"
 	"strings"
 	"testing"
@@ -11,13 +10,13 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/safereconcile/safereconcile/examples/credentials/controller"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/examples/internal/keystonestub"
 )
 
@@ -39,40 +38,30 @@ func newScene(t *testing.T, cfg *rest.Config) *scene {
 	s.limited.Impersonate.UserName = "controller"
 
 	admin, err := client.New(cfg, client.Options{})
-	s.must(err)
+	expect.NoError(s, err)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "credentials-"}}
-	s.must(admin.Create(t.Context(), namespace))
+	expect.NoError(s, admin.Create(t.Context(), namespace))
 	s.namespace, s.admin = namespace.Name, client.NewNamespacedClient(admin, namespace.Name)
 	return s
 }
 
-func (s *scene) must(err error) {
-	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
-}
-
 func (s *scene) eventually(what string, condition func() bool) {
 	s.Helper()
-	if wait.PollUntilContextTimeout(s.Context(), 10*time.Millisecond, time.Minute, true,
-		func(context.Context) (bool, error) { return condition(), nil }) != nil {
-		s.Fatalf("never happened: %s", what)
-	}
+	expect.Eventually(s, func() error { return expect.That(condition(), "never happened: %s", what) })
 }
 
 func (s *scene) create(file string, into client.Object) {
 	s.Helper()
 	manifest, err := os.ReadFile(file)
-	s.must(err)
-	s.must(yaml.UnmarshalStrict(manifest, into))
-	s.must(s.admin.Create(s.Context(), into))
+	expect.NoError(s, err)
+	expect.NoError(s, yaml.UnmarshalStrict(manifest, into))
+	expect.NoError(s, s.admin.Create(s.Context(), into))
 }
 
 func (s *scene) grantRole() {
 	var role rbacv1.Role
 	s.create("rbac.yaml", &role)
-	s.must(s.admin.Create(s.Context(), &rbacv1.RoleBinding{
+	expect.NoError(s, s.admin.Create(s.Context(), &rbacv1.RoleBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: role.Name},
 		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: role.Name},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: s.limited.Impersonate.UserName}},
@@ -94,11 +83,11 @@ func (s *scene) editSecret(edit func(*corev1.Secret)) {
 	err := s.admin.Get(s.Context(), client.ObjectKeyFromObject(secret), secret)
 	edit(secret)
 	if apierrors.IsNotFound(err) {
-		s.must(s.admin.Create(s.Context(), secret))
+		expect.NoError(s, s.admin.Create(s.Context(), secret))
 		return
 	}
-	s.must(err)
-	s.must(s.admin.Update(s.Context(), secret))
+	expect.NoError(s, err)
+	expect.NoError(s, s.admin.Update(s.Context(), secret))
 }
 
 func (s *scene) storePassword(password string) {
@@ -119,7 +108,7 @@ func (s *scene) awaitClaim(text string) (status string) {
 	s.eventually("the claim says "+text, func() bool {
 		s.touchClaim()
 		var claim corev1.PersistentVolumeClaim
-		s.must(s.admin.Get(s.Context(), client.ObjectKey{Name: "sample"}, &claim))
+		expect.NoError(s, s.admin.Get(s.Context(), client.ObjectKey{Name: "sample"}, &claim))
 		status = claim.Annotations[controller.StatusAnnotation]
 		return strings.Contains(status, text)
 	})
@@ -132,5 +121,5 @@ func (s *scene) touchClaim() {
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "sample"}}
 	patch := client.MergeFrom(claim.DeepCopy())
 	claim.Annotations = map[string]string{"touched": time.Now().String()}
-	s.must(s.admin.Patch(s.Context(), claim, patch))
+	expect.NoError(s, s.admin.Patch(s.Context(), claim, patch))
 }
