@@ -20,9 +20,9 @@ func HasReference(value string) bool { return strings.Contains(value, "$(") }
 // NextReference returns the first name that value refers to, and the text after it.
 func NextReference(value string) (name, rest string, found bool) {
 	for {
-		_, value, found = strings.Cut(value, "$")
-		switch {
-		case !found:
+		at := strings.IndexByte(value, '$')
+		switch value = value[at+1:]; {
+		case at < 0:
 			return "", "", false
 		case strings.HasPrefix(value, "$"):
 			value = value[1:]

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/safereconcile/safereconcile/merge/internal/clone"
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
@@ -28,6 +29,10 @@ func Specialize(n *plan.Node) plan.TypedOverlay {
 		return erase(mountList(n))
 	case reflect.TypeFor[[]corev1.ContainerPort]():
 		return erase(portList(n))
+	case reflect.TypeFor[metav1.ObjectMeta]():
+		return erase(objectMeta(n))
+	case reflect.TypeFor[corev1.PodSpec]():
+		return erase(podSpec(n))
 	case reflect.TypeFor[[]corev1.Container]():
 		return erase(containerList(n))
 	case reflect.TypeFor[[]corev1.Volume]():
@@ -129,14 +134,14 @@ func mergeQuantities(dst, src *corev1.ResourceList) {
 		return
 	}
 	out := make(corev1.ResourceList, max(len(*dst), len(*src)))
-	overridden := 0
+	inherited := len(*dst) // a lookup is cheaper than starting to iterate
 	for name, quantity := range *src {
 		out[name] = quantity.DeepCopy()
 		if _, ok := (*dst)[name]; ok {
-			overridden++
+			inherited--
 		}
 	}
-	if overridden < len(*dst) {
+	if inherited > 0 {
 		for name, quantity := range *dst {
 			if _, ok := out[name]; !ok {
 				out[name] = quantity.DeepCopy()

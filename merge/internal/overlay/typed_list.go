@@ -15,7 +15,7 @@ import (
 // typedList is mergeList for a keyed list of a built-in type.
 type typedList[T any] struct {
 	key      func(*T) key
-	deepCopy func(in, out *T)
+	deepCopy func(in, out *T) // out is a shallow copy already
 	entry    typed[T]
 }
 
@@ -25,8 +25,12 @@ func (l *typedList[T]) merge(dst, src *[]T, sources []int32, trail *clone.Trail)
 	if base == nil && len(layer) == 0 {
 		return nil, nil
 	}
-	var keyBuffer [shortList]key
-	keys := slices.Grow(keyBuffer[:0], len(base)+len(layer))
+	var keys []key
+	if total := len(base) + len(layer); total <= tinyList {
+		keys = make([]key, 0, tinyList) // on the stack, where clearing it is the cost
+	} else {
+		keys = slices.Grow(make([]key, 0, shortList), total)
+	}
 	for i := range base {
 		keys = append(keys, l.key(&base[i]))
 	}
@@ -48,7 +52,7 @@ func (l *typedList[T]) merge(dst, src *[]T, sources []int32, trail *clone.Trail)
 }
 
 func (l *typedList[T]) typed(dst, src *[]T, trail *clone.Trail) error {
-	var buffer [shortList]int32
+	var buffer [2 * tinyList]int32
 	_, err := l.merge(dst, src, buffer[:0], trail)
 	return err
 }
@@ -64,8 +68,12 @@ func envList(n *plan.Node) typed[[]corev1.EnvVar] {
 	}
 	valueFrom := n.Elem.Field("valueFrom").Node
 	list := typedList[corev1.EnvVar]{
-		key:      func(v *corev1.EnvVar) key { return key{text: v.Name} },
-		deepCopy: (*corev1.EnvVar).DeepCopyInto,
+		key: func(v *corev1.EnvVar) key { return key{text: v.Name} },
+		deepCopy: func(in, out *corev1.EnvVar) {
+			if in.ValueFrom != nil || len(rest) > 0 {
+				in.DeepCopyInto(out)
+			}
+		},
 		entry: func(dst, src *corev1.EnvVar, trail *clone.Trail) error {
 			dst.Name = src.Name
 			if src.Value != "" || src.ValueFrom != nil {

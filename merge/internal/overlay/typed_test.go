@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
 	"github.com/safereconcile/safereconcile/merge/internal/clone"
@@ -40,6 +41,8 @@ func TestTypedPathsEqualTheGeneralOne(t *testing.T) {
 	t.Run("volumes", typedEqualsGeneral[struct {
 		Volumes []corev1.Volume `patchMergeKey:"name"`
 	}])
+	t.Run("pod", typedEqualsGeneral[struct{ Spec corev1.PodSpec }])
+	t.Run("metadata", typedEqualsGeneral[struct{ Spec metav1.ObjectMeta }])
 	t.Run("strings", typedEqualsGeneral[struct{ Spec map[string]string }])
 	t.Run("quantities", typedEqualsGeneral[struct{ Spec corev1.ResourceList }])
 }
