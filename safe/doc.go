@@ -5,7 +5,7 @@
 // then no object is served. controller-runtime recovers Reconcile and webhooks
 // only; client-go and cloud-provider recover nothing. With
 //
-//	err := safe.Do(ctx, func(ctx context.Context) error { return sync(ctx, key) })
+//	err := safe.Do(ctx, sync, safe.WithOperation("sync"), safe.WithKey(obj.Namespace, obj.Name))
 //
 // that object gets a one-line error and a retry, and the others go on:
 //

@@ -1,4 +1,4 @@
-// Package secretsource feeds a [lazyinit.Guard] from a Kubernetes Secret. It is
+// Package secretsource feeds a lazyinit guard from a Kubernetes Secret. It is
 // apart from lazyinit because it compiles client-go.
 //
 // Use [FromInformer] if the controller already caches Secrets, or serves many
