@@ -29,8 +29,9 @@
 // in the order given. It repeats that for every request, step, provisioning and
 // [World.Call] of that run, failing it once before and once after it takes
 // effect, and restarting the controller. At each call that your own code makes
-// it also tries a crash, after which no call can make up for the error, and the
-// deletion of an object that such a crash left half provisioned.
+// it also tries a failure with no restart, a crash, after which no call can make
+// up for the error, and the deletion of an object that such a crash left half
+// provisioned.
 //
 // Then come random runs, drawn with rapid from fixed seeds. They mix failures
 // and crashes with stale caches, repeated deliveries, broken watches, background,
@@ -61,12 +62,16 @@
 //   - At most 50 objects may exist at once. The time grows with the square of
 //     their number, and most bugs need no more than three.
 //   - No delay is slept. A step that fails or waits counts as stuck after 50
-//     tries, so a fake cloud should finish by count and not by clock.
+//     tries, so a fake cloud should finish by count and not by clock. Timestamps
+//     lie in 2024, so a deadline counted from one has always passed.
+//   - Provisioning that changes its object every time is run 50 times in each
+//     run, which is slow.
 //   - A call made after a crash fails and the context is cancelled, but your
 //     function runs to its end.
 //   - The object given to provision may be stale; reads through a Kind never are.
 //     A second worker runs between steps and never inside one.
-//   - A delete that beats an object's first finalizer is not tried.
+//   - An object may be deleted before it has the finalizer, but never by a delete
+//     in flight that removes it after the finalizer was acknowledged.
 //   - The server has no schemas, defaults, admission, namespaces as objects,
 //     field selectors, strategic merge patch or server-side apply.
 package finalizertest

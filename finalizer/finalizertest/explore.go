@@ -36,6 +36,7 @@ func Explore(setup func(*World), opts ...Option) error {
 // Invariant adds a rule, such as "the cloud is empty": at the end of every run,
 // when all the given objects are gone, got must return want. They are compared
 // with go-cmp, private fields included, and an empty map or slice equals nil.
+// Only [Explore] checks it.
 func Invariant[V any](w *World, rule string, want V, got func() V) {
 	explore.Invariant(w.open(), rule, want, got)
 }

@@ -39,6 +39,8 @@ func (w *World) OnStart(start func() error) { w.open().OnStart(start) }
 
 // Call runs do as a call that [Explore] can fail, before or after its effect. Wrap
 // each method of a fake cloud in it; name is how stories tell of the call.
+//
+// If Call fails, drop whatever do produced, such as a new ID: the reply was lost.
 func (w *World) Call(name string, do func() error) error {
 	if name == "" || do == nil {
 		return errors.New("finalizertest: Call needs a name and a function")

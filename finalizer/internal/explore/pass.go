@@ -63,6 +63,7 @@ type call struct {
 	verb       sim.Verb // These three are set for a request.
 	kind       string
 	key        types.NamespacedName
+	isOwnWrite bool // Package finalizer patches the object being reconciled.
 	isUser     bool
 	provisions bool
 }
@@ -121,7 +122,12 @@ func (w *World) Call(name string, do func() error) error {
 }
 
 func (w *World) aroundRequest(request sim.Call, do func() error) error {
-	return w.around(call{verb: request.Verb, kind: request.Kind, key: request.Key}, do)
+	c := call{verb: request.Verb, kind: request.Kind, key: request.Key}
+	// Only a store shows its patch. An observer's goes through a Kind.
+	if p := w.pass; p != nil && p.user == nil && request.Patch != nil {
+		c.isOwnWrite = c.kind == p.slot.kind.Kind && c.key == p.slot.key
+	}
+	return w.around(c, do)
 }
 
 func (w *World) aroundUser(c call, run func() error) error {

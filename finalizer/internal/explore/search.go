@@ -106,6 +106,12 @@ func (s searcher) failCall(p point, objects int) error {
 			return err
 		}
 	}
+	// A restart hides what users' code wrongly remembers of a failed call.
+	if p.within != nil {
+		if err := s.try(calmly(objects, Provisioned, p.move(Fail, false))); err != nil {
+			return err
+		}
+	}
 	if p.reads {
 		return nil // It has no effect to come before or after.
 	}

@@ -72,7 +72,7 @@ func (w *World) settle(r reach) {
 	for rounds, idle, quiet := 0, 0, 0; rounds < maxRounds && idle < patience && w.ok(); rounds++ {
 		progress, writes, traps := w.progress, w.audited, len(w.traps)
 		retrying := w.round(r)
-		if idle++; w.progress != progress {
+		if idle++; w.progress != progress || len(w.traps) != traps {
 			idle = 0
 		}
 		if quiet++; retrying || w.audited != writes || len(w.traps) != traps {
@@ -100,6 +100,10 @@ func (w *World) Finish() {
 		}
 		if w.settle(prompt); w.letOneGo() {
 			continue
+		}
+		// Those that stay would have a watch on what has gone.
+		for _, s := range w.slots {
+			s.due = s.due || s.live != nil && !terminating(s.live)
 		}
 		// A move that waited for a call may bring an object back even now.
 		if w.settle(polled); !w.letOneGo() {

@@ -166,7 +166,7 @@ func (w *World) noteCall(p *pass, c call, err error) {
 	case c.provisions && len(p.parts) == 0 && p.slot.provisioned == p.slot.uid:
 	case c.isUser:
 		w.note(c.label + " succeeds")
-	case c.verb == sim.Patch && p.user == nil:
+	case c.isOwnWrite:
 		w.note(ownWrite(p.slot.live, w.Server.History()))
 	case !c.reads():
 		w.note(c.String())
