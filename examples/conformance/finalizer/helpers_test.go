@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 )
 
 // A server is one kind in one namespace, of the model or of the control plane.
@@ -47,9 +49,7 @@ func equal[V any](s *server, what string, got, want V) {
 
 func (s *server) ok(err error) {
 	s.Helper()
-	if err != nil {
-		s.Fatal(err)
-	}
+	expect.NoError(s, err)
 }
 
 func (s *server) must(obj object, err error) object {
