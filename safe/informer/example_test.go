@@ -11,6 +11,22 @@ import (
 	"github.com/safereconcile/safereconcile/safe/informer"
 )
 
+func ExampleOnChange() {
+	// Pass this to an informer's AddEventHandler.
+	handler := informer.OnChange(context.Background(), func(_ context.Context, pod *corev1.Pod) {
+		fmt.Println("enqueue", pod.Name)
+	})
+
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web-0"}}
+	handler.OnAdd(pod, false)
+	handler.OnUpdate(pod, pod)
+	handler.OnDelete(pod)
+	// Output:
+	// enqueue web-0
+	// enqueue web-0
+	// enqueue web-0
+}
+
 func ExampleHandler() {
 	// Pass this to an informer's AddEventHandler.
 	handler := informer.Handler(context.Background(), informer.Funcs[*corev1.Pod]{

@@ -2,14 +2,15 @@
 // a panic. client-go runs handlers on its own goroutines, where a panic ends the
 // process.
 //
-//	_, err := podInformer.AddEventHandler(informer.Handler(ctx, informer.Funcs[*corev1.Pod]{
-//		Add:    func(ctx context.Context, pod *corev1.Pod) { queue.Add(cache.MetaObjectToName(pod)) },
-//		Delete: func(ctx context.Context, pod *corev1.Pod) { releaseAddress(pod) },
+//	_, err := podInformer.AddEventHandler(informer.OnChange(ctx, func(_ context.Context, pod *corev1.Pod) {
+//		queue.Add(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
 //	}))
 //
+// [OnChange] suits a controller that only enqueues. [Handler] tells the events apart.
+//
 // A panic is reported with the object's key, and the next event is delivered.
-// When a watch has missed a deletion, Delete gets the last known object instead
-// of a tombstone, so that deletion is not lost.
+// When a watch has missed a deletion, your function gets the last known object
+// instead of a tombstone, so that deletion is not lost.
 //
 // # Limits
 //
@@ -20,6 +21,7 @@ package informer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -37,7 +39,8 @@ import (
 // function ignores its events. The objects belong to the cache: do not change
 // them.
 type Funcs[T metav1.Object] struct {
-	Add    func(ctx context.Context, object T)
+	Add func(ctx context.Context, object T)
+	// Update is also how the deletion of an object with finalizers begins.
 	Update func(ctx context.Context, oldObject, newObject T)
 	// Delete gets the last known state, which may be stale.
 	Delete func(ctx context.Context, object T)
@@ -66,6 +69,18 @@ func Handler[T metav1.Object](ctx context.Context, funcs Funcs[T], opts ...safe.
 		handler.DeleteFunc = func(raw any) { d.dispatch("OnDelete", raw, funcs.Delete) }
 	}
 	return handler
+}
+
+// OnChange is [Handler] with one function for every event: changed gets the
+// object that was added, the new state of one that was updated or resynced, and
+// the last known state of one that was deleted.
+func OnChange[T metav1.Object](ctx context.Context, changed func(context.Context, T), opts ...safe.Option) cache.ResourceEventHandlerFuncs {
+	if changed == nil {
+		utilruntime.HandleError(errors.New("informer: OnChange was given a nil function, and ignores every event"))
+		return cache.ResourceEventHandlerFuncs{}
+	}
+	update := func(ctx context.Context, _, object T) { changed(ctx, object) }
+	return Handler(ctx, Funcs[T]{Add: changed, Update: update, Delete: changed}, opts...)
 }
 
 type dispatcher[T metav1.Object] struct {

@@ -86,6 +86,24 @@ func TestInformerOutlivesPanicsAndAMissedDeletion(t *testing.T) {
 	expect("OnDelete default/web-0 2")
 }
 
+func TestOnChangeGetsTheNewestStateOfEveryEventAndRecovers(t *testing.T) {
+	var got []string
+	handler := informer.OnChange(logtest.Quiet(), func(_ context.Context, pod *corev1.Pod) { panic(pod.ResourceVersion) },
+		safe.WithObserver(func(_ context.Context, p *safe.PanicError) { got = append(got, p.Operation()+" "+p.Value().(string)) }))
+	handler.OnAdd(newPod("web", "1"), false)
+	handler.OnUpdate(newPod("web", "1"), newPod("web", "2"))
+	handler.OnDelete(cache.DeletedFinalStateUnknown{Obj: newPod("web", "3")})
+	if want := "OnAdd 1, OnUpdate 2, OnDelete 3"; strings.Join(got, ", ") != want {
+		t.Errorf("got %q, want %s", got, want)
+	}
+}
+
+func TestOnChangeWithANilFunctionIgnoresEvents(t *testing.T) {
+	pod := newPod("web", "1")
+	informer.OnChange[*corev1.Pod](logtest.Quiet(), nil,
+		safe.WithObserver(func(_ context.Context, p *safe.PanicError) { t.Error(p) })).OnUpdate(pod, pod)
+}
+
 func TestNestedTombstoneIsUnwrapped(t *testing.T) {
 	var got *corev1.Pod
 	pod := newPod("web-0", "1")

@@ -91,19 +91,11 @@ func (c *Controller) Run(ctx context.Context, opts ...worker.Option) error {
 }
 
 func (c *Controller) addHandlers(ctx context.Context) error {
-	_, errDatabases := c.databases.Informer().AddEventHandler(onChange(ctx, c.enqueueNamesake))
+	_, errDatabases := c.databases.Informer().AddEventHandler(informer.OnChange(ctx, c.enqueueNamesake))
 	_, errLost := c.databases.Informer().AddEventHandler(c.finalizer.Handler(c.queue.Add))
-	_, errTemplates := c.templates.Informer().AddEventHandler(onChange(ctx, c.enqueueUsers))
-	_, errStatefulSets := c.statefulSets.AddEventHandler(onChange(ctx, c.enqueueNamesake))
+	_, errTemplates := c.templates.Informer().AddEventHandler(informer.OnChange(ctx, c.enqueueUsers))
+	_, errStatefulSets := c.statefulSets.AddEventHandler(informer.OnChange(ctx, c.enqueueNamesake))
 	return errors.Join(errDatabases, errLost, errTemplates, errStatefulSets)
-}
-
-func onChange(ctx context.Context, changed func(context.Context, metav1.Object)) cache.ResourceEventHandler {
-	return informer.Handler(ctx, informer.Funcs[metav1.Object]{
-		Add:    changed,
-		Update: func(ctx context.Context, _, object metav1.Object) { changed(ctx, object) },
-		Delete: changed,
-	})
 }
 
 // enqueueNamesake goes by name and not by owner, so that a Database is also
