@@ -1,7 +1,7 @@
 // Package worker drains a client-go workqueue without losing a worker, a key or
 // the process to a panic. It replaces a controller's processNextWorkItem loop:
 //
-//	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[string]())
+//	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[types.NamespacedName]())
 //	err := worker.Run(ctx, queue, c.sync, worker.WithWorkers(4), worker.WithTimeout(time.Minute))
 //
 // # Guarantees
@@ -18,6 +18,9 @@
 // apimachinery's ErrorHandlers, and so to the context's logger.
 //
 // # Limits
+//
+// No error is terminal. For one that only an edit can mend, such as a bad spec,
+// show it in the object's status and return nil.
 //
 // Go cannot stop a goroutine. A call that ignores its context keeps its worker
 // and its key until it returns, and [Run] waits for it. [WithTimeout] makes such

@@ -30,11 +30,11 @@ func ExampleRun() {
 	}
 
 	err := worker.Run(ctx, queue, sync, worker.WithWorkers(4), worker.WithTimeout(time.Minute),
-		worker.WithObserver(func(_ context.Context, e worker.Event) { fmt.Println(e.Key, e.Outcome) }))
+		worker.WithObserver(func(_ context.Context, e worker.Event) { fmt.Println(e.Key, e.Reason) }))
 	fmt.Println(err)
 	// Output:
-	// default/web panicked
-	// default/web requeued
-	// default/web succeeded
+	// default/web Panicked
+	// default/web Requeued
+	// default/web Succeeded
 	// <nil>
 }

@@ -68,8 +68,8 @@ func newConfig(opts []Option) (config, error) {
 
 // An Event tells an observer about one call.
 type Event struct {
-	// Outcome is fit for a metric label.
-	Outcome Outcome
+	// Reason is fit for a metric label.
+	Reason Reason
 	// Key names the item, if it is a string, a number or has a Name.
 	Key string
 	// Duration is how long the call had run.
@@ -78,14 +78,14 @@ type Event struct {
 	Err error
 }
 
-// An Outcome says how a call went.
-type Outcome string
+// A Reason says how a call went. Later versions may add more.
+type Reason string
 
-// Each call ends in one of the first four outcomes. Overdue may come before it.
+// Each call ends in one of the first four. Overdue may come before it.
 const (
-	Succeeded Outcome = "succeeded"
-	Requeued  Outcome = "requeued" // asked for RequeueAfter
-	Failed    Outcome = "failed"
-	Panicked  Outcome = "panicked" // Err is or wraps a *safe.PanicError
-	Overdue   Outcome = "overdue"  // outlived WithTimeout
+	Succeeded Reason = "Succeeded"
+	Requeued  Reason = "Requeued" // asked for RequeueAfter
+	Failed    Reason = "Failed"
+	Panicked  Reason = "Panicked" // Err is or wraps a *safe.PanicError
+	Overdue   Reason = "Overdue"  // outlived WithTimeout
 )

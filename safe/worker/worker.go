@@ -77,14 +77,14 @@ func (p *pool[T]) next(ctx context.Context) bool {
 	switch {
 	case err != nil:
 		p.queue.AddRateLimited(item)
-		event.Outcome = p.reportError(ctx, key, err)
+		event.Reason = p.reportError(ctx, key, err)
 	case result.RequeueAfter > 0:
 		p.queue.Forget(item)
 		p.queue.AddAfter(item, result.RequeueAfter)
-		event.Outcome = Requeued
+		event.Reason = Requeued
 	default:
 		p.queue.Forget(item)
-		event.Outcome = Succeeded
+		event.Reason = Succeeded
 	}
 	p.notify(ctx, event)
 	return true
@@ -127,16 +127,16 @@ func (p *pool[T]) call(ctx context.Context, item T, key string, start time.Time)
 func (p *pool[T]) reportOverdue(ctx context.Context, key string, start time.Time) {
 	err := fmt.Errorf("worker: the call outlived its timeout of %v; its worker and its key are held until it returns", p.timeout)
 	utilruntime.HandleErrorWithContext(ctx, err, "Work item is overdue", "key", key)
-	p.notify(ctx, Event{Outcome: Overdue, Key: key, Duration: time.Since(start)})
+	p.notify(ctx, Event{Reason: Overdue, Key: key, Duration: time.Since(start)})
 }
 
-func (p *pool[T]) reportError(ctx context.Context, key string, err error) Outcome {
-	outcome := Failed
+func (p *pool[T]) reportError(ctx context.Context, key string, err error) Reason {
+	reason := Failed
 	// The error's methods are the user's code: on a nil pointer they may panic.
 	_ = safe.Do(ctx, func(ctx context.Context) error {
 		var panicked *safe.PanicError
 		if errors.As(err, &panicked) {
-			outcome = Panicked
+			reason = Panicked
 		}
 		// A bare panic was logged already, at a bounded rate.
 		reported := err == error(panicked)
@@ -146,7 +146,7 @@ func (p *pool[T]) reportError(ctx context.Context, key string, err error) Outcom
 		}
 		return nil
 	}, safe.WithOperation("reading an error"), safe.WithKey("", key))
-	return outcome
+	return reason
 }
 
 func (p *pool[T]) notify(ctx context.Context, event Event) {

@@ -94,10 +94,10 @@ func (r *running) stop(t rapid.TB) {
 	}
 }
 
-func (r *running) expect(t *testing.T, key string, outcome worker.Outcome) worker.Event {
+func (r *running) expect(t *testing.T, key string, outcome worker.Reason) worker.Event {
 	t.Helper()
 	e := receive(t, r.events)
-	if e.Key != key || e.Outcome != outcome {
+	if e.Key != key || e.Reason != outcome {
 		t.Fatalf("got %+v, want %s %s", e, key, outcome)
 	}
 	return e
@@ -120,7 +120,7 @@ func (e *nilError) Unwrap() error { return e.cause }
 
 type ending struct {
 	act     func() (worker.Result, error)
-	outcome worker.Outcome
+	outcome worker.Reason
 	calls   []string
 }
 
@@ -141,7 +141,7 @@ func TestEveryItemGetsThroughAnySetbacks(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		queue := newQueue()
 		scripts := map[string]chan ending{}
-		wantCalls, wantOutcomes, total := map[string][]string{}, map[string][]worker.Outcome{}, 0
+		wantCalls, wantOutcomes, total := map[string][]string{}, map[string][]worker.Reason{}, 0
 		for i, setbacks := range rapid.SliceOfN(rapid.SliceOfN(setback, 0, 4), 1, 5).Draw(t, "setbacks") {
 			key := fmt.Sprint("item-", i)
 			scripts[key] = make(chan ending, len(setbacks)+1)
@@ -156,10 +156,10 @@ func TestEveryItemGetsThroughAnySetbacks(t *testing.T) {
 
 		r := start(logtest.Quiet(), queue, func(_ context.Context, key string) (worker.Result, error) { return (<-scripts[key]).act() },
 			worker.WithWorkers(rapid.IntRange(1, 3).Draw(t, "workers")))
-		outcomes := map[string][]worker.Outcome{}
+		outcomes := map[string][]worker.Reason{}
 		for range total {
 			e := receive(t, r.events)
-			outcomes[e.Key] = append(outcomes[e.Key], e.Outcome)
+			outcomes[e.Key] = append(outcomes[e.Key], e.Reason)
 		}
 		r.stop(t)
 		if diff := cmp.Diff(wantCalls, queue.calls) + cmp.Diff(wantOutcomes, outcomes); diff != "" {
@@ -188,7 +188,7 @@ func TestOverdueCallIsReportedAndKeepsItsKey(t *testing.T) {
 	// The free worker would take these in order, if the first were not held.
 	queue.Add("stuck")
 	queue.Add("other")
-	for e := receive(t, r.events); e.Key != "other" || e.Outcome != worker.Succeeded; {
+	for e := receive(t, r.events); e.Key != "other" || e.Reason != worker.Succeeded; {
 		e = receive(t, r.events)
 	}
 	if len(entered) > 1 {

@@ -66,10 +66,10 @@ func run(t *testing.T, cfg *rest.Config) *running {
 	done := make(chan error, 1)
 	go func() {
 		done <- must(controller.New(cfg)).Run(ctx, worker.WithObserver(func(_ context.Context, e worker.Event) {
-			if e.Outcome == worker.Panicked {
+			if e.Reason == worker.Panicked {
 				t.Errorf("%s: %v", e.Key, e.Err)
 			}
-			if e.Outcome == worker.Succeeded {
+			if e.Reason == worker.Succeeded {
 				r.reconciled.Store(e.Key, true)
 			}
 		}))
