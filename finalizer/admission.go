@@ -25,7 +25,10 @@ type parentSide[C Object] interface {
 // the parent finalizer and was not terminating, and then the child recorded
 // that parent. From then on the parent is certain to wait for it.
 //
+// Until then the Result says why not, and asks to come back within ten seconds.
 // An admitted child proceeds with no request, also under a terminating parent.
+// It cannot move to another parent: see [ParentChanged].
+//
 // [Relation.Release] includes Admit.
 func (r *Relation[P, C]) Admit() Option[C] {
 	return Option[C]{func(f *Finalizer[C]) error {
@@ -48,7 +51,8 @@ func (r *Relation[P, C]) Admit() Option[C] {
 // follows the rules of [Step]. It also runs for a child that was never admitted.
 //
 // If the parent is gone, or a namesake has replaced it, release is not called,
-// observers get [ParentGone] and the step succeeds. A failed read is an error.
+// observers get [ParentGone] and the step succeeds. So cleanup that is owed even
+// then belongs in a Step. A failed read is an error.
 func (r *Relation[P, C]) Release(release func(ctx context.Context, parent P, child C) error) Option[C] {
 	return Option[C]{func(f *Finalizer[C]) error {
 		if err := r.Admit().apply(f); err != nil {

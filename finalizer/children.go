@@ -45,8 +45,8 @@ func (r *Relation[P, C]) WaitForChildren() Option[P] {
 
 // Handler returns an event handler for the children's informer. It remembers
 // which children each parent has, so that a parent waits without requests, and
-// calls enqueue with a parent's key when one of them goes. Add it to the
-// informer for as long as the Relation is used.
+// calls enqueue with a parent's key when one of them goes, so enqueue must add to
+// the parents' queue. Add it to the informer for as long as the Relation is used.
 //
 // Without it, a waiting parent lists its children every ten seconds.
 func (r *Relation[P, C]) Handler(enqueue func(parent types.NamespacedName)) cache.ResourceEventHandlerFuncs {

@@ -20,17 +20,29 @@
 //	}
 //	// Provision.
 //
+// A delete can outrun an object's first finalizer. To clean up then too, do both
+// of these, since neither works alone:
+//
+//	informer.AddEventHandler(fin.Handler(queue.Add)) // At start-up; or ctrlruntime.Watch.
+//	res, err := fin.ReconcileGone(ctx, key)          // In place of ignoring NotFound.
+//
 // A [Store] wraps the client you have in one line. It needs the verbs get and
 // patch on the resource itself; the finalizers subresource is not enough.
 //
 // # Parents and children
 //
 // [Relate] ties two kinds, or one kind to itself, by a field or by
-// ownerReferences. The parents' Finalizer takes [Relation.WaitForChildren], the
-// children's takes [Relation.Release] or [Relation.Admit], and
-// [Relation.Handler] on the children's informer wakes a parent when a child
-// goes. The parents' controller needs list on the children, and get and delete
-// too unless the [Policy] is Block. The children's needs get on the parents.
+// ownerReferences. Wire all three of its parts:
+//
+//	parentFin, err := finalizer.New(link.ParentFinalizer, parents, rel.WaitForChildren(), ...)
+//	childFin, err := finalizer.New("example.com/child", children, rel.Admit(), ...) // Or rel.Release.
+//	childInformer.AddEventHandler(rel.Handler(parentQueue.Add))
+//
+// Without [Relation.Admit], a new child can be provisioned under a parent that
+// has finished waiting. Without [Relation.Handler], a waiting parent polls.
+//
+// The parents' controller needs list on the children, and get and delete too
+// unless the [Policy] is Block. The children's needs get on the parents.
 //
 // A Secret that cleanup depends on is a parent like any other: see the example.
 //
@@ -58,8 +70,8 @@
 //     controller's retries and so leaves the finalizer until the next event.
 //   - A delete that races an object's first finalizer can win although the write
 //     succeeded. [Finalizer.Preset] rules that out for objects that you create.
-//     For the rest, [Finalizer.Handler] notices it and runs the steps, but in no
-//     order with other objects, perhaps without the status, and not across a crash.
+//     For the rest, [Finalizer.ReconcileGone] runs the steps, but in no order with
+//     other objects, perhaps without the status, and not across a crash.
 //   - Proceed costs no request, so it is as old as the object passed in. Reconcile
 //     each key in one place at a time, from a cache that does not go back in time.
 //   - A child that was never admitted has only a name for its parent. A namesake

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/utils/clock"
+
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/safe"
 )
@@ -22,6 +24,7 @@ type Finalizer[T Object] struct {
 	parents   []parentSide[T] // The relations in which T is the child.
 	children  []childSide     // The relations in which T is the parent.
 	lost      lostObjects[T]
+	wiring    wiring
 }
 
 // New returns a Finalizer that stores name, such as "example.com/cleanup", on
@@ -32,7 +35,7 @@ func New[T Object](name string, store *Store[T], opts ...Option[T]) (*Finalizer[
 	if err := cmp.Or(checkNewName("name", name), storeErr); err != nil {
 		return nil, misuse(err)
 	}
-	f := &Finalizer[T]{names: names{current: name}, calls: calls}
+	f := &Finalizer[T]{names: names{current: name}, calls: calls, wiring: wiring{clock: clock.RealClock{}}}
 	for i, opt := range opts {
 		if opt.apply == nil {
 			return nil, misuse(fmt.Errorf("%s: option %d is the zero Option", name, i+1))

@@ -27,7 +27,12 @@ func usableHandler(ownerErr error, enqueue func(types.NamespacedName)) bool {
 // keeps a panic in users' code from killing the informer.
 func onEvent[T Object](handle func(T)) func(any) {
 	return func(event any) {
-		if tombstone, ok := event.(cache.DeletedFinalStateUnknown); ok {
+		// A tombstone may hold another.
+		for {
+			tombstone, ok := event.(cache.DeletedFinalStateUnknown)
+			if !ok {
+				break
+			}
 			event = tombstone.Obj
 		}
 		obj, ok := event.(T)

@@ -16,7 +16,8 @@ import (
 // first finalizer and still remove the object at once, if a delete was already
 // in flight. The handler keeps the last known state and calls enqueue with the
 // key; the reconcile for that key then finds no object, and must call
-// [Finalizer.ReconcileGone].
+// [Finalizer.ReconcileGone]. If a minute later it has never been called, that is
+// logged once.
 //
 // Going through the controller's own queue is what keeps this cleanup from
 // running beside a reconcile that is still provisioning.
@@ -24,10 +25,12 @@ func (f *Finalizer[T]) Handler(enqueue func(types.NamespacedName)) cache.Resourc
 	if !usableHandler(f.check(), enqueue) {
 		return cache.ResourceEventHandlerFuncs{}
 	}
+	f.wiring.hasHandler.Store(true)
 	return cache.ResourceEventHandlerFuncs{
 		DeleteFunc: onEvent(func(obj T) {
 			if !isTerminating(obj) && f.names.carriedBy(obj) {
 				f.lost.add(backend.Copy(obj))
+				f.expectReconcileGone(backend.Key(obj))
 				enqueue(backend.Key(obj))
 			}
 		}),
@@ -37,7 +40,8 @@ func (f *Finalizer[T]) Handler(enqueue func(types.NamespacedName)) cache.Resourc
 // ReconcileGone is the thing to call when the object for a key is not found.
 // If [Finalizer.Handler] saw that object lost, it runs the steps on the last
 // known state; otherwise it sends nothing. Return the result's RequeueAfter and
-// the error, as for [Finalizer.Reconcile].
+// the error, as for [Finalizer.Reconcile]. Without Handler it can never clean up,
+// and logs that once.
 //
 // An object that leaves a filtered watch looks lost too, so the name is first
 // read live. If it exists, under any UID, no step runs and observers get
@@ -52,6 +56,7 @@ func (f *Finalizer[T]) ReconcileGone(ctx context.Context, key types.NamespacedNa
 	if ctx == nil {
 		return Result{}, misuse(errNilContext)
 	}
+	f.expectHandler(ctx)
 	_, res, err := f.cleanUpLost(ctx, key)
 	return res, err
 }

@@ -54,6 +54,12 @@ func TestLostObjectIsCleanedUpThroughTheQueue(t *testing.T) {
 	same(t, "kept", len(r.fin.lost.byKey), 0)
 }
 
+func TestNestedTombstoneIsUnwrapped(t *testing.T) {
+	r := newTreeRig(t, fieldLink(Block))
+	r.ownHandler().OnDelete(cache.DeletedFinalStateUnknown{Obj: cache.DeletedFinalStateUnknown{Obj: r.lose("a")}})
+	same(t, "woken", r.woken, []string{"a"})
+}
+
 func TestOrdinaryDeletionsAreNotLost(t *testing.T) {
 	r := newTreeRig(t, fieldLink(Block))
 	informer := r.nodes.Informer(r.ownHandler())

@@ -8,7 +8,8 @@ import (
 )
 
 // An Option is a step or a setting for [New]. Steps run in the order given;
-// settings may stand anywhere among them.
+// settings may stand anywhere among them. New refuses the zero Option, which may
+// be a step that was never set.
 type Option[T Object] struct {
 	apply func(*Finalizer[T]) error
 }

@@ -8,6 +8,18 @@
 //		WatchesRawSource(ctrlruntime.Watch[ctrl.Request](mgr.GetCache(), &v1.Subnet{}, fin.Handler)).
 //		Complete(r)
 //
+// That watch is one half of the defence against a delete that outruns the first
+// finalizer. The other is in Reconcile, in place of client.IgnoreNotFound:
+//
+//	if err := r.Get(ctx, req.NamespacedName, subnet); apierrors.IsNotFound(err) {
+//		res, err := fin.ReconcileGone(ctx, req.NamespacedName)
+//		return ctrl.Result{RequeueAfter: res.RequeueAfter}, err
+//	} else if err != nil {
+//		return ctrl.Result{}, err
+//	}
+//
+// reconcile.AsReconciler drops such requests before your code sees them.
+//
 // The long lists of type parameters stand for controller-runtime's own types,
 // and the compiler infers them. The only one to write is [Watch]'s request type.
 // The folders examples/ipam and examples/secrethold hold whole controllers.

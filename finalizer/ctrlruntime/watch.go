@@ -36,6 +36,9 @@ type Source[R request] struct {
 // for obj's kind, and puts the keys they wake on the controller's queue. R is
 // reconcile.Request. A bad argument fails the controller's start.
 //
+// A Finalizer's Handler goes on its own controller, with its own kind. A
+// Relation's goes on the parents' controller, with the children's kind:
+//
 //	ctrl.NewControllerManagedBy(mgr).For(&v1.Network{}).
 //		WatchesRawSource(ctrlruntime.Watch[ctrl.Request](mgr.GetCache(), &v1.Subnet{}, relation.Handler))
 func Watch[R request, O, Opt any, I informer, C informers[O, Opt, I]](
