@@ -131,7 +131,7 @@ func (w *walker) listRule(p probe, list *schema.List) string {
 		return set
 	}
 	for _, key := range list.Keys {
-		field, _ := w.resolve(list.ElementType).Map.FindField(key)
+		field, _ := w.resolve(list.ElementType).FindField(key)
 		if text, _ := field.Default.(string); text != "" && !p.emptyKeyMeans(key, text) {
 			w.Errorf("%s.%s: an empty %s does not mean %s", p.owner, p.field.Name, key, text)
 		}
