@@ -162,6 +162,8 @@ func TestPatchErrors(t *testing.T) {
 		{"unknown directive", `{spec: {$remove: hunter2}}`, "spec.$remove", "unknown directive"},
 		{"unknown action", `{spec: {$patch: hunter2}}`, "spec.$patch", "unknown directive"},
 		{"deletion without a key", `{spec: {containers: [{$patch: delete}]}}`, first, `add "name"`},
+		{"misspelt part of a key in a deletion", container(`ports: [{containerPort: 53, Protocol: UDP, $patch: delete}]`), first + ".ports[0].Protocol", `"protocol"`},
+		{"misspelt part of a key in an order", container(`$setElementOrder/ports: [{containerPort: 53, protocols: UDP}]`), first + ".ports.$setElementOrder[0].protocols", `"protocol"`},
 		{"deletion from a replaced list", `{spec: {tolerations: [{key: hunter2, $patch: delete}]}}`, "spec.tolerations[0]", "replaced whole"},
 		{"order of a replaced list", container(`$setElementOrder/args: [hunter2]`), first + ".args", "replaced whole"},
 		{"order of no list", `{spec: {$setElementOrder/securityContext: []}}`, "spec.securityContext", "not a list"},

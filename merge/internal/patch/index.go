@@ -49,6 +49,20 @@ func readReference(n *plan.Node, item *document.Node) (ref reference, err error)
 	return ref, nil
 }
 
+// readTarget is readReference for an item of a directive. Nothing else reads its
+// fields, and a misspelt protocol would make it mean another port.
+func readTarget(n *plan.Node, item *document.Node) (reference, error) {
+	ref, err := readReference(n, item)
+	if entry := n.Elem.Target(); err == nil && entry.Kind == plan.Struct {
+		for i := range item.Items {
+			if field := &item.Items[i]; field.Key != patchKey && entry.Field(field.Key) == nil {
+				return ref, fault.InField(unknownField(entry, field.Key, field), document.Name(field.Key))
+			}
+		}
+	}
+	return ref, err
+}
+
 // explainMissingKey prefers the cause, such as a misspelt key, to the symptom.
 func explainMissingKey(n *plan.Node, item *document.Node) error {
 	if err := applyEntry(n.Elem, reflect.New(n.Elem.Type).Elem(), item); err != nil {

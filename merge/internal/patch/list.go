@@ -99,7 +99,7 @@ func removeEntries(n *plan.Node, dst reflect.Value, doc *document.Node, chosen f
 		if !chosen(item) {
 			continue
 		}
-		ref, err := readReference(n, item)
+		ref, err := readTarget(n, item)
 		if err == nil && idx == nil {
 			idx, err = newIndex(n, dst, 0)
 		}

@@ -22,7 +22,7 @@ func readOrder(n *plan.Node, directive *document.Node) (order elementOrder, err 
 	}
 	order = elementOrder{refs: make([]reference, len(directive.Items)), loose: map[string]bool{}}
 	for i := range directive.Items {
-		ref, err := readReference(n, &directive.Items[i])
+		ref, err := readTarget(n, &directive.Items[i])
 		if err != nil {
 			return order, fault.InField(fault.InIndex(err, i), orderPrefix)
 		}
