@@ -51,8 +51,9 @@
 // patchStrategy:"merge" makes a list of scalars a set, and
 // patchStrategy:"replace" makes a field atomic. Markers in comments, such as
 // +listMapKey, are not visible at run time. Built-in types within yours keep
-// their rules. Unstructured has no schema, so its lists need [WithKey]; rule 6
-// then holds for a list called env.
+// their rules, but a list of them, such as []corev1.EnvVar, needs its own tag.
+// Unstructured has no schema, so its lists need [WithKey]; rule 6 then holds for
+// a list called env.
 //
 // # Guarantees
 //
@@ -67,5 +68,10 @@
 // The result is not validated or defaulted. Functions and channels are assigned.
 // Private maps, slices and pointers in a whole value are copied by its
 // DeepCopyInto, DeepCopy or Clone method, or through its JSON or text form if
-// that loses nothing; with none of these, they are shared.
+// that loses nothing; with none of these, they are shared, or zero beside a lock.
+//
+// What an interface holds is copied like any other value, and pointers in it are
+// followed. A copy of a context, a writer, a client or a sentinel error does not
+// work as the original does. Keep such handles in private fields of the base, or
+// set them after the merge.
 package merge

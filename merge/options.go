@@ -15,7 +15,8 @@ import (
 // "spec.pools[].env". The [] may be left out. A * stands for all entries of a
 // map, \. for a dot within a name, and "" for the top level. A path that names no
 // field is an error, except below an interface or in an Unstructured, where there
-// is no type to check it against.
+// is no type to check it against. An option that names a map's entry adds to those
+// for *, and comes first where they differ.
 type Option struct{ rule plan.Rule }
 
 // WithKey merges the list at path by the given fields of its entries. A field

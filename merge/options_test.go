@@ -63,6 +63,11 @@ func TestOptions(t *testing.T) {
 		{name: "one entry of a map", opts: options{merge.WithSet(`byZone.a\.b.zones`)},
 			base: `{byZone: {a.b: {zones: [p]}, k: {zones: [p]}}}`, layer: `{byZone: {a.b: {zones: [q]}, k: {zones: [q]}}}`,
 			want: `{byZone: {a.b: {zones: [p, q]}, k: {zones: [q]}}}`},
+		{name: "a named entry is still one of all", opts: options{merge.WithSet("byZone.*.zones"), merge.WithOneOf("byZone.k", "name", "size")},
+			base: `{byZone: {k: {name: a, zones: [p]}}}`, layer: `{byZone: {k: {size: 1Gi, zones: [q]}}}`, want: `{byZone: {k: {size: 1Gi, zones: [p, q]}}}`},
+		{name: "a name comes before *", opts: options{merge.WithSet("byZone.*.zones"), merge.WithAtomic("byZone.k.zones")},
+			base: `{byZone: {j: {zones: [p]}, k: {zones: [p]}}}`, layer: `{byZone: {j: {zones: [q]}, k: {zones: [q]}}}`,
+			want: `{byZone: {j: {zones: [p, q]}, k: {zones: [q]}}}`},
 		{name: "a key with a protocol", opts: options{merge.WithKey("ports", "containerPort", "protocol")},
 			base: `{ports: [{containerPort: 1, protocol: TCP}]}`, layer: `{ports: [{containerPort: 1, name: a}, {containerPort: 1, protocol: UDP}]}`,
 			want: `{ports: [{containerPort: 1, protocol: TCP, name: a}, {containerPort: 1, protocol: UDP}]}`},
@@ -94,6 +99,11 @@ func TestOptions(t *testing.T) {
 func TestOptionsReachIntoBuiltinTypes(t *testing.T) {
 	overlayPod(t, `{containers: [{name: a, args: [p]}]}`, `{containers: [{name: a, args: [q]}]}`,
 		`{containers: [{name: a, args: [p, q]}]}`, merge.WithSet("containers.args"))
+}
+
+func TestOneListOfAMapIsReplacedAndTheOthersKeyed(t *testing.T) {
+	checkOverlay[map[string][]pool](t, `{j: [{name: a}], k: [{name: a}]}`, `{j: [{name: b}], k: [{name: b}]}`,
+		`{j: [{name: a}, {name: b}], k: [{name: b}]}`, merge.WithKey("*", "name"), merge.WithSet("*.zones"), merge.WithAtomic("k"))
 }
 
 func TestUnstructuredKeysByPath(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 //   - [] clears a list that is replaced whole. It leaves a keyed list or a set
 //     alone, because CRD schemas make people write "containers: []".
 //   - Atomic structs and maps, such as selectors, merge by field.
+//   - A map with its own unmarshal method is replaced, like a whole value.
 //   - The directives $patch: delete, $patch: replace, $retainKeys,
 //     $setElementOrder and $deleteFromPrimitiveList work. In them, a port given by
 //     number alone is the only entry with that number, else the TCP one.

@@ -64,6 +64,57 @@ func TestWholeValuesAreCopiedAndNeverEntered(t *testing.T) {
 	}
 }
 
+// grade is an enum that is written as a letter.
+type grade uint8
+
+func (g grade) MarshalText() ([]byte, error) { return []byte{'a' + byte(g)}, nil }
+
+func (g *grade) UnmarshalText(text []byte) error {
+	*g = grade(text[0] - 'a')
+	return nil
+}
+
+func TestBytesAreWhatJSONWritesAsBase64(t *testing.T) {
+	type octet uint8
+	type lists struct {
+		Grades []grade `patchStrategy:"merge"`
+		Octets []octet
+	}
+	for _, check := range []checker{checkOverlay[lists], checkPatch[lists]} {
+		check(t, `{Grades: [c, a], Octets: YWFh}`, `{Grades: [b, a], Octets: YmI=}`, `{Grades: [c, a, b], Octets: YmI=}`)
+	}
+}
+
+// words is a map that is written as one string.
+type words map[string]bool
+
+func (w *words) UnmarshalText(text []byte) error {
+	*w = words{string(text): true}
+	return nil
+}
+
+func TestPatchReplacesAMapThatDecodesItself(t *testing.T) {
+	type holder struct{ Words words }
+	got, err := merge.Patch(holder{words{"a": true}}, []byte("Words: b"))
+	must(t, err)
+	assertIdentical(t, got, holder{words{"b": true}})
+}
+
+func TestPointersInInterfacesAreFollowed(t *testing.T) {
+	type holder struct {
+		Exported fmt.Stringer
+		private  fmt.Stringer
+	}
+	handle := big.NewInt(1)
+	got, err := merge.Overlay(holder{handle, handle}, holder{})
+	must(t, err)
+	assertIdentical(t, got, holder{handle, handle})
+	assertDisjoint(t, got.Exported, handle)
+	if got.private != handle {
+		t.Error("the private field lost its handle")
+	}
+}
+
 func TestOwnJSONFormIsEnteredAtTheTopOrOnRequest(t *testing.T) {
 	top, err := merge.Overlay(span{1, 2}, span{To: 5})
 	must(t, err)
@@ -194,6 +245,18 @@ func TestRecursiveTypes(t *testing.T) {
 			`{next: {next: {name: d}}, children: [{name: b, children: [{name: e}]}]}`,
 			`{next: {name: a, next: {name: d}}, children: [{name: b, children: [{name: c}, {name: e}]}]}`)
 	}
+}
+
+func TestRecursiveTypeWithAnAtomicField(t *testing.T) {
+	type route struct {
+		Host, Path string
+		Fallback   *route `patchStrategy:"replace"`
+	}
+	checkOverlay[route](t, `{Host: a, Fallback: {Host: b}}`, `{Fallback: {Path: p, Fallback: {Host: c}}}`,
+		`{Host: a, Fallback: {Path: p, Fallback: {Host: c}}}`)
+	report, err := merge.Check[route]()
+	must(t, err)
+	assertIdentical(t, report.Atomic, []string{"Fallback"})
 }
 
 func TestCyclesAreErrors(t *testing.T) {

@@ -22,7 +22,7 @@ func Compile(t reflect.Type, options []Rule, specialize func(*Node) TypedOverlay
 	if root.Kind() != reflect.Struct && t.Kind() != reflect.Map {
 		return nil, fault.New("cannot merge values of type %s; use a struct, a map or a pointer to a struct", t)
 	}
-	c := &compiler{specialize: specialize, entered: map[reflect.Type]bool{}, plain: map[reflect.Type]*Node{}}
+	c := &compiler{specialize: specialize, entered: map[reflect.Type]bool{}, plain: map[plainKey]*Node{}}
 	if root.Kind() == reflect.Struct && shape.HasExported(root) && !strings.HasPrefix(root.PkgPath(), "k8s.io/") {
 		c.entered[root] = true
 	}
@@ -52,8 +52,15 @@ type compiler struct {
 	entered    map[reflect.Type]bool
 
 	mu    sync.Mutex
-	plain map[reflect.Type]*Node // nodes that no option, tag or schema entry alters
-	fresh []*Node                // made by the current call of compile
+	plain map[plainKey]*Node // nodes that no option alters
+	fresh []*Node            // made by the current call of compile
+}
+
+// plainKey includes atomic because that passes through pointers to a struct,
+// which may have the same field again.
+type plainKey struct {
+	typ    reflect.Type
+	atomic bool
 }
 
 func (c *compiler) compile(t reflect.Type, r *rules) (*Node, error) {
@@ -61,23 +68,24 @@ func (c *compiler) compile(t reflect.Type, r *rules) (*Node, error) {
 	defer c.mu.Unlock()
 	c.fresh = nil
 	n, err := c.node(t, strategy{}, r)
+	if err != nil {
+		clear(c.plain) // some are half built
+		return nil, err
+	}
 	for _, fresh := range c.fresh {
-		switch {
-		case err != nil && c.plain[fresh.Type] == fresh:
-			delete(c.plain, fresh.Type)
-		case err == nil && c.specialize != nil && !fresh.Custom:
+		if c.specialize != nil && !fresh.Custom {
 			fresh.Typed = c.specialize(fresh)
 		}
 	}
-	return n, err
+	return n, nil
 }
 
 func (c *compiler) whole(t reflect.Type) bool { return !c.entered[t] && shape.IsWhole(t) }
 
 // node compiles t. What the options in r say comes before s, from tags and schema.
 func (c *compiler) node(t reflect.Type, s strategy, r *rules) (*Node, error) {
-	plain := r == nil && s.isZero()
-	if n, ok := c.plain[t]; ok && plain {
+	key, plain := plainKey{t, s.atomic}, r == nil && (s.isZero() || s.atomic)
+	if n, ok := c.plain[key]; ok && plain {
 		return n, nil
 	}
 	n := &Node{
@@ -87,7 +95,7 @@ func (c *compiler) node(t reflect.Type, s strategy, r *rules) (*Node, error) {
 	}
 	c.fresh = append(c.fresh, n)
 	if plain {
-		c.plain[t] = n
+		c.plain[key] = n
 	}
 	if r != nil && !r.isZero() {
 		s = r.strategy
@@ -236,7 +244,7 @@ func (c *compiler) mapEntries(n *Node, r *rules) (err error) {
 		if !stringKeys {
 			return fault.InField(fault.New("the keys of %s are not strings; write * for all its entries", n.Type), key)
 		}
-		if n.entries[key], err = c.node(n.Type.Elem(), strategy{}, r.children[key]); err != nil {
+		if n.entries[key], err = c.node(n.Type.Elem(), strategy{}, r.children[key].over(r.child("*"))); err != nil {
 			return fault.InField(err, key)
 		}
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -129,6 +130,26 @@ func (r *rules) child(name string) *rules {
 		return nil
 	}
 	return r.children[name]
+}
+
+// over adds to the rules of one map entry those for all entries. Where both say
+// how a field merges, r comes first.
+func (r *rules) over(all *rules) *rules {
+	if all == nil || all.keys != nil && (r.atomic || r.set) { // then no list entries are left to merge
+		return r
+	}
+	both := &rules{
+		strategy: r.strategy, name: r.name, atomicEntries: r.atomicEntries || all.atomicEntries,
+		oneOfs: slices.Concat(all.oneOfs, r.oneOfs), children: map[string]*rules{},
+	}
+	if r.isZero() {
+		both.strategy = all.strategy
+	}
+	maps.Copy(both.children, all.children)
+	for name, child := range r.children {
+		both.children[name] = child.over(all.children[name])
+	}
+	return both
 }
 
 // forEntries returns the part of a list's rules that concerns its entries.

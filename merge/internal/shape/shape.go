@@ -21,7 +21,8 @@ var Unstructured = reflect.TypeFor[unstructured.Unstructured]()
 func IsWhole(t reflect.Type) bool {
 	switch {
 	case t.Kind() == reflect.Slice:
-		return t.Elem().Kind() == reflect.Uint8
+		// As in encoding/json, enums with their own form make a list, not base64.
+		return t.Elem().Kind() == reflect.Uint8 && !encodesItself(t.Elem())
 	case t.Kind() != reflect.Struct || t == Unstructured:
 		return false
 	case encodesItself(t) || DecodesItself(t):
