@@ -11,6 +11,7 @@ import (
 	"dario.cat/mergo"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"pgregory.net/rapid"
 
@@ -205,6 +206,12 @@ func TestDifferencesFromStrategicPatch(t *testing.T) {
 	t.Run("replacing an entry keeps the others", difference[corev1.PodSpec](
 		`{containers: [{name: a, image: i}, {name: b}]}`, `{containers: [{name: a, $patch: replace}]}`,
 		`{}`, `{containers: [{name: a}, {name: b}]}`))
+	t.Run("a field tagged replace merges", difference[policyv1.PodDisruptionBudgetSpec](
+		`{selector: {matchLabels: {a: b}}}`, `{selector: {matchLabels: {c: d}}}`,
+		`{selector: {matchLabels: {c: d}}}`, `{selector: {matchLabels: {a: b, c: d}}}`))
+	t.Run("a variable moves ahead of its user", difference[corev1.Container](
+		`{env: [{name: U}, {name: V}]}`, `{env: [{name: U, value: $(V)}]}`,
+		`{env: [{name: U, value: $(V)}, {name: V}]}`, `{env: [{name: V}, {name: U, value: $(V)}]}`))
 	t.Run("an unknown field is refused", difference[corev1.Container](`{image: a}`, `{imgae: b}`, `{image: a}`, refused))
 	t.Run("an entry given twice is refused", difference[corev1.Container](
 		`{env: [{name: A}]}`, `{env: [{name: A, value: a}, {name: A, value: b}]}`, `{env: [{name: A, value: b}]}`, refused))
