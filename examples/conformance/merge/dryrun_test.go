@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/merge"
 )
 
@@ -48,8 +49,8 @@ func TestServerAcceptsMergesAcrossEveryOneOf(t *testing.T) {
 	config.WarningHandler = rest.NoWarnings{}
 	s := server{client: dynamic.NewForConfigOrDie(config)}
 	file, err := os.ReadFile("testdata/variants.yaml")
-	must(t, err)
-	must(t, yaml.UnmarshalStrict(file, &s.variants))
+	expect.NoError(t, err)
+	expect.NoError(t, yaml.UnmarshalStrict(file, &s.variants))
 
 	const anyTwo, neighbours = 100, 1
 	checkMerges[appsv1.Deployment](t, s, "deployments", len(s.Slots["VOLUME"]), neighbours)
@@ -68,8 +69,8 @@ func checkMerges[T any](t *testing.T, s server, resource string, count, reach in
 		for n := range objects {
 			var err error
 			docs[n], err = yaml.YAMLToJSON([]byte(s.expand(s.Objects[resource], n)))
-			must(t, err)
-			must(t, yaml.UnmarshalStrict(docs[n], &objects[n]))
+			expect.NoError(t, err)
+			expect.NoError(t, yaml.UnmarshalStrict(docs[n], &objects[n]))
 			if err := s.dryRun(t, resource, objects[n]); err != nil {
 				t.Fatalf("variant %d is itself refused: %v", n, err)
 			}
@@ -81,18 +82,18 @@ func checkMerges[T any](t *testing.T, s server, resource string, count, reach in
 					continue
 				}
 				overlaid, err := merge.Overlay(base, objects[j])
-				must(t, err)
+				expect.NoError(t, err)
 				if err := s.dryRun(t, resource, overlaid); err != nil {
 					t.Errorf("Overlay of %d over %d: %v", j, i, err)
 				}
 				patched, err := merge.Patch(base, docs[j])
-				must(t, err)
+				expect.NoError(t, err)
 				if err := s.dryRun(t, resource, patched); err != nil {
 					t.Errorf("Patch of %d over %d: %v", j, i, err)
 				}
 				if !naiveRefused {
 					naive, err := strategicpatch.StrategicMergePatch(docs[i], docs[j], base)
-					must(t, err)
+					expect.NoError(t, err)
 					naiveRefused = apierrors.IsInvalid(s.dryRun(t, resource, json.RawMessage(naive)))
 				}
 			}
@@ -105,17 +106,10 @@ func checkMerges[T any](t *testing.T, s server, resource string, count, reach in
 
 func (s server) dryRun(t *testing.T, resource string, object any) error {
 	text, err := json.Marshal(object)
-	must(t, err)
+	expect.NoError(t, err)
 	var u unstructured.Unstructured
-	must(t, u.UnmarshalJSON(text))
+	expect.NoError(t, u.UnmarshalJSON(text))
 	_, err = s.client.Resource(u.GroupVersionKind().GroupVersion().WithResource(resource)).Namespace(metav1.NamespaceDefault).
 		Create(t.Context(), &u, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	return err
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
