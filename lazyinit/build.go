@@ -86,7 +86,7 @@ func (g *Guard[T]) finish(a *attempt[T], value T, failed *failure) {
 		g.held = newInstance(value, a.scope)
 		g.ready.Store(g.held)
 		g.forgetFailures()
-		g.record(Event{Kind: EventBuilt, Duration: g.cfg.clock.Since(a.started)})
+		g.record(Event{Reason: Built, Duration: g.cfg.clock.Since(a.started)})
 	}
 	g.endAttempt()
 }
@@ -113,7 +113,7 @@ func (g *Guard[T]) fail(a *attempt[T], failed *failure, rejected bool) {
 	now := g.cfg.clock.Now()
 	a.err = failed.retryIn(pause)
 	g.buildErr, g.retryAt = a.err, now.Add(pause)
-	g.record(Event{Kind: EventBuildFailed, Duration: now.Sub(a.started), Err: a.err})
+	g.record(Event{Reason: BuildFailed, Duration: now.Sub(a.started), Err: a.err})
 }
 
 func (g *Guard[T]) forgetFailures() {

@@ -19,6 +19,13 @@
 //
 //	client, err := cloud.Get(ctx) // in every Reconcile
 //
+// Nothing wakes your objects when the credentials arrive. To spare them the
+// controller's growing backoff, wait with a result:
+//
+//	if d := lazyinit.RetryAfter(err); d > 0 {
+//		return ctrl.Result{RequeueAfter: min(d, time.Minute)}, nil
+//	}
+//
 // Credentials come from [FromDir], [FromFunc], or a Secret through package
 // [github.com/safereconcile/safereconcile/lazyinit/secretsource]. [New] needs no
 // source, and [Keyed] holds a guard per tenant.

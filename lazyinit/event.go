@@ -6,30 +6,30 @@ import (
 	"time"
 )
 
-// EventKind says what happened. Its values are fit for metric labels. More may
+// Reason says what happened. Its values are fit for metric labels. More may
 // be added.
-type EventKind string
+type Reason string
 
 const (
-	// EventBuilt reports a new value.
-	EventBuilt EventKind = "built"
-	// EventBuildFailed reports a build that failed or timed out.
-	EventBuildFailed EventKind = "build_failed"
-	// EventCredentialsChanged reports new content in the source, the first included.
-	EventCredentialsChanged EventKind = "credentials_changed"
-	// EventSourceFailed reports that the credentials are missing or cannot be
+	// Built reports a new value.
+	Built Reason = "Built"
+	// BuildFailed reports a build that failed or timed out.
+	BuildFailed Reason = "BuildFailed"
+	// CredentialsChanged reports new content in the source, the first included.
+	CredentialsChanged Reason = "CredentialsChanged"
+	// SourceFailed reports that the credentials are missing or cannot be
 	// read. It is not repeated while the reason stays the same.
-	EventSourceFailed EventKind = "source_failed"
-	// EventInvalidated reports a value dropped after an auth failure.
-	EventInvalidated EventKind = "invalidated"
-	// EventClosed reports that a value, or what a failed build had registered
+	SourceFailed Reason = "SourceFailed"
+	// Invalidated reports a value dropped after an auth failure.
+	Invalidated Reason = "Invalidated"
+	// Closed reports that a value, or what a failed build had registered
 	// with [OnClose], has been closed. Err is set if that failed.
-	EventClosed EventKind = "closed"
+	Closed Reason = "Closed"
 )
 
 // Event is what [WithObserver] reports.
 type Event struct {
-	Kind EventKind
+	Reason Reason
 	// Name is the one given to [WithName].
 	Name string
 	// Key is a [Keyed] guard's key, as fmt prints it. It is unfit for a metric label.

@@ -159,10 +159,10 @@ func observed() (Option, <-chan Event) {
 	return WithObserver(func(_ context.Context, e Event) { events <- e }), events
 }
 
-func nextEvent(t tester, events <-chan Event, kind EventKind) Event {
+func nextEvent(t tester, events <-chan Event, kind Reason) Event {
 	t.Helper()
 	for {
-		if e := receive(t, events); e.Kind == kind {
+		if e := receive(t, events); e.Reason == kind {
 			return e
 		}
 	}

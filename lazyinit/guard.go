@@ -199,7 +199,7 @@ func (g *Guard[T]) Close() error {
 	defer g.closing.Wait()
 	if last != nil && last.refs.Add(-1) == 0 {
 		err := g.closeScope(last.scope)
-		g.notify(Event{Kind: EventClosed, Err: err})
+		g.notify(Event{Reason: Closed, Err: err})
 		return err
 	}
 	return nil

@@ -249,7 +249,7 @@ func TestKeepLastGoodServesThroughTroubleAndShowsIt(t *testing.T) {
 	good := mustGet(t, g)
 
 	src.set("wrong")
-	wantKind(t, nextEvent(t, events, EventBuildFailed).Err, ErrBuildFailed)
+	wantKind(t, nextEvent(t, events, BuildFailed).Err, ErrBuildFailed)
 	wantKind(t, g.Err(), ErrBuildFailed)
 	if mustGet(t, g) != good || g.Check(nil) != nil {
 		t.Error("a bad rotation took the value away")
@@ -337,12 +337,12 @@ func TestObserversMayPanicAndCallTheGuard(t *testing.T) {
 	observer, events := observed()
 	g = closing(t, NewFrom(src.source(), b.login, WithName("cloud"),
 		WithObserver(func(context.Context, Event) { panic(fmt.Sprint(g.Err())) }), observer))
-	want := func(kinds ...EventKind) {
+	want := func(kinds ...Reason) {
 		t.Helper()
-		var got []EventKind
+		var got []Reason
 		for range kinds {
 			e := receive(t, events)
-			if got = append(got, e.Kind); e.Name != "cloud" {
+			if got = append(got, e.Reason); e.Name != "cloud" {
 				t.Errorf("event %+v lacks the name", e)
 			}
 		}
@@ -355,11 +355,11 @@ func TestObserversMayPanicAndCallTheGuard(t *testing.T) {
 	src.fail(ErrNoCredentials)
 	src.set("right")
 	src.set("right")
-	want(EventCredentialsChanged, EventSourceFailed)
+	want(CredentialsChanged, SourceFailed)
 	c := mustGet(t, g)
-	want(EventBuilt)
+	want(Built)
 	g.Invalidate(c)
-	want(EventClosed, EventInvalidated)
+	want(Closed, Invalidated)
 }
 
 func TestReadyGuardAllocatesNothingAndTakesNoLock(t *testing.T) {

@@ -83,7 +83,7 @@ func TestKeysHaveTheirOwnSourceAndLeaveNoneOpen(t *testing.T) {
 	wantKind(t, err, ErrBuildFailed)
 	wantKind(t, k.Err("wrong"), ErrBuildFailed)
 	b.wantLogins(t, 2)
-	if key := nextEvent(t, events, EventBuildFailed).Key; key != "wrong" || k.Err("right") != nil || k.Err("unknown") != nil {
+	if key := nextEvent(t, events, BuildFailed).Key; key != "wrong" || k.Err("right") != nil || k.Err("unknown") != nil {
 		t.Errorf("the failure of %q spread", key)
 	}
 

@@ -58,7 +58,7 @@ func (g *Guard[T]) release(in *instance[T]) {
 	}
 	g.unlock()
 	if closed {
-		g.notify(Event{Kind: EventClosed, Err: g.closeScope(in.scope)})
+		g.notify(Event{Reason: Closed, Err: g.closeScope(in.scope)})
 	}
 }
 
@@ -79,7 +79,7 @@ func (g *Guard[T]) invalidate(failed func(*instance[T]) bool) bool {
 		return false
 	}
 	g.drop()
-	g.record(Event{Kind: EventInvalidated})
+	g.record(Event{Reason: Invalidated})
 	// The likely cause is a rotation that a polled source has yet to see. Read
 	// it first, rather than log in with the old password.
 	if g.source.Refresh != nil && g.sourceErr == nil {

@@ -185,7 +185,7 @@ func (m *machine) expectFailure(t *rapid.T, rejected bool) {
 	if rejected {
 		shortest, longest = modelPause, modelPause
 	}
-	pause := RetryAfter(nextEvent(t, m.events, EventBuildFailed).Err)
+	pause := RetryAfter(nextEvent(t, m.events, BuildFailed).Err)
 	if pause < shortest || pause > longest {
 		t.Fatalf("failure %d pauses for %v, want %v to %v", m.failures, pause, shortest, longest)
 	}
@@ -264,7 +264,7 @@ func (m *machine) finish(t *rapid.T, b *gatedBuild) {
 	case b != m.running:
 		eventually(t, "an abandoned build is closed", b.isClosed)
 	case outcome == "ok":
-		nextEvent(t, m.events, EventBuilt)
+		nextEvent(t, m.events, Built)
 		m.held, m.running, m.failures = b, nil, 0
 		m.wakeWaiters(t)
 	default:

@@ -37,7 +37,7 @@ func TestFuncIsPolledAndRebuildsOnlyOnChange(t *testing.T) {
 
 	v.answerWith(func(context.Context) (map[string][]byte, error) { return nil, errBoom })
 	clk.advance(time.Minute)
-	wantKind(t, nextEvent(t, events, EventSourceFailed).Err, ErrSourceFailed, "boom")
+	wantKind(t, nextEvent(t, events, SourceFailed).Err, ErrSourceFailed, "boom")
 	wantKind(t, g.Err(), ErrSourceFailed)
 	if mustGet(t, g) != first {
 		t.Error("an outage replaced the value")

@@ -103,7 +103,7 @@ func (g *Guard[T]) closeInBackground(s *scope, hasValue bool) {
 				g.closing.Done()
 			}
 			if worthReporting {
-				g.notify(Event{Kind: EventClosed, Err: err})
+				g.notify(Event{Reason: Closed, Err: err})
 			}
 		}()
 		err = g.closeScope(s)

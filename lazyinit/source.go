@@ -60,13 +60,13 @@ func (g *Guard[T]) publish(r feed.Reading) {
 	g.heard.Store(true)
 	g.wakeReaders()
 	if failed != nil && (g.sourceErr == nil || g.sourceErr.text != failed.text) {
-		g.record(Event{Kind: EventSourceFailed, Err: failed})
+		g.record(Event{Reason: SourceFailed, Err: failed})
 	}
 	g.sourceErr = failed
 
 	switch {
 	case failed == nil && (g.creds.isZero() || !g.creds.equal(creds)):
-		g.record(Event{Kind: EventCredentialsChanged})
+		g.record(Event{Reason: CredentialsChanged})
 		g.change(creds)
 	case failed != nil && failed.kind == ErrNoCredentials:
 		g.change(Credentials{})

@@ -64,6 +64,7 @@
 //   - No delay is slept. A step that fails or waits counts as stuck after 50
 //     tries, so a fake cloud should finish by count and not by clock. Timestamps
 //     lie in 2024, so a deadline counted from one has always passed.
+//   - A lazyinit guard pauses by the clock, so keep its builder out of World.Call.
 //   - Provisioning that changes its object every time is run 50 times in each
 //     run, which is slow.
 //   - A call made after a crash fails and the context is cancelled, but your

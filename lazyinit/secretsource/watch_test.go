@@ -57,7 +57,7 @@ func TestWatchWithoutItsVerbFailsOnceAndStillLists(t *testing.T) {
 	c.refusedWatches = make(chan struct{}, 100)
 	var failures atomic.Int32
 	g := newGuard(t, secretsource.Watch(c.Secrets, "default", "cloud"), lazyinit.WithObserver(func(_ context.Context, e lazyinit.Event) {
-		if e.Kind == lazyinit.EventSourceFailed {
+		if e.Reason == lazyinit.SourceFailed {
 			failures.Add(1)
 		}
 	}))

@@ -22,7 +22,7 @@ func NewCloud(src lazyinit.Source) *Cloud {
 		lazyinit.WithName("openstack"),
 		lazyinit.WithInvalidateOn(isUnauthorized),
 		lazyinit.WithObserver(func(_ context.Context, e lazyinit.Event) {
-			ctrl.Log.WithName(e.Name).Info("Client state changed", "event", e.Kind, "reason", e.Err)
+			ctrl.Log.WithName(e.Name).Info("Client state changed", "reason", e.Reason, "err", e.Err)
 		}))
 }
 
