@@ -13,7 +13,7 @@ const (
 	largeList = 100
 	// After a large list, the next waits this many times as long as it took,
 	// so that listing takes a bounded share of the API server's time.
-	pauseFactor = 3
+	pauseFactor = 6
 	maxPause    = 5 * time.Second
 	// answerLifetime bounds how old an answer may be, and for how long memory
 	// is kept for parents that never come for theirs.

@@ -82,10 +82,10 @@ func TestLargeListsAreSpacedOutAndShared(t *testing.T) {
 
 	r.children.create("c", under("blocked"))
 	for _, name := range []string{"a", "b", "blocked"} {
-		same(t, "result", r.reconcile(r.fin, r.terminating(name)), Result{RequeueAfter: 300 * time.Millisecond})
+		same(t, "result", r.reconcile(r.fin, r.terminating(name)), Result{RequeueAfter: 600 * time.Millisecond})
 		r.sent()
 	}
-	r.clock.Step(300 * time.Millisecond)
+	r.clock.Step(600 * time.Millisecond)
 	r.reconcile(r.fin, r.get("a"))
 	r.sent("get a", "list", "patch a")
 	r.reconcile(r.fin, r.get("b"))
