@@ -52,6 +52,8 @@
 // patchStrategy:"replace" makes a field atomic. Markers in comments, such as
 // +listMapKey, are not visible at run time. Built-in types within yours keep
 // their rules, but a list of them, such as []corev1.EnvVar, needs its own tag.
+// A type defined as a built-in one, such as "type Spec corev1.ServiceSpec", counts
+// as yours: embed the built-in one to keep its rules.
 // Unstructured has no schema, so its lists need [WithKey]; rule 6 then holds for
 // a list called env.
 //
