@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/lazyinit"
 	"github.com/safereconcile/safereconcile/lazyinit/secretsource"
 )
@@ -55,7 +56,7 @@ func (g *rwGuard) get() (value *client, err error) {
 func syncedSecrets(b *testing.B, n int) *secretsource.Secrets {
 	clientset := fake.NewClientset()
 	for i := range n {
-		check(b, clientset.Tracker().Add(&corev1.Secret{
+		expect.NoError(b, clientset.Tracker().Add(&corev1.Secret{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: strconv.Itoa(i)},
 			Data:       map[string][]byte{"username": make([]byte, 16), "password": make([]byte, 32)},
 		}))
@@ -66,12 +67,6 @@ func syncedSecrets(b *testing.B, n int) *secretsource.Secrets {
 	b.Cleanup(factory.Shutdown)
 	factory.WaitForCacheSync(b.Context().Done())
 	return secretsource.FromInformer(informer)
-}
-
-func check(b *testing.B, err error) {
-	if err != nil {
-		b.Fatal(err)
-	}
 }
 
 // BenchmarkReady gives each contender a loop of its own, so that no call of the
@@ -85,10 +80,10 @@ func BenchmarkReady(b *testing.B) {
 		secret = lazyinit.NewFrom(syncedSecrets(b, 1).Secret("default", "0"), login)
 		keyed  = lazyinit.NewKeyed(func(context.Context, string) (*client, error) { return dial() })
 	)
-	defer func() { check(b, errors.Join(plain.Close(), secret.Close(), keyed.Close())) }()
+	defer func() { expect.NoError(b, errors.Join(plain.Close(), secret.Close(), keyed.Close())) }()
 	for i := range keys {
 		_, err := keyed.Get(ctx, strconv.Itoa(i), "uid")
-		check(b, err)
+		expect.NoError(b, err)
 	}
 	cached := &client{}
 
@@ -142,7 +137,7 @@ func BenchmarkReady(b *testing.B) {
 		}},
 	} {
 		_, err := contender.repeat(1)
-		check(b, err)
+		expect.NoError(b, err)
 		b.Run("serial/"+contender.name, func(b *testing.B) { measureCalls(b, 1, contender.repeat) })
 		b.Run("parallel/"+contender.name, func(b *testing.B) { measureCalls(b, runtime.GOMAXPROCS(0), contender.repeat) })
 	}
@@ -191,10 +186,10 @@ func measureKeys(b *testing.B, newKeyed func() *lazyinit.Keyed[int, *client]) {
 		keyed := newKeyed()
 		for key := range keys {
 			_, err := keyed.Get(ctx, key, "uid")
-			check(b, err)
+			expect.NoError(b, err)
 		}
 		b.ReportMetric((liveBytes()-bytes)/keys, "B/key")
 		b.ReportMetric(float64(runtime.NumGoroutine()-goroutines), "goroutines")
-		check(b, keyed.Close())
+		expect.NoError(b, keyed.Close())
 	}
 }
