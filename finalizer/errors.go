@@ -4,12 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"unicode"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/internal/apistatus"
+	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/internal/text"
 )
 
 // These end a pass early and never reach the user. They are compared with ==,
@@ -45,13 +43,7 @@ func (e *failure) Error() string {
 
 func (e *failure) Is(target error) bool { return errors.Is(e.cause, target) }
 
-func (e *failure) As(target any) bool {
-	switch target.(type) {
-	case *apierrors.APIStatus, **apierrors.StatusError:
-		return false
-	}
-	return errors.As(e.cause, target)
-}
+func (e *failure) As(target any) bool { return apistatus.AsExceptStatus(e.cause, target) }
 
 func misuse(err error) error { return fmt.Errorf("finalizer: %w", err) }
 
@@ -61,7 +53,7 @@ func checkArguments[T Object](ctx context.Context, obj T) error {
 	switch {
 	case ctx == nil:
 		return errNilContext
-	case backend.IsNil(obj):
+	case nilness.IsNil(obj):
 		return errors.New("obj is nil")
 	case obj.GetName() == "":
 		return errors.New("obj has no name: pass one that was read from the API server or a cache")
@@ -72,14 +64,4 @@ func checkArguments[T Object](ctx context.Context, obj T) error {
 // maxText bounds foreign text, which ends up in Events and conditions.
 const maxText = 512
 
-func oneLine(text string) string {
-	if len(text) > maxText {
-		text = text[:maxText] + "..."
-	}
-	return strings.Map(func(r rune) rune {
-		if unicode.IsSpace(r) || unicode.IsControl(r) {
-			return ' '
-		}
-		return r
-	}, strings.ToValidUTF8(text, ""))
-}
+func oneLine(s string) string { return text.Flat(s, maxText) }

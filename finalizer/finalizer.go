@@ -9,6 +9,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/internal/objects"
 	"github.com/safereconcile/safereconcile/safe"
 )
 
@@ -16,6 +18,7 @@ import (
 // concurrent use, provided that one key is reconciled by one goroutine at a
 // time, as a workqueue ensures.
 type Finalizer[T Object] struct {
+	door
 	names     names
 	calls     backend.Calls[T]
 	steps     []step[T]
@@ -23,8 +26,8 @@ type Finalizer[T Object] struct {
 	observers []func(context.Context, Event[T])
 	parents   []parentSide[T] // The relations in which T is the child.
 	children  []childSide     // The relations in which T is the parent.
-	lost      lostObjects[T]
-	wiring    wiring
+	lost      *lostObjects[T]
+	wiring    *wiring
 }
 
 // New returns a Finalizer that stores name, such as "example.com/cleanup", on
@@ -35,7 +38,7 @@ func New[T Object](name string, store *Store[T], opts ...Option[T]) (*Finalizer[
 	if err := cmp.Or(checkNewName("name", name), storeErr); err != nil {
 		return nil, misuse(err)
 	}
-	f := &Finalizer[T]{names: names{current: name}, calls: calls, wiring: wiring{clock: clock.RealClock{}}}
+	f := &Finalizer[T]{names: names{current: name}, calls: calls, lost: &lostObjects[T]{}, wiring: &wiring{clock: clock.RealClock{}}}
 	for i, opt := range opts {
 		if opt.apply == nil {
 			return nil, misuse(fmt.Errorf("%s: option %d is the zero Option", name, i+1))
@@ -51,50 +54,18 @@ func New[T Object](name string, store *Store[T], opts ...Option[T]) (*Finalizer[
 	for _, relation := range f.children {
 		relation.setAbove(above)
 	}
+	f.fitDoor()
 	return f, nil
-}
-
-// Reconcile is the first thing to call with an object. On a live one it stores
-// the finalizer and has the object admitted by its parents, sending nothing if
-// both are done. On a terminating one it runs the steps, and removes the
-// finalizer once all have succeeded in one pass.
-//
-// Provision only if the result says Proceed. Otherwise return its RequeueAfter
-// and the error.
-//
-// obj may come from a cache and is not changed. The returned object is a copy
-// of the newest state seen, also beside an error, unless an argument was nil.
-func (f *Finalizer[T]) Reconcile(ctx context.Context, obj T) (T, Result, error) {
-	if err := cmp.Or(f.check(), checkArguments(ctx, obj)); err != nil {
-		var none T
-		return none, Result{}, misuse(err)
-	}
-	if gone, res, err := f.cleanUpLost(ctx, backend.Key(obj)); gone || err != nil {
-		return backend.Copy(obj), res, err
-	}
-	p := f.newPass(obj)
-	if !isTerminating(obj) {
-		res, err := p.run(ctx, p.protect)
-		return p.obj, res, err
-	}
-	res, err := p.run(ctx, p.cleanUp)
-	// A pass that only paused for a list keeps the answers of earlier ones.
-	if paused := !res.Stuck() && res.RequeueAfter > 0; !paused {
-		for _, relation := range f.children {
-			relation.endPass(p.id, res.Stuck())
-		}
-	}
-	return p.obj, res, err
 }
 
 // Preset returns a copy of obj that carries the finalizer, for an object that
 // is about to be created. Such an object cannot be lost to a delete that races
 // the first write (see [Finalizer.Handler]). A nil obj is returned as it is.
 func (f *Finalizer[T]) Preset(obj T) T {
-	if backend.IsNil(obj) {
+	if nilness.IsNil(obj) {
 		return obj
 	}
-	obj = backend.Copy(obj)
+	obj = objects.Copy(obj)
 	if f.check() == nil {
 		obj.SetFinalizers(f.names.addedTo(obj.GetFinalizers()))
 	}

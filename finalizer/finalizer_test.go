@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/safereconcile/safereconcile/finalizer/internal/sim"
+	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
 func TestAddTakesOneWriteAndRestTakesNone(t *testing.T) {
@@ -209,7 +209,7 @@ func TestWhatIsWritten(t *testing.T) {
 
 func TestWriteThatAWebhookUndoesIsAnError(t *testing.T) {
 	r := newTreeRig(t, fieldLink(Block))
-	calls := r.nodes.Calls()
+	calls, _ := r.store.open("store")
 	calls.Patch = func(_ context.Context, key types.NamespacedName, _ []byte) (node, error) { return r.nodes.Get(key) }
 	store := newStore(calls)
 	f := r.finalizerFor(kind{t, r.nodes, store}, r.relation.Admit())

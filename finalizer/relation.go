@@ -8,7 +8,6 @@ import (
 	"path"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
@@ -33,37 +32,6 @@ const (
 	// Link.Owner it is the same as DeleteOwned.
 	DeleteAll
 )
-
-// A Link describes how children of type C are tied to their parent. Set exactly
-// one of ParentName and Owner.
-type Link[C Object] struct {
-	// Annotation is the key, such as "example.com/parent", under which a child
-	// records its admission. It is stored on objects: give each relation of a
-	// kind its own, and keep it. Its last part also names the relation's steps.
-	Annotation string
-	// ParentFinalizer is the name of the finalizer that waits for the children.
-	// A child is admitted only under a parent that carries it.
-	ParentFinalizer string
-	// Policy is required.
-	Policy Policy
-
-	// ParentName ties children by a field. It returns "" for a child with no
-	// parent in this relation, and must not change its argument.
-	ParentName func(C) string
-	// Owner ties children by their ownerReferences to this kind. A child whose
-	// references are all stripped, as in orphaning, is a child no more. One with
-	// several is admitted under, and releases to, its controller or else the first.
-	Owner schema.GroupKind
-	// ParentNamespace is needed only if a parent may be outside its child's
-	// namespace, and returns "" for a cluster-scoped one. Children are then
-	// listed in all namespaces.
-	ParentNamespace func(C) string
-
-	// Optional makes a child kind that the server does not know count as having
-	// no objects, for a CRD that may be removed first. A mistyped version looks
-	// the same, which is why this is not the default.
-	Optional bool
-}
 
 // A Relation ties children of type C to parents of type P, which may be the same
 // type. Give [Relation.WaitForChildren] to the parents' Finalizer, and
@@ -96,19 +64,6 @@ func Relate[P, C Object](parents *Store[P], children *Store[C], link Link[C]) *R
 	}
 	r.census = census{clock: clock.RealClock{}, list: r.listChildren}
 	return r
-}
-
-func (l Link[C]) check() error {
-	switch {
-	case l.Policy < Block || l.Policy > DeleteAll:
-		return errors.New("Link.Policy must be Block, DeleteOwned or DeleteAll")
-	case (l.ParentName == nil) == (l.Owner.Kind == ""):
-		return errors.New("exactly one of Link.ParentName and Link.Owner must be set")
-	}
-	if _, err := schema.ParseGroupVersion(l.Owner.Group + "/v1"); err != nil {
-		return fmt.Errorf("Link.Owner.Group %q must not hold a version", l.Owner.Group)
-	}
-	return cmp.Or(checkNewName("Link.Annotation", l.Annotation), checkNewName("Link.ParentFinalizer", l.ParentFinalizer))
 }
 
 func (r *Relation[P, C]) check() error {

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/safereconcile/safereconcile/finalizer/internal/sim"
+	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
 const (
@@ -63,7 +63,7 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) addKind(name string) kind {
 	nodes := sim.NewKind[node](r.server, schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: name})
-	return kind{r.T, nodes, newStore(nodes.Calls())}
+	return kind{r.T, nodes, TypedStore(nodes.Client)}
 }
 
 func keyOf(name string) types.NamespacedName {

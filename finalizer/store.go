@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/internal/nilness"
 )
 
 // Object is a pointer to a Kubernetes object, such as *corev1.Secret or
@@ -55,7 +56,7 @@ func TypedStore[T Object, L runtime.Object, C typedClient[T, L]](inNamespace fun
 //
 //	finalizer.TypedClusterStore(clientset.CoreV1().PersistentVolumes())
 func TypedClusterStore[T Object, L runtime.Object, C typedClient[T, L]](client C) *Store[T] {
-	if backend.IsNil(client) {
+	if nilness.IsNil(client) {
 		return misusedStore[T]("TypedClusterStore was given a nil client")
 	}
 	return TypedStore(func(string) C { return client })
@@ -65,7 +66,7 @@ func TypedClusterStore[T Object, L runtime.Object, C typedClient[T, L]](client C
 //
 //	finalizer.DynamicStore(dynamicClient.Resource(gvr))
 func DynamicStore(resource dynamic.NamespaceableResourceInterface) *Store[*unstructured.Unstructured] {
-	if backend.IsNil(resource) {
+	if nilness.IsNil(resource) {
 		return misusedStore[*unstructured.Unstructured]("DynamicStore was given a nil resource")
 	}
 	return untypedStore(resource.Namespace)
@@ -76,7 +77,7 @@ func DynamicStore(resource dynamic.NamespaceableResourceInterface) *Store[*unstr
 //
 //	finalizer.MetadataStore(metadataClient.Resource(gvr))
 func MetadataStore(resource metadata.Getter) *Store[*metav1.PartialObjectMetadata] {
-	if backend.IsNil(resource) {
+	if nilness.IsNil(resource) {
 		return misusedStore[*metav1.PartialObjectMetadata]("MetadataStore was given a nil resource")
 	}
 	return untypedStore(resource.Namespace)

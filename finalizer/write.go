@@ -107,23 +107,6 @@ func write[T Object](ctx context.Context, calls backend.Calls[T], obj T, c chang
 	}
 }
 
-// replaceFinalizers tests the whole list and then writes the whole list, which
-// can neither drop another owner's entry nor conflict with a status writer.
-func replaceFinalizers(obj Object, want []string) []operation {
-	have := obj.GetFinalizers()
-	if slices.Equal(have, want) {
-		return nil
-	}
-	test := testEqual(finalizersPath, have)
-	if len(have) == 0 && !encodesEmpty(obj, have != nil) {
-		test = testAbsent(finalizersPath)
-	}
-	if len(want) == 0 {
-		return []operation{test, {Op: "remove", Path: finalizersPath}}
-	}
-	return []operation{test, set(finalizersPath, want)}
-}
-
 // encodesEmpty reports whether an empty list or map is present in obj's JSON.
 // The API server and typed objects drop it; unstructured fakes keep it.
 func encodesEmpty(obj Object, nonNil bool) bool {

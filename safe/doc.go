@@ -31,7 +31,8 @@
 //
 // An ordinary error comes back as the identical value. A panic comes back as a
 // [*PanicError], which never reads as NotFound or as terminal. Nothing is
-// restarted. Without a panic, only the functions that start a goroutine allocate.
+// restarted. Without a panic, only those of this package's functions that start
+// a goroutine allocate.
 //
 // No panic goes unseen. Each is passed to apimachinery's PanicHandlers, which by
 // default log it to the context's logger. They get the *PanicError and never the

@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/safereconcile/safereconcile/internal/text"
 )
 
 // PanicError is a recovered panic, or a call of runtime.Goexit. It is always
@@ -42,16 +44,16 @@ func (e *PanicError) Error() string {
 		b.WriteString("safe: panic")
 	}
 	if e.operation != "" {
-		b.WriteString(" in " + oneLine(e.operation, maxName))
+		b.WriteString(" in " + text.Escaped(e.operation, maxName))
 	}
 	if e.key != "" {
-		b.WriteString(" for " + oneLine(e.key, maxName))
+		b.WriteString(" for " + text.Escaped(e.key, maxName))
 	}
 	if e.message != "" {
 		b.WriteString(": " + e.message)
 	}
 	if site := e.stack.site; site.Function != "" {
-		fmt.Fprintf(&b, " at %s (%s:%d)", oneLine(path.Base(site.Function), maxFunction), oneLine(path.Base(site.File), maxFile), site.Line)
+		fmt.Fprintf(&b, " at %s (%s:%d)", text.Escaped(path.Base(site.Function), maxFunction), text.Escaped(path.Base(site.File), maxFile), site.Line)
 	}
 	if e.earlier != "" {
 		b.WriteString(" after error " + e.earlier)

@@ -2,8 +2,8 @@ package safe
 
 import (
 	"reflect"
-	"strconv"
-	"unicode/utf8"
+
+	"github.com/safereconcile/safereconcile/internal/text"
 )
 
 // Byte limits for the parts of the error line. With the fixed words they add up
@@ -22,13 +22,13 @@ func describe(value any, limit int) string {
 	case string:
 		return quote(v, limit)
 	case error:
-		var text string
-		if completes(func() { text = v.Error() }) {
-			return quote(text, limit)
+		var message string
+		if completes(func() { message = v.Error() }) {
+			return quote(message, limit)
 		}
-		return oneLine("error of type "+reflect.TypeOf(v).String()+" whose Error method panics", limit)
+		return text.Escaped("error of type "+reflect.TypeOf(v).String()+" whose Error method panics", limit)
 	default:
-		return oneLine("value of type "+reflect.TypeOf(v).String(), limit)
+		return text.Escaped("value of type "+reflect.TypeOf(v).String(), limit)
 	}
 }
 
@@ -39,28 +39,4 @@ func completes(fn func()) (ok bool) {
 	return true
 }
 
-func quote(s string, limit int) string { return `"` + oneLine(s, limit) + `"` }
-
-// oneLine escapes s as in a Go string literal and cuts it to limit bytes.
-func oneLine(s string, limit int) string {
-	const ellipsis = "..."
-	out := make([]byte, 0, maxMessage+16)
-	fits := 0 // the longest prefix of out that leaves room for the ellipsis
-	for len(s) > 0 {
-		r, size := utf8.DecodeRuneInString(s)
-		if r >= ' ' && r <= '~' && r != '"' && r != '\\' {
-			out = append(out, byte(r))
-		} else {
-			quoted := strconv.Quote(s[:size])
-			out = append(out, quoted[1:len(quoted)-1]...)
-		}
-		if len(out) > limit {
-			return string(out[:fits]) + ellipsis
-		}
-		if len(out) <= limit-len(ellipsis) {
-			fits = len(out)
-		}
-		s = s[size:]
-	}
-	return string(out)
-}
+func quote(s string, limit int) string { return `"` + text.Escaped(s, limit) + `"` }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
 // In these constraints O is client.Object, L is client.ObjectList, P is
@@ -45,7 +47,7 @@ func ManagerStore[T finalizer.Object, O, L, P, GetOpt, PatchOpt, ListOpts, Delet
 	ListOpt listOption[ListOpts], DeleteOpt deleteOption[DeleteOpts],
 	R reader[O, L, GetOpt, ListOpt], W writer[O, P, PatchOpt, DeleteOpt], M manager[R, W],
 ](mgr M, rawPatch func(types.PatchType, []byte) P, obj T, list runtime.Object) *finalizer.Store[T] {
-	if backend.IsNil(mgr) {
+	if nilness.IsNil(mgr) {
 		return misused[T]("ManagerStore was given a nil manager")
 	}
 	return ClientStore(mgr.GetClient(), mgr.GetAPIReader(), rawPatch, obj, list)
@@ -63,7 +65,7 @@ func ClientStore[T finalizer.Object, O, L, P, GetOpt, PatchOpt, ListOpts, Delete
 	_, isObject := any(obj).(O)
 	_, isList := list.(L)
 	switch {
-	case backend.IsNil(client) || backend.IsNil(apiReader) || rawPatch == nil || backend.IsNil(obj) || backend.IsNil(list):
+	case nilness.IsNil(client) || nilness.IsNil(apiReader) || rawPatch == nil || nilness.IsNil(obj) || nilness.IsNil(list):
 		return misused[T]("one of client, apiReader, rawPatch, obj and list is nil")
 	case !isObject || !isList || !holds[T](list):
 		return misused[T](fmt.Sprintf("list is a %T, which is no list of %T", list, obj))
@@ -77,9 +79,9 @@ func ClientStore[T finalizer.Object, O, L, P, GetOpt, PatchOpt, ListOpts, Delete
 		return misused[T](err.Error())
 	}
 
-	obj, list = backend.Copy(obj), backend.Copy(list)
+	obj, list = objects.Copy(obj), objects.Copy(list)
 	named := func(key types.NamespacedName) (T, O) {
-		blank := backend.Copy(obj)
+		blank := objects.Copy(obj)
 		blank.SetNamespace(key.Namespace)
 		blank.SetName(key.Name)
 		return blank, any(blank).(O)

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/safereconcile/safereconcile/finalizer"
-	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/internal/nilness"
 )
 
 // request is reconcile.Request.
@@ -47,7 +47,7 @@ func Watch[R request, O, Opt any, I informer, C informers[O, Opt, I]](
 	return &Source[R]{func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[R]) error {
 		kind, ok := obj.(O)
 		anyNil := slices.ContainsFunc(handlers, func(h func(func(types.NamespacedName)) cache.ResourceEventHandlerFuncs) bool { return h == nil })
-		if !ok || backend.IsNil(obj) || backend.IsNil(informerCache) || len(handlers) == 0 || anyNil {
+		if !ok || nilness.IsNil(obj) || nilness.IsNil(informerCache) || len(handlers) == 0 || anyNil {
 			return errors.New("finalizer: Watch needs a cache, an object and at least one handler, none of them nil")
 		}
 		informer, err := informerCache.GetInformer(ctx, kind)

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/safereconcile/safereconcile/finalizer/internal/explore"
+	"github.com/safereconcile/safereconcile/finalizer/finalizertest/internal/explore"
 )
 
 // Explore searches for a way to break the cleanup that setup describes, and

@@ -12,9 +12,10 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/finalizer"
-	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
-	"github.com/safereconcile/safereconcile/finalizer/internal/explore"
-	"github.com/safereconcile/safereconcile/finalizer/internal/sim"
+	"github.com/safereconcile/safereconcile/finalizer/finalizertest/internal/explore"
+	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/internal/objects"
+	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
 // A Kind is one resource of a [World], and a client for it. Its requests are
@@ -79,7 +80,7 @@ func (k *Kind[T]) Deleted() []T {
 	var gone []T
 	for _, change := range k.world.Server.History() {
 		if change.Type == watch.Deleted && change.Group == k.group && change.Kind == k.inner.Name() {
-			gone = append(gone, backend.Copy(change.Old.(T)))
+			gone = append(gone, objects.Copy(change.Old.(T)))
 		}
 	}
 	return gone
@@ -135,10 +136,10 @@ func (k *Kind[T]) Delete(ctx context.Context, key types.NamespacedName, opts met
 }
 
 func (k *Kind[T]) write(ctx context.Context, verb sim.Verb, obj T, do func(*sim.Kind[T], T) (T, error)) (T, error) {
-	if backend.IsNil(obj) {
+	if nilness.IsNil(obj) {
 		return obj, errors.New("finalizertest: obj is nil")
 	}
-	return send(ctx, k, verb, backend.Key(obj), func() (T, error) { return do(k.inner.Kind, obj) })
+	return send(ctx, k, verb, objects.Key(obj), func() (T, error) { return do(k.inner.Kind, obj) })
 }
 
 func send[T finalizer.Object, R any](ctx context.Context, k *Kind[T], verb sim.Verb, key types.NamespacedName, do func() (R, error)) (none R, err error) {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/safereconcile/safereconcile/finalizer/internal/explore"
+	"github.com/safereconcile/safereconcile/finalizer/finalizertest/internal/explore"
 )
 
 // A World is an in-memory API server and, under [Explore], the controller that

@@ -11,15 +11,21 @@ import (
 
 const ellipsis = "..."
 
-// OneLine cuts s after limit bytes and makes one space of each run of blanks
-// and control characters.
-func OneLine(s string, limit int) string {
+// Flat cuts s after limit bytes and makes a space of each blank and control character.
+func Flat(s string, limit int) string {
 	if len(s) > limit {
 		s = s[:limit] + ellipsis
 	}
-	isGap := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "?"), isGap), " ")
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, strings.ToValidUTF8(s, "?"))
 }
+
+// OneLine is [Flat] with single spaces between words, and none around them.
+func OneLine(s string, limit int) string { return strings.Join(strings.Fields(Flat(s, limit)), " ") }
 
 // Escaped is [OneLine] for text that stands between quotes, where every byte
 // counts: it escapes s as in a Go string literal, in at most limit bytes.

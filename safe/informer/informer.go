@@ -30,8 +30,9 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/internal/tombstone"
 	"github.com/safereconcile/safereconcile/safe"
-	"github.com/safereconcile/safereconcile/safe/internal/named"
 	"github.com/safereconcile/safereconcile/safe/internal/objectkey"
 )
 
@@ -93,26 +94,19 @@ func (d dispatcher[T]) dispatch(event string, raw any, fn func(context.Context, 
 	if !ok {
 		return
 	}
+	opts := append([]safe.Option{safe.WithOperation(event), safe.WithKey(object.GetNamespace(), object.GetName())}, d.opts...)
 	// Do has reported the only error it can return here.
-	_ = named.Do(d.ctx, event, object.GetNamespace(), object.GetName(), func(ctx context.Context) error {
+	_ = safe.Do(d.ctx, func(ctx context.Context) error {
 		fn(ctx, object)
 		return nil
-	}, d.opts)
+	}, opts...)
 }
 
 // typed returns the T in raw, looking inside tombstones.
 func (d dispatcher[T]) typed(event string, raw any) (T, bool) {
-	var key string
-	// Older client-go can put a tombstone in a tombstone, after two relists.
-	for {
-		tombstone, ok := raw.(cache.DeletedFinalStateUnknown)
-		if !ok {
-			break
-		}
-		key, raw = tombstone.Key, tombstone.Obj
-	}
+	raw, key := tombstone.Unwrap(raw)
 	object, ok := raw.(T)
-	if ok && !isNilPointer(raw) {
+	if ok && !nilness.IsNil(raw) {
 		return object, true
 	}
 	if key == "" {
@@ -121,9 +115,4 @@ func (d dispatcher[T]) typed(event string, raw any) (T, bool) {
 	err := fmt.Errorf("informer: %s needs a non-nil %v but got %T", event, reflect.TypeFor[T](), raw)
 	utilruntime.HandleErrorWithContext(d.ctx, err, "Skipped an informer event", "key", key)
 	return object, false
-}
-
-func isNilPointer(raw any) bool {
-	v := reflect.ValueOf(raw)
-	return v.Kind() == reflect.Pointer && v.IsNil()
 }

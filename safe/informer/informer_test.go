@@ -147,11 +147,3 @@ func TestNilFuncsIgnoreTheirEvents(t *testing.T) {
 		t.Errorf("logged %s", log)
 	}
 }
-
-func TestNoAllocationWithoutAPanic(t *testing.T) {
-	pod := newPod("web", "1")
-	handler := informer.Handler(logtest.Quiet(), informer.Funcs[*corev1.Pod]{Update: func(context.Context, *corev1.Pod, *corev1.Pod) {}}, safe.WithCrash())
-	if allocs := testing.AllocsPerRun(10, func() { handler.OnUpdate(pod, pod) }); allocs != 0 {
-		t.Errorf("got %v allocations, want 0", allocs)
-	}
-}

@@ -30,7 +30,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/safereconcile/safereconcile/safe"
-	"github.com/safereconcile/safereconcile/safe/internal/named"
 )
 
 // Interface has the methods of cloudprovider.LoadBalancer, so a value of either
@@ -109,5 +108,5 @@ func (w *Wrapper) do(ctx context.Context, method string, service *corev1.Service
 	if service != nil {
 		namespace, name = service.Namespace, service.Name
 	}
-	return named.Do(ctx, method, namespace, name, fn, w.opts)
+	return safe.Do(ctx, fn, append([]safe.Option{safe.WithOperation(method), safe.WithKey(namespace, name)}, w.opts...)...)
 }

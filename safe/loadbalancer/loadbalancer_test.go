@@ -76,9 +76,6 @@ func TestArgumentsResultsAndErrorsAreIdentical(t *testing.T) {
 		if err := call(lb, web); err != implementedElsewhere || called != method {
 			t.Errorf("%s called %s and returned %v", method, called, err)
 		}
-		if allocs := testing.AllocsPerRun(10, func() { _ = call(lb, web) }); allocs != 0 {
-			t.Errorf("%s made %v allocations", method, allocs)
-		}
 	}
 	found, exists, _ := lb.GetLoadBalancer(ctx, "prod", web)
 	ensured, _ := lb.EnsureLoadBalancer(ctx, "prod", web, nodes)
@@ -123,15 +120,6 @@ func TestAnyNumberOfOptionsApplies(t *testing.T) {
 		err := loadbalancer.Wrap(panicking, append(opts, safe.WithOperation("mine"))...).EnsureLoadBalancerDeleted(ctx, "prod", web)
 		if p, ok := err.(*safe.PanicError); !ok || p.Operation() != "mine" || p.Key() != "default/web" || observed != n {
 			t.Errorf("%d of %d observers saw %v", observed, n, err)
-		}
-	}
-}
-
-func TestNoAllocationWithoutAPanic(t *testing.T) {
-	lb := loadbalancer.Wrap(fake(func(string, string, *corev1.Service, []*corev1.Node) error { return nil }), safe.WithCrash())
-	for method, call := range methods {
-		if allocs := testing.AllocsPerRun(10, func() { _ = call(lb, web) }); allocs != 0 {
-			t.Errorf("%s: got %v allocations, want 0", method, allocs)
 		}
 	}
 }

@@ -6,23 +6,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-)
 
-// Object is a pointer to a Kubernetes object.
-type Object interface {
-	metav1.Object
-	runtime.Object
-}
+	"github.com/safereconcile/safereconcile/internal/objects"
+)
 
 // Calls are the requests for one kind. Reads bypass every cache, and each
 // returned object belongs to the caller.
-type Calls[T Object] struct {
+type Calls[T objects.Object] struct {
 	Get func(ctx context.Context, key types.NamespacedName) (T, error)
 	// List returns one page, as a list object whose items are of type T.
 	List func(ctx context.Context, namespace string, opts metav1.ListOptions) (runtime.Object, error)
@@ -33,17 +28,19 @@ type Calls[T Object] struct {
 
 // Store has only private fields, so that finalizer.Store can be defined as
 // this type without exporting anything.
-type Store[T Object] struct {
+type Store[T objects.Object] struct {
 	calls  Calls[T]
 	misuse error
 }
 
 // New returns a store that makes the given calls.
-func New[T Object](calls Calls[T]) *Store[T] { return &Store[T]{calls: calls} }
+func New[T objects.Object](calls Calls[T]) *Store[T] { return &Store[T]{calls: calls} }
 
 // Misused returns a store that reports a constructor's bad argument on first
 // use, which keeps the constructors to one line at the call site.
-func Misused[T Object](problem string) *Store[T] { return &Store[T]{misuse: errors.New(problem)} }
+func Misused[T objects.Object](problem string) *Store[T] {
+	return &Store[T]{misuse: errors.New(problem)}
+}
 
 // Open returns the store's calls, or why it has none.
 func (s *Store[T]) Open() (Calls[T], error) {
@@ -95,18 +92,4 @@ func (c Calls[T]) Each(ctx context.Context, namespace string, visit func(T) erro
 			return nil
 		}
 	}
-}
-
-// Key returns the namespace and name of obj.
-func Key(obj metav1.Object) types.NamespacedName {
-	return types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}
-}
-
-// Copy returns a deep copy of obj.
-func Copy[T runtime.Object](obj T) T { return obj.DeepCopyObject().(T) }
-
-// IsNil reports whether v is nil, or an interface that holds a nil pointer.
-func IsNil[T any](v T) bool {
-	value := reflect.ValueOf(v)
-	return !value.IsValid() || value.Kind() == reflect.Pointer && value.IsNil()
 }

@@ -1,0 +1,85 @@
+package finalizer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+type step[T Object] struct {
+	name string
+	// begin does this package's part of the step, and returns the user's, if it has one.
+	begin func(context.Context, *pass[T]) (userFunc[T], error)
+	// waitsFor is the annotation of the relation whose children the step waits for.
+	waitsFor string
+}
+
+type userFunc[T Object] func(context.Context, T) error
+
+// Step adds a cleanup step. Its name appears in errors, results and events,
+// and is not stored on the object.
+//
+// run gets a copy of the live object. Later steps see a change to it only if it
+// was written to the server, and the reply decoded into that copy.
+//
+// run must be idempotent: every pass starts again at the first step, so it has to
+// succeed when its work, or that of a later step, is done or was never needed.
+// An error or a panic ends the pass and keeps the finalizer; so does [NotYet],
+// without an error.
+func Step[T Object](name string, run func(context.Context, T) error) Option[T] {
+	return Option[T]{func(f *Finalizer[T]) error {
+		if run == nil {
+			return fmt.Errorf("step %q has a nil function", name)
+		}
+		return f.addStep(step[T]{name: name, begin: func(ctx context.Context, p *pass[T]) (userFunc[T], error) {
+			return run, p.ensureLive(ctx)
+		}})
+	}}
+}
+
+const maxStepName = 100
+
+func (f *Finalizer[T]) addStep(s step[T]) error {
+	switch {
+	case s.name == "" || len(s.name) > maxStepName || s.name != oneLine(s.name):
+		return fmt.Errorf("step name %q must be one line of 1 to %d bytes", oneLine(s.name), maxStepName)
+	case f.hasStep(s.name):
+		return fmt.Errorf("step %q is given twice", s.name)
+	}
+	f.steps = append(f.steps, s)
+	return nil
+}
+
+func (f *Finalizer[T]) hasStep(name string) bool {
+	return slices.ContainsFunc(f.steps, func(s step[T]) bool { return s.name == name })
+}
+
+// NotYet is what a step returns while its work is under way. Later steps do not
+// run, and Reconcile returns no error and a [Result] that carries the message
+// and the delay. A delay that is not positive means one second.
+//
+// It may be wrapped. Joined with another error, it counts as a failure.
+func NotYet(message string, requeueAfter time.Duration) error {
+	if requeueAfter <= 0 {
+		requeueAfter = recheckInterval
+	}
+	return &wait{Result{Reason: StepWaiting, Message: oneLine(message), RequeueAfter: requeueAfter}}
+}
+
+// wait carries a Result up through functions that return an error.
+type wait struct{ Result }
+
+func (w *wait) Error() string { return "not yet: " + w.Message }
+
+// asWait follows single wrapping only. errors.As would also find a wait that
+// is joined with a real error, and that error would be lost.
+func asWait(err error) (Result, bool) {
+	for ; err != nil; err = errors.Unwrap(err) {
+		if w, ok := err.(*wait); ok {
+			return w.Result, true
+		}
+	}
+	return Result{}, false
+}

@@ -1,0 +1,169 @@
+package explore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/internal/objects"
+	"github.com/safereconcile/safereconcile/internal/sim"
+	"github.com/safereconcile/safereconcile/internal/tombstone"
+)
+
+// Handler is the Handler method of a relation.
+type Handler = func(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs
+
+// A Kind is one resource of a world, with its controllers and their cache.
+type Kind[T finalizer.Object] struct {
+	*sim.Kind[T]
+	Store *finalizer.Store[T]
+
+	world       *World
+	gvk         schema.GroupVersionKind
+	controllers []controller[T]
+	handlers    []Handler
+	informer    *sim.Informer[T]
+}
+
+type controller[T finalizer.Object] struct {
+	fin       *finalizer.Finalizer[T]
+	provision func(context.Context, T) error
+}
+
+// anyKind is a Kind without its type.
+type anyKind interface {
+	groupKind() schema.GroupKind
+	create(obj sim.Object) error
+	Delete(key types.NamespacedName, opts metav1.DeleteOptions) error
+	setFinalizers(key types.NamespacedName, list []string) error
+
+	stop()
+	watch()
+	cache() informer
+	controlled() bool
+	reconcile(ctx context.Context, s *slot) outcome
+}
+
+type informer interface {
+	Deliver() bool
+	Sync() bool
+	Relist()
+}
+
+// NewKind adds a kind to w.
+func NewKind[T finalizer.Object](w *World, gvk schema.GroupVersionKind) *Kind[T] {
+	switch goType := reflect.TypeFor[T](); {
+	case goType.Kind() != reflect.Pointer || goType.Elem().Kind() != reflect.Struct:
+		w.Misused(fmt.Errorf("NewKind needs a pointer to a struct as its type, not %v", goType))
+	case gvk.Kind == "" || gvk.Version == "":
+		w.Misused(fmt.Errorf("NewKind needs a version and a kind for %v", goType))
+	case w.kind(gvk.GroupKind()) != nil:
+		w.Misused(fmt.Errorf("NewKind was called twice for %s", gvk.GroupKind()))
+	case w.process != nil:
+		w.Misused(errors.New("NewKind was called after the setup: call it outside OnStart"))
+	}
+	k := &Kind[T]{Kind: sim.NewKind[T](w.Server, gvk), world: w, gvk: gvk}
+	k.Store = finalizer.TypedStore(k.Client)
+	w.kinds = append(w.kinds, k)
+	return k
+}
+
+func (w *World) kind(want schema.GroupKind) anyKind {
+	if at := slices.IndexFunc(w.kinds, func(k anyKind) bool { return k.groupKind() == want }); at >= 0 {
+		return w.kinds[at]
+	}
+	return nil
+}
+
+// Give adds an object for moves to create and delete. Moves number the objects
+// of all kinds from zero, in the order given.
+func (k *Kind[T]) Give(obj T) {
+	if nilness.IsNil(obj) || obj.GetName() == "" {
+		k.world.Misused(fmt.Errorf("an object of kind %s is nil or has no name", k.Name()))
+		return
+	}
+	s := k.world.slot(k, objects.Key(obj))
+	if s.template != nil {
+		k.world.Misused(fmt.Errorf("%s is given twice", s))
+	}
+	s.template = objects.Copy(obj)
+}
+
+// Control has the running process reconcile this kind. provision may be nil.
+func (k *Kind[T]) Control(fin *finalizer.Finalizer[T], provision func(context.Context, T) error, handlers ...Handler) {
+	switch {
+	case k.world.process == nil || !k.world.process.starting:
+		k.world.Misused(errors.New("Kind.Control belongs inside World.OnStart, so that a restart forgets what a real one would"))
+	case slices.ContainsFunc(handlers, func(h Handler) bool { return h == nil }):
+		k.world.Misused(errors.New("Kind.Control was given a nil handler"))
+	case fin == nil:
+		k.world.process.lacksFinalizer = true // If New failed, its error is the one to report.
+	default:
+		k.controllers = append(k.controllers, controller[T]{instrumented(k.world, fin), provision})
+		k.handlers = append(append(k.handlers, fin.Handler), handlers...)
+	}
+}
+
+func (k *Kind[T]) groupKind() schema.GroupKind { return k.gvk.GroupKind() }
+func (k *Kind[T]) stop()                       { k.controllers, k.handlers = nil, nil }
+func (k *Kind[T]) cache() informer             { return k.informer }
+func (k *Kind[T]) controlled() bool            { return len(k.controllers) > 0 }
+
+func (k *Kind[T]) create(obj sim.Object) error {
+	_, err := k.Create(obj.(T))
+	return err
+}
+
+func (k *Kind[T]) setFinalizers(key types.NamespacedName, list []string) error {
+	_, err := k.Edit(key, func(obj T) { obj.SetFinalizers(list) })
+	return err
+}
+
+func (k *Kind[T]) watch() {
+	enqueue := func(event any) {
+		event, _ = tombstone.Unwrap(event)
+		k.world.slot(k, objects.Key(event.(T))).due = true
+	}
+	handlers := []cache.ResourceEventHandler{cache.ResourceEventHandlerFuncs{
+		AddFunc: enqueue, UpdateFunc: func(_, obj any) { enqueue(obj) }, DeleteFunc: enqueue,
+	}}
+	for _, handler := range k.handlers {
+		handlers = append(handlers, handler(k.world.wake))
+	}
+	k.informer = k.Informer(handlers...)
+}
+
+// reconcile is the loop body that package finalizer asks for. Of several
+// controllers, it returns the outcome that is furthest from rest.
+func (k *Kind[T]) reconcile(ctx context.Context, s *slot) (worst outcome) {
+	cached, found := k.informer.Get(s.key)
+	k.world.pass.stale = found && sim.Object(cached) != s.live
+	for i, c := range k.controllers {
+		var o outcome
+		if found {
+			var obj T
+			obj, o.Result, o.err = c.fin.Reconcile(ctx, cached)
+			if !nilness.IsNil(obj) && obj.GetUID() != cached.GetUID() {
+				k.world.Break("a namesake is left alone", fmt.Sprintf("a reconcile of the old %s went on with the new one", s))
+			}
+			if o.Proceed && c.provision != nil {
+				o.err = k.world.aroundUser(call{label: "provisioning", provisions: true}, func() error { return c.provision(ctx, obj) })
+			}
+		} else {
+			o.Result, o.err = c.fin.ReconcileGone(ctx, s.key)
+		}
+		if i == 0 || o.unrest() > worst.unrest() {
+			worst = o
+		}
+	}
+	return worst
+}

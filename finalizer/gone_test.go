@@ -1,0 +1,118 @@
+package finalizer
+
+import (
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safereconcile/safereconcile/internal/sim"
+)
+
+// lose takes an object to Proceed while a delete is in flight, and returns the
+// state that the reconcile saw.
+func (r *treeRig) lose(name string, edits ...func(node)) node {
+	r.Helper()
+	created := r.create(name, edits...)
+	finish := r.nodes.StartDelete(keyOf(name))
+	same(r.T, "result", r.reconcile(r.fin, created), Result{Proceed: true})
+	last := r.get(name)
+	r.check(nil, finish())
+	r.isGone(name)
+	return last
+}
+
+func (r *treeRig) ownHandler() cache.ResourceEventHandler {
+	return r.fin.Handler(func(key types.NamespacedName) { r.woken = append(r.woken, key.Name) })
+}
+
+func (r *treeRig) gone(name string) (Result, error) {
+	r.requests, r.ran, r.reasons = nil, nil, nil
+	return r.fin.ReconcileGone(background, keyOf(name))
+}
+
+func TestLostObjectIsCleanedUpThroughTheQueue(t *testing.T) {
+	r := newTreeRig(t, fieldLink(Block))
+	informer := r.nodes.Informer(r.ownHandler())
+	r.grow("p")
+	r.lose("c", under("p"))
+	r.create("grandchild", under("c"))
+	informer.Sync()
+	same(t, "woken", r.woken, []string{"c"})
+	same(t, "steps on the informer's goroutine", r.ran, nil)
+
+	_, err := r.gone("c")
+	r.check(nil, err)
+	same(t, "steps", r.ran, []string{"clean", "c to p"})
+	same(t, "last event", r.reasons[len(r.reasons)-1], LostCleaned)
+	r.sent("get c", "get p")
+
+	_, err = r.gone("c")
+	r.check(nil, err)
+	r.sent()
+	same(t, "kept", len(r.fin.lost.byKey), 0)
+}
+
+func TestNestedTombstoneIsUnwrapped(t *testing.T) {
+	r := newTreeRig(t, fieldLink(Block))
+	r.ownHandler().OnDelete(cache.DeletedFinalStateUnknown{Obj: cache.DeletedFinalStateUnknown{Obj: r.lose("a")}})
+	same(t, "woken", r.woken, []string{"a"})
+}
+
+func TestOrdinaryDeletionsAreNotLost(t *testing.T) {
+	r := newTreeRig(t, fieldLink(Block))
+	informer := r.nodes.Informer(r.ownHandler())
+	r.grow("finalized")
+	r.reconcile(r.fin, r.delete("finalized"))
+	r.create("never-ours")
+	r.delete("never-ours")
+	informer.Sync()
+	same(t, "woken", r.woken, nil)
+}
+
+func TestLostCleanupIsRetriedUntilItSucceeds(t *testing.T) {
+	r := &treeRig{rig: newRig(t)}
+	r.fin = r.finalizer(r.step("clean", errBoom, NotYet("busy", time.Minute)))
+	r.ownHandler().OnDelete(cache.DeletedFinalStateUnknown{Key: "ns/a", Obj: r.lose("a")})
+
+	r.failing(sim.Get, "", errBoom)
+	_, err := r.gone("a")
+	wantFailure(t, err, "reading ns/a")
+	same(t, "steps", r.ran, nil)
+
+	r.intercept = nil
+	_, err = r.gone("a")
+	wantFailure(t, err, `step "clean"`)
+	for _, want := range []time.Duration{time.Minute, 0} {
+		res, err := r.gone("a")
+		r.check(nil, err)
+		same(t, "delay", res.RequeueAfter, want)
+		same(t, "steps", r.ran, []string{"clean"})
+	}
+}
+
+func TestNothingRunsWhileTheNameExists(t *testing.T) {
+	r := newTreeRig(t, fieldLink(Block))
+	r.ownHandler().OnDelete(r.grow("left-the-watch"))
+	_, err := r.gone("left-the-watch")
+	r.check(nil, err)
+	same(t, "events", r.reasons, []Reason{LostNameInUse})
+	r.hasFinalizers("left-the-watch", ours)
+
+	r.ownHandler().OnDelete(r.lose("a"))
+	r.grow("a")
+	same(t, "events", r.reasons, []Reason{LostNameInUse, Added})
+	same(t, "steps", r.ran, nil)
+	same(t, "kept", len(r.fin.lost.byKey), 0)
+}
+
+func TestEveryLostObjectOfANameIsCleanedUpEvenFromAStaleCopy(t *testing.T) {
+	r := newTreeRig(t, fieldLink(Block))
+	first, second := r.lose("a"), r.lose("a")
+	for _, obj := range []node{first, second, second} {
+		r.ownHandler().OnDelete(obj)
+	}
+	same(t, "result", r.reconcile(r.fin, second), Result{})
+	same(t, "steps", r.ran, []string{"clean", "clean"})
+}

@@ -1,0 +1,42 @@
+package finalizer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/internal/tombstone"
+)
+
+// usableHandler logs a misuse, since an event handler has no error to return.
+func usableHandler(ownerErr error, enqueue func(types.NamespacedName)) bool {
+	if ownerErr == nil && enqueue == nil {
+		ownerErr = errors.New("enqueue is nil")
+	}
+	if ownerErr != nil {
+		utilruntime.HandleError(misuse(fmt.Errorf("Handler does nothing: %w", ownerErr)))
+	}
+	return ownerErr == nil
+}
+
+// onEvent adapts handle to an informer's callback. It unwraps tombstones, and
+// keeps a panic in users' code from killing the informer.
+func onEvent[T Object](handle func(T)) func(any) {
+	return func(event any) {
+		event, _ = tombstone.Unwrap(event)
+		obj, ok := event.(T)
+		if !ok || nilness.IsNil(obj) {
+			utilruntime.HandleError(misuse(fmt.Errorf("Handler got %T: add it to an informer of %T", event, obj)))
+			return
+		}
+		// safe logs the panic, and there is no caller to tell.
+		_ = contain(context.Background(), refTo(obj), func(context.Context) error {
+			handle(obj)
+			return nil
+		})
+	}
+}

@@ -1,0 +1,41 @@
+// Package seam is how the packages below finalizer reach into a Finalizer, so
+// that it need export nothing for them.
+package seam
+
+import (
+	"context"
+
+	"github.com/safereconcile/safereconcile/internal/objects"
+)
+
+// Finalizer is the inside of a finalizer.Finalizer. F is *finalizer.Finalizer[T].
+type Finalizer[T objects.Object, F any] struct {
+	// Wrap returns a copy of the Finalizer whose steps call users' code through around.
+	Wrap func(around func(ctx context.Context, step Step[T], run func() error) error) F
+	// With returns a copy of the Finalizer with one more setting, a finalizer.Option[T].
+	With func(option any) (F, error)
+}
+
+// A Step is a cleanup step that is about to run a user's function.
+type Step[T objects.Object] struct {
+	Name   string
+	Object T
+	// WaitedFor holds the annotation of each relation whose children were found
+	// to be gone. It is empty for an object that is gone itself.
+	WaitedFor []string
+}
+
+// A Door is embedded in a Finalizer. Having no exported method, it adds nothing to the API.
+type Door struct{ inside any }
+
+func (d *Door) open() any { return d.inside }
+
+// Fit returns the Door that leads to inside.
+func Fit[T objects.Object, F any](inside Finalizer[T, F]) Door { return Door{inside} }
+
+// Open returns the inside of f, which must not be nil. ok is false unless f was
+// made by finalizer.New.
+func Open[T objects.Object, F interface{ open() any }](f F) (inside Finalizer[T, F], ok bool) {
+	inside, ok = f.open().(Finalizer[T, F])
+	return inside, ok
+}
