@@ -44,6 +44,10 @@ type Funcs[T metav1.Object] struct {
 	// Update is also how the deletion of an object with finalizers begins.
 	Update func(ctx context.Context, oldObject, newObject T)
 	// Delete gets the last known state, which may be stale.
+	//
+	// If an object is deleted and its name reused while the watch is broken, the
+	// informer reports one update with a new UID. Delete is then called for the
+	// old object, followed by Update, or by Add if Update is nil.
 	Delete func(ctx context.Context, object T)
 }
 
@@ -59,12 +63,8 @@ func Handler[T metav1.Object](ctx context.Context, funcs Funcs[T], opts ...safe.
 	if funcs.Add != nil {
 		handler.AddFunc = func(raw any) { d.dispatch("OnAdd", raw, funcs.Add) }
 	}
-	if funcs.Update != nil {
-		handler.UpdateFunc = func(rawOld, rawNew any) {
-			if old, ok := d.typed("OnUpdate", rawOld); ok {
-				d.dispatch("OnUpdate", rawNew, func(ctx context.Context, object T) { funcs.Update(ctx, old, object) })
-			}
-		}
+	if funcs.Update != nil || funcs.Delete != nil {
+		handler.UpdateFunc = func(rawOld, rawNew any) { d.update(rawOld, rawNew, funcs) }
 	}
 	if funcs.Delete != nil {
 		handler.DeleteFunc = func(raw any) { d.dispatch("OnDelete", raw, funcs.Delete) }
@@ -90,10 +90,34 @@ type dispatcher[T metav1.Object] struct {
 }
 
 func (d dispatcher[T]) dispatch(event string, raw any, fn func(context.Context, T)) {
-	object, ok := d.typed(event, raw)
+	if object, ok := d.typed(event, raw); ok {
+		d.call(event, object, fn)
+	}
+}
+
+func (d dispatcher[T]) update(rawOld, rawNew any, funcs Funcs[T]) {
+	old, ok := d.typed("OnUpdate", rawOld)
 	if !ok {
 		return
 	}
+	object, ok := d.typed("OnUpdate", rawNew)
+	if !ok {
+		return
+	}
+	replaced := old.GetUID() != object.GetUID() && funcs.Delete != nil
+	if replaced {
+		d.call("OnDelete", old, funcs.Delete)
+	}
+	switch {
+	case funcs.Update != nil:
+		d.call("OnUpdate", object, func(ctx context.Context, object T) { funcs.Update(ctx, old, object) })
+	case replaced && funcs.Add != nil:
+		// Or the handler would take the name to be free.
+		d.call("OnAdd", object, funcs.Add)
+	}
+}
+
+func (d dispatcher[T]) call(event string, object T, fn func(context.Context, T)) {
 	opts := append([]safe.Option{safe.WithOperation(event), safe.WithKey(object.GetNamespace(), object.GetName())}, d.opts...)
 	// Do has reported the only error it can return here.
 	_ = safe.Do(d.ctx, func(ctx context.Context) error {

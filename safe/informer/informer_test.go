@@ -147,3 +147,33 @@ func TestNilFuncsIgnoreTheirEvents(t *testing.T) {
 		t.Errorf("logged %s", log)
 	}
 }
+
+func TestUpdateWithANewUIDDeletesTheOldObjectFirst(t *testing.T) {
+	old, edited, replacement := newPod("web", "1"), newPod("web", "2"), newPod("web", "3")
+	old.UID, edited.UID, replacement.UID = "old", "old", "new"
+	var calls []string
+	note := func(event string) func(context.Context, *corev1.Pod) {
+		return func(_ context.Context, pod *corev1.Pod) { calls = append(calls, event+" "+string(pod.UID)) }
+	}
+	update := func(ctx context.Context, _, pod *corev1.Pod) { note("update")(ctx, pod) }
+	panicking := func(context.Context, *corev1.Pod) { panic("in Delete") }
+	type funcs = informer.Funcs[*corev1.Pod]
+	for name, c := range map[string]struct {
+		funcs funcs
+		want  string
+	}{
+		"all three":     {funcs{Add: note("add"), Update: update, Delete: note("delete")}, "update old, delete old, update new"},
+		"only Delete":   {funcs{Delete: note("delete")}, "delete old"},
+		"no Update":     {funcs{Add: note("add"), Delete: note("delete")}, "delete old, add new"},
+		"no Delete":     {funcs{Add: note("add"), Update: update}, "update old, update new"},
+		"Delete panics": {funcs{Update: update, Delete: panicking}, "update old, update new"},
+	} {
+		calls = nil
+		handler := informer.Handler(logtest.Quiet(), c.funcs)
+		handler.OnUpdate(old, edited)
+		handler.OnUpdate(edited, replacement)
+		if got := strings.Join(calls, ", "); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
