@@ -59,6 +59,10 @@
 // next call waits for ever. Half-made changes stay made, so the work must be
 // safe to repeat.
 //
+// A call that never returns does not panic, and keeps its worker. Give it a
+// deadline with the ReconciliationTimeout option of newer controller-runtime
+// versions, or with WithTimeout in package safe/worker.
+//
 // Deferred calls run while a panic unwinds. A deferred status write would see a
 // nil error and save a half-computed status as success. Defer [Recover] after
 // the write, so that it runs first:

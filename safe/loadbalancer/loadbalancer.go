@@ -54,6 +54,9 @@ type Wrapper struct {
 var errNil = errors.New("loadbalancer: the wrapped load balancer is nil")
 
 // Wrap protects lb. If lb is nil, each method that can returns an error.
+//
+// It cannot see the goroutines that a provider starts itself, where a panic
+// still ends the process: start those with [safe.Go].
 func Wrap(lb Interface, opts ...safe.Option) *Wrapper {
 	return &Wrapper{inner: lb, opts: slices.Clone(opts)}
 }
