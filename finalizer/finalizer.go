@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/internal/objects"
 	"github.com/safereconcile/safereconcile/safe"
@@ -28,6 +29,7 @@ type Finalizer[T Object] struct {
 	children  []childSide     // The relations in which T is the parent.
 	lost      *lostObjects[T]
 	wiring    *wiring
+	needs     seam.Needs[T]
 }
 
 // New returns a Finalizer that stores name, such as "example.com/cleanup", on

@@ -11,7 +11,7 @@ import (
 type door = seam.Door
 
 func (f *Finalizer[T]) fitDoor() {
-	f.door = seam.Fit(seam.Finalizer[T, *Finalizer[T]]{Wrap: f.wrapSteps, With: f.with})
+	f.door = seam.Fit(seam.Finalizer[T, *Finalizer[T]]{Wrap: f.wrapSteps, With: f.with, Needs: func() seam.Needs[T] { return f.needs }})
 }
 
 // clone returns a Finalizer that shares f's state, and can be given other steps and observers.

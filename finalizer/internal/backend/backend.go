@@ -18,6 +18,8 @@ import (
 // Calls are the requests for one kind. Reads bypass every cache, and each
 // returned object belongs to the caller.
 type Calls[T objects.Object] struct {
+	Origin Origin
+
 	Get func(ctx context.Context, key types.NamespacedName) (T, error)
 	// List returns one page, as a list object whose items are of type T.
 	List func(ctx context.Context, namespace string, opts metav1.ListOptions) (runtime.Object, error)

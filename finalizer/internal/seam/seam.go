@@ -14,6 +14,8 @@ type Finalizer[T objects.Object, F any] struct {
 	Wrap func(around func(ctx context.Context, step Step[T], run func() error) error) F
 	// With returns a copy of the Finalizer with one more setting, a finalizer.Option[T].
 	With func(option any) (F, error)
+	// Needs returns what the Finalizer asks of its controller.
+	Needs func() Needs[T]
 }
 
 // A Step is a cleanup step that is about to run a user's function.
