@@ -4,14 +4,16 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
 // A pass is one attempt to move one object forward.
 type pass[T Object] struct {
 	*Finalizer[T]
-	id  ref
-	obj T // A private copy of the newest state seen.
+	calls backend.Calls[T] // The Finalizer's, keeping the object's Kind.
+	id    ref
+	obj   T // A private copy of the newest state seen.
 
 	isLive  bool   // obj came from the API server during this pass.
 	isLost  bool   // obj is the last known state of an object that is gone.
@@ -20,7 +22,8 @@ type pass[T Object] struct {
 }
 
 func (f *Finalizer[T]) newPass(obj T) *pass[T] {
-	return &pass[T]{Finalizer: f, id: refTo(obj), obj: objects.Copy(obj)}
+	obj, calls := f.calls.For(obj)
+	return &pass[T]{Finalizer: f, calls: calls, id: refTo(obj), obj: obj}
 }
 
 // run does the work and turns its outcome into what the caller and observers see.
@@ -93,7 +96,7 @@ func (p *pass[T]) readLive(ctx context.Context) error {
 		}
 	}
 	p.isLive = true
-	if p.skip != nil && p.skip(p.obj) {
+	if p.skip != nil && p.skip(objects.Copy(p.obj)) {
 		return errSkipped
 	}
 	return nil
@@ -104,10 +107,18 @@ func (p *pass[T]) readLive(ctx context.Context) error {
 func (p *pass[T]) callUser(ctx context.Context, run userFunc[T]) error {
 	given := objects.Copy(p.obj)
 	err := run(ctx, given)
-	// Clients decode a write's reply into their argument. Keep that newer state,
-	// or the next write by a step or the caller would conflict.
-	if version := given.GetResourceVersion(); refTo(given) == p.id && version != "" && version != p.obj.GetResourceVersion() {
-		p.obj = objects.Copy(given)
+	if p.isLost || given.GetResourceVersion() == p.obj.GetResourceVersion() {
+		return err
+	}
+	// The step wrote its object, and the next write needs that newer state. The
+	// step's copy may hold unsaved edits too, so only the server can give it.
+	stored, readErr := reread(ctx, p.calls, p.id)
+	switch {
+	case readErr == nil:
+		p.obj = stored
+	case err == nil && !isFinished(readErr): // Later steps are owed even if this one let the object go.
+		p.step = ""
+		return readErr
 	}
 	return err
 }

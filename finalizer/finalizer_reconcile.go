@@ -87,7 +87,7 @@ func (p *pass[T]) runSteps(ctx context.Context) error {
 func (p *pass[T]) runEachStep(ctx context.Context) error {
 	// The live read is put off, so that a parent whose cache shows children
 	// waits at no cost. A wish to skip must not wait behind those children.
-	if len(p.steps) == 0 || p.skip != nil && p.skip(p.obj) {
+	if len(p.steps) == 0 || p.skip != nil && p.skip(objects.Copy(p.obj)) {
 		if err := p.readLive(ctx); err != nil {
 			return err
 		}

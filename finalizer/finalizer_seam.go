@@ -11,7 +11,14 @@ import (
 type door = seam.Door
 
 func (f *Finalizer[T]) fitDoor() {
-	f.door = seam.Fit(seam.Finalizer[T, *Finalizer[T]]{Wrap: f.wrapSteps, With: f.with, Needs: func() seam.Needs[T] { return f.needs }})
+	inside := seam.Finalizer[T, *Finalizer[T]]{Wrap: f.wrapSteps, With: f.with, Needs: func() seam.Needs[T] { return f.needs }}
+	for _, relation := range f.parents {
+		inside.Admits = append(inside.Admits, relation.annotation())
+	}
+	for _, relation := range f.children {
+		inside.Awaits = append(inside.Awaits, relation.awaited())
+	}
+	f.door = seam.Fit(inside)
 }
 
 // clone returns a Finalizer that shares f's state, and can be given other steps and observers.

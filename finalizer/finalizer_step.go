@@ -22,7 +22,8 @@ type userFunc[T Object] func(context.Context, T) error
 // and is not stored on the object.
 //
 // run gets a copy of the live object. Later steps see a change to it only if it
-// was written to the server, and the reply decoded into that copy.
+// was written to the server, and the reply decoded into that copy. The object is
+// then read again, so edits that were not saved never count.
 //
 // run must be idempotent: every pass starts again at the first step, so it has to
 // succeed when its work, or that of a later step, is done or was never needed.

@@ -38,11 +38,12 @@ const (
 // [Relation.Release] or [Relation.Admit] to the children's. It is safe for
 // concurrent use.
 type Relation[P, C Object] struct {
-	link     Link[C]
-	parents  backend.Calls[P]
-	children backend.Calls[C]
-	sameKind bool
-	misuse   error
+	link       Link[C]
+	parents    backend.Calls[P]
+	children   backend.Calls[C]
+	childStore *Store[C]
+	sameKind   bool
+	misuse     error
 
 	cached  index
 	watched atomic.Bool
@@ -56,11 +57,12 @@ func Relate[P, C Object](parents *Store[P], children *Store[C], link Link[C]) *R
 	parentCalls, parentErr := parents.open("Relate's parent store")
 	childCalls, childErr := children.open("Relate's child store")
 	r := &Relation[P, C]{
-		link:     link,
-		parents:  parentCalls,
-		children: childCalls,
-		sameKind: any(parents) == any(children),
-		misuse:   cmp.Or(parentErr, childErr, link.check()),
+		link:       link,
+		parents:    parentCalls,
+		children:   childCalls,
+		childStore: children,
+		sameKind:   any(parents) == any(children),
+		misuse:     cmp.Or(parentErr, childErr, link.check()),
 	}
 	r.census = census{clock: clock.RealClock{}, list: r.listChildren}
 	return r
@@ -108,7 +110,11 @@ func (r *Relation[P, C]) readParent(ctx context.Context, child C, target ref) (P
 	if len(rest.IsValidPathSegmentName(target.key.Name))+len(rest.IsValidPathSegmentName(target.key.Namespace)) > 0 {
 		return none, false, nil
 	}
-	parent, found, err := readByName(ctx, r.parents, target.key)
+	calls := r.parents
+	if r.sameKind {
+		calls = calls.WithKind(child.GetObjectKind().GroupVersionKind())
+	}
+	parent, found, err := readByName(ctx, calls, target.key)
 	switch {
 	case !found:
 		return none, false, err

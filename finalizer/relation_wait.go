@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
@@ -21,6 +22,7 @@ import (
 type childSide interface {
 	endPass(parent ref, stuck bool)
 	setAbove([]ancestry)
+	awaited() seam.Awaited
 }
 
 // WaitForChildren adds a step to the parents' Finalizer that applies the
@@ -109,6 +111,13 @@ func (r *Relation[P, C]) waitForChildren(ctx context.Context, p *pass[P]) error 
 	res := Result{RequeueAfter: requeueAfter, Blockers: firstNames(children), BlockerCount: len(children)}
 	res.Reason, res.Message = r.explain(ctx, p.id, children, res.Blockers)
 	return &wait{res}
+}
+
+func (r *Relation[P, C]) awaited() seam.Awaited {
+	return seam.Awaited{Annotation: r.link.Annotation, Children: r.childStore, HasParent: func(obj objects.Object) bool {
+		child, ok := obj.(C)
+		return ok && len(r.link.named(child)) > 0
+	}}
 }
 
 func (r *Relation[P, C]) listNamespace(parent ref) string {

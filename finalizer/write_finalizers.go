@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-
-	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
 // Add stores the finalizer name on obj and returns a copy of the newest state
@@ -39,7 +37,8 @@ func writePlain[T Object](ctx context.Context, store *Store[T], obj T, name stri
 		var none T
 		return none, misuse(err)
 	}
-	newest, _, err := write(ctx, calls, objects.Copy(obj), changeOf(names{current: name}))
+	obj, calls = calls.For(obj)
+	newest, _, err := write(ctx, calls, obj, changeOf(names{current: name}))
 	if err != nil && !isFinished(err) {
 		err = &failure{finalizer: name, object: refTo(obj), cause: err}
 	}

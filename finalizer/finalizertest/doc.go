@@ -45,6 +45,8 @@
 //   - Children go before their parents: no finalizer is removed, and no step after
 //     WaitForChildren runs, while an admitted child exists. An orphaned child and
 //     a parent that WithSkip lets go are exempt.
+//   - Where a parent waits for children that have a finalizer, it has the
+//     relation's Admit or Release, unless the Link has no Annotation.
 //   - Everything drains: no object is left terminating.
 //   - Every object gets provisioned, in the runs that delete none until then.
 //   - Other owners' finalizers survive, and no step or provisioning panics.

@@ -38,6 +38,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{releaseCountsTwice, "every share is returned once", ": -1", 2, false},
 		{waitsForEver, drains, "is waiting: the disk does not show as detached", 1, false},
 		{forgetsToWait, "children go before their parents", "lost its finalizer while its child Volume ns/v", 2, false},
+		{forgetsToAdmit, "children are admitted by their parents", "give its finalizer the Admit or Release", 2, false},
 		{waitsTooLate, "the cloud is never misused", "deleted a disk that is in use", 2, false},
 		{failsIfAlreadyCreated, "every object gets provisioned", "the disk already exists", 1, false},
 		{cleansUpByStatus, noDisk, "[meanwhile Volume ns/v0 is deleted]", 1, false},

@@ -69,6 +69,7 @@ const (
 	releaseCountsTwice    bug = "a release counts twice"
 	waitsForEver          bug = "a wait never ends"
 	forgetsToWait         bug = "a parent does not wait for its children"
+	forgetsToAdmit        bug = "a child does not ask its parent"
 	waitsTooLate          bug = "a parent waits only after it destroyed its disk"
 	failsIfAlreadyCreated bug = "provisioning fails on already exists"
 	cleansUpByStatus      bug = "cleanup relies on a status that was never written"
@@ -132,6 +133,8 @@ func (o operator) steps() []finalizer.Option[*volume] {
 	switch o.bug {
 	case forgetsToWait:
 		return []finalizer.Option[*volume]{detach, remove, release}
+	case forgetsToAdmit:
+		return []finalizer.Option[*volume]{wait, detach, remove}
 	case waitsTooLate:
 		return []finalizer.Option[*volume]{detach, remove, wait, release}
 	}

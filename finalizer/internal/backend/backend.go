@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/safereconcile/safereconcile/internal/objects"
@@ -26,6 +27,39 @@ type Calls[T objects.Object] struct {
 	// Patch sends a JSON patch.
 	Patch  func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error)
 	Delete func(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error
+
+	kind schema.GroupVersionKind
+}
+
+// WithKind returns calls whose Get and Patch set kind on what they return, since
+// typed clients clear it. An empty kind changes nothing.
+func (c Calls[T]) WithKind(kind schema.GroupVersionKind) Calls[T] {
+	if kind.Kind == "" || kind == c.kind {
+		return c
+	}
+	get, patch := c.Get, c.Patch
+	stamp := func(obj T, err error) (T, error) {
+		if err == nil {
+			obj.GetObjectKind().SetGroupVersionKind(kind)
+		}
+		return obj, err
+	}
+	c.kind = kind
+	c.Get = func(ctx context.Context, key types.NamespacedName) (T, error) { return stamp(get(ctx, key)) }
+	c.Patch = func(ctx context.Context, key types.NamespacedName, data []byte) (T, error) {
+		return stamp(patch(ctx, key, data))
+	}
+	return c
+}
+
+// For returns a copy of obj, and calls whose replies have the same kind as that
+// copy: obj's own or, if it has none, the one given to WithKind.
+func (c Calls[T]) For(obj T) (T, Calls[T]) {
+	obj = objects.Copy(obj)
+	if obj.GetObjectKind().GroupVersionKind().Kind == "" && c.kind.Kind != "" {
+		obj.GetObjectKind().SetGroupVersionKind(c.kind)
+	}
+	return obj, c.WithKind(obj.GetObjectKind().GroupVersionKind())
 }
 
 // Store has only private fields, so that finalizer.Store can be defined as

@@ -16,6 +16,17 @@ type Finalizer[T objects.Object, F any] struct {
 	With func(option any) (F, error)
 	// Needs returns what the Finalizer asks of its controller.
 	Needs func() Needs[T]
+	// Admits holds the annotation of each relation that admits the Finalizer's objects.
+	Admits []string
+	// Awaits holds the relations whose children the Finalizer waits for.
+	Awaits []Awaited
+}
+
+// Awaited is a relation that was given to WaitForChildren.
+type Awaited struct {
+	Annotation string // Empty if the relation admits nobody.
+	Children   any    // The children's *finalizer.Store.
+	HasParent  func(child objects.Object) bool
 }
 
 // A Step is a cleanup step that is about to run a user's function.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/internal/objects"
 	"github.com/safereconcile/safereconcile/internal/sim"
@@ -31,6 +32,7 @@ type Kind[T finalizer.Object] struct {
 	gvk         schema.GroupVersionKind
 	controllers []controller[T]
 	handlers    []Handler
+	admits      []string // The annotations of the relations that its controllers admit under.
 	informer    *sim.Informer[T]
 }
 
@@ -110,11 +112,14 @@ func (k *Kind[T]) Control(fin *finalizer.Finalizer[T], provision func(context.Co
 	default:
 		k.controllers = append(k.controllers, controller[T]{instrumented(k.world, fin), provision})
 		k.handlers = append(append(k.handlers, fin.Handler), handlers...)
+		inside, _ := seam.Open[T](fin)
+		k.admits = append(k.admits, inside.Admits...)
+		k.world.process.awaited = append(k.world.process.awaited, inside.Awaits...)
 	}
 }
 
 func (k *Kind[T]) groupKind() schema.GroupKind { return k.gvk.GroupKind() }
-func (k *Kind[T]) stop()                       { k.controllers, k.handlers = nil, nil }
+func (k *Kind[T]) stop()                       { k.controllers, k.handlers, k.admits = nil, nil, nil }
 func (k *Kind[T]) cache() informer             { return k.informer }
 func (k *Kind[T]) controlled() bool            { return len(k.controllers) > 0 }
 
@@ -154,6 +159,9 @@ func (k *Kind[T]) reconcile(ctx context.Context, s *slot) (worst outcome) {
 			obj, o.Result, o.err = c.fin.Reconcile(ctx, cached)
 			if !nilness.IsNil(obj) && obj.GetUID() != cached.GetUID() {
 				k.world.Break("a namesake is left alone", fmt.Sprintf("a reconcile of the old %s went on with the new one", s))
+			}
+			if o.Proceed {
+				k.checkAdmitted(s, obj)
 			}
 			if o.Proceed && c.provision != nil {
 				o.err = k.world.aroundUser(call{label: "provisioning", provisions: true}, func() error { return c.provision(ctx, obj) })

@@ -139,6 +139,18 @@ func (w *World) checkChildrenGone(s *slot, parent metav1.Object, event string, c
 	}
 }
 
+// checkAdmitted is for an object that may proceed. Unless it is admitted, it can
+// do so under a parent that has finished waiting, which no other rule would see.
+func (k *Kind[T]) checkAdmitted(s *slot, obj T) {
+	for _, relation := range k.world.process.awaited {
+		if relation.Children == any(k.Store) && relation.Annotation != "" && !slices.Contains(k.admits, relation.Annotation) && relation.HasParent(obj) {
+			k.world.Break("children are admitted by their parents", fmt.Sprintf(
+				"%s may be provisioned even while its parent is being deleted: give its finalizer the Admit or Release of the relation %q",
+				s, relation.Annotation))
+		}
+	}
+}
+
 func (w *World) checkProvisioned() {
 	w.blame("every object gets provisioned", "is not provisioned", func(s *slot) bool {
 		return s.live != nil && !terminating(s.live) && s.of.controlled() && (!s.last.Proceed || s.last.err != nil)

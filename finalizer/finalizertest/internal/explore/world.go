@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
@@ -93,6 +94,7 @@ type process struct {
 	cancel         context.CancelFunc
 	starting       bool
 	lacksFinalizer bool
+	awaited        []seam.Awaited // The relations that its finalizers wait on.
 	crashed        bool
 	doomed         bool // It restarts when the reconcile under way has returned.
 }
