@@ -11,7 +11,7 @@ import (
 type door = seam.Door
 
 func (f *Finalizer[T]) fitDoor() {
-	inside := seam.Finalizer[T, *Finalizer[T]]{Wrap: f.wrapSteps, With: f.with, Needs: func() seam.Needs[T] { return f.needs }}
+	inside := seam.Finalizer[T, *Finalizer[T]]{Wrap: f.wrapSteps, With: f.with, Needs: f.allNeeds}
 	for _, relation := range f.parents {
 		inside.Admits = append(inside.Admits, relation.annotation())
 	}

@@ -11,44 +11,55 @@ import (
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
-// Handler returns an event handler for the informer of the Finalizer's own
-// kind. It notices lost objects: the API server can acknowledge an object's
-// first finalizer and still remove the object at once, if a delete was already
-// in flight. The handler keeps the last known state and calls enqueue with the
-// key; the reconcile for that key then finds no object, and must call
-// [Finalizer.ReconcileGone]. If a minute later it has never been called, that is
-// logged once.
+// Handler returns an event handler that notices objects that were deleted without
+// their cleanup. Add it to the informer of the Finalizer's own kind, with a
+// function that adds to the controller's queue. ctrlruntime.Complete does so.
 //
-// Going through the controller's own queue is what keeps this cleanup from
-// running beside a reconcile that is still provisioning.
+// If an object is deleted just as its first finalizer is added, Kubernetes may
+// accept the finalizer and still remove the object at once, while the controller
+// goes on to provision. To clean up in that rare case, register Handler, and call
+// [Finalizer.ReconcileGone] where you would ignore NotFound. Handler keeps the
+// object's last known state and enqueues its key, so that the cleanup cannot run
+// beside the provisioning. Using only one of the two is logged. An object that is
+// created with the finalizer, through [Finalizer.Preset], is never affected.
+//
+// A process that has reconciled nothing yet, such as a standby, keeps no state.
 func (f *Finalizer[T]) Handler(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
 	if !usableHandler(f.check(), enqueue) {
 		return cache.ResourceEventHandlerFuncs{}
 	}
 	f.wiring.hasHandler.Store(true)
+	left := func(obj T) {
+		if !isTerminating(obj) && f.names.carriedBy(obj) && !f.wiring.isStandby() {
+			f.lost.add(objects.Copy(obj))
+			f.expectReconcileGone(objects.Key(obj))
+			enqueue(objects.Key(obj))
+		}
+	}
 	return cache.ResourceEventHandlerFuncs{
-		DeleteFunc: onEvent(func(obj T) {
-			if !isTerminating(obj) && f.names.carriedBy(obj) {
-				f.lost.add(objects.Copy(obj))
-				f.expectReconcileGone(objects.Key(obj))
-				enqueue(objects.Key(obj))
+		AddFunc:    func(any) { f.wiring.sawObjects.Store(true) },
+		DeleteFunc: onEvent(left),
+		// After a broken watch, a deletion and the reuse of its name arrive as one update.
+		UpdateFunc: onUpdate(func(old, obj T) {
+			if old.GetUID() != obj.GetUID() {
+				left(old)
 			}
 		}),
 	}
 }
 
-// ReconcileGone is the thing to call when the object for a key is not found.
-// If [Finalizer.Handler] saw that object lost, it runs the steps on the last
-// known state; otherwise it sends nothing. Return the result's RequeueAfter and
-// the error, as for [Finalizer.Reconcile]. Without Handler it can never clean up,
-// and logs that once.
+// ReconcileGone cleans up after an object that was deleted in spite of its
+// finalizer: see [Finalizer.Handler]. Call it when the object for a key is not
+// found, and return the result's RequeueAfter and the error. For any other key it
+// does nothing and sends no request.
 //
-// An object that leaves a filtered watch looks lost too, so the name is first
-// read live. If it exists, under any UID, no step runs and observers get
-// [LostNameInUse].
+// It first asks the API server for the name, since an object that stops matching
+// a watch's selector looks deleted too. If an object has that name, even a new
+// one, no step runs, because steps often find what they delete by name; observers
+// then get [LostNameInUse].
 //
-// This is a second line of defence. It waits for no children, the state may
-// lack the object's status, and it is kept in memory only.
+// This is a second line of defence. It waits for no children, the last known
+// state may lack the object's status, and a restart forgets it.
 func (f *Finalizer[T]) ReconcileGone(ctx context.Context, key types.NamespacedName) (Result, error) {
 	if err := f.check(); err != nil {
 		return Result{}, misuse(err)
@@ -64,6 +75,7 @@ func (f *Finalizer[T]) ReconcileGone(ctx context.Context, key types.NamespacedNa
 // cleanUpLost settles the lost objects of a key, oldest first. gone is true if
 // it learned that no object has the name.
 func (f *Finalizer[T]) cleanUpLost(ctx context.Context, key types.NamespacedName) (gone bool, res Result, err error) {
+	f.wiring.reconciled.Store(true)
 	for _, obj := range f.lost.get(key) {
 		p := f.newPass(obj)
 		p.isLost = true

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	testingclock "k8s.io/utils/clock/testing"
 
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
@@ -115,4 +116,41 @@ func TestEveryLostObjectOfANameIsCleanedUpEvenFromAStaleCopy(t *testing.T) {
 	}
 	same(t, "result", r.reconcile(r.fin, second), Result{})
 	same(t, "steps", r.ran, []string{"clean", "clean"})
+}
+
+func TestStandbyCleansUpNothingThatItSaw(t *testing.T) {
+	r := newTreeRig(t, fieldLink(Block))
+	obj := r.grow("left-the-watch")
+	standby := r.finalizer(r.step("clean"))
+	clock := testingclock.NewFakeClock(time.Now())
+	standby.wiring.clock = clock
+	handler := standby.Handler(func(key types.NamespacedName) { t.Errorf("woke %s", key) })
+	handler.OnAdd(obj, true)
+	handler.OnDelete(obj)
+	same(t, "a warning of half wiring is pending", clock.HasWaiters(), false)
+
+	r.reconcile(r.fin, r.delete("left-the-watch"))
+	r.isGone("left-the-watch")
+	r.fin = standby
+	_, err := r.gone("left-the-watch")
+	r.check(nil, err)
+	same(t, "steps", r.ran, nil)
+
+	r.ownHandler().OnDelete(r.lose("a"))
+	_, err = r.gone("a")
+	r.check(nil, err)
+	same(t, "steps once it leads", r.ran, []string{"clean"})
+}
+
+func TestLossIsReportedWhenARelistShowsANewObjectOfTheName(t *testing.T) {
+	r := newTreeRig(t, fieldLink(Block))
+	old := r.lose("a")
+	r.ownHandler().OnUpdate(old, old)
+	same(t, "woken by an ordinary update", r.woken, nil)
+
+	successor := r.create("a")
+	r.ownHandler().OnUpdate(old, successor)
+	same(t, "woken", r.woken, []string{"a"})
+	r.reconcile(r.fin, successor)
+	same(t, "events", r.reasons, []Reason{LostNameInUse, Added})
 }

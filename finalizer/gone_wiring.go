@@ -19,7 +19,14 @@ type wiring struct {
 	hasHandler       atomic.Bool
 	hasReconcileGone atomic.Bool
 	firstLoss        sync.Once
+	sawObjects       atomic.Bool
+	reconciled       atomic.Bool
 }
+
+// isStandby reports whether objects have arrived and none was reconciled. Such a
+// process has added no finalizer and so lost no object, and what it sees may be
+// long out of date by the time it leads.
+func (w *wiring) isStandby() bool { return w.sawObjects.Load() && !w.reconciled.Load() }
 
 // queuePatience is how long a lost object's key may take to come off the queue.
 const queuePatience = time.Minute

@@ -40,3 +40,10 @@ func onEvent[T Object](handle func(T)) func(any) {
 		})
 	}
 }
+
+// onUpdate is onEvent for a callback that gets two states.
+func onUpdate[T Object](handle func(old, obj T)) func(old, obj any) {
+	return func(before, after any) {
+		onEvent(func(old T) { onEvent(func(obj T) { handle(old, obj) })(after) })(before)
+	}
+}

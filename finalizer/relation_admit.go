@@ -8,12 +8,14 @@ import (
 	"time"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/record"
+	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
 )
 
 // parentSide is a relation as its children's Finalizer sees it.
 type parentSide[C Object] interface {
 	ancestry
 	annotation() string
+	watchParents() (seam.Watch, seam.Relation)
 	// needsAdmission sends nothing. It refuses a changed reference.
 	needsAdmission(child C) (bool, error)
 	// vet reads the parent and returns the record to store, or a refusal.

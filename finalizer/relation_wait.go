@@ -23,6 +23,7 @@ type childSide interface {
 	endPass(parent ref, stuck bool)
 	setAbove([]ancestry)
 	awaited() seam.Awaited
+	watchChildren() (seam.Watch, seam.Relation)
 }
 
 // WaitForChildren adds a step to the parents' Finalizer that applies the

@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/internal/nilness"
@@ -27,50 +26,36 @@ type informers[O, Opt any, I informer] interface {
 	GetInformer(ctx context.Context, obj O, opts ...Opt) (I, error)
 }
 
-// A Source is a controller-runtime source, for WatchesRawSource or Watch.
-type Source[R request] struct {
-	start func(context.Context, workqueue.TypedRateLimitingInterface[R]) error
-}
+type handlerFunc = func(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs
 
-// Watch returns a source that adds the given Handler methods to the informer
-// for obj's kind, and puts the keys they wake on the controller's queue. R is
+// Watch returns a source for a controller that has its own Reconcile; [Complete]
+// needs none. It adds the given Handler methods to the informer for obj's kind,
+// and puts the keys that they wake on the controller's queue. R is
 // reconcile.Request. A bad argument fails the controller's start.
 //
 // A Finalizer's Handler goes on its own controller, with its own kind. A
-// Relation's goes on the parents' controller, with the children's kind:
+// Relation's goes on the parents' controller, with the children's kind, and its
+// ParentHandler on the children's controller, with the parents' kind:
 //
 //	ctrl.NewControllerManagedBy(mgr).For(&v1.Network{}).
 //		WatchesRawSource(ctrlruntime.Watch[ctrl.Request](mgr.GetCache(), &v1.Subnet{}, relation.Handler))
+//
+// If the API server does not know the kind, that is logged, the controller
+// starts, and the kind is watched once its CRD is there.
 func Watch[R request, O, Opt any, I informer, C informers[O, Opt, I]](
 	informerCache C, obj finalizer.Object, handlers ...func(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs,
 ) *Source[R] {
-	return &Source[R]{func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[R]) error {
-		kind, ok := obj.(O)
-		anyNil := slices.ContainsFunc(handlers, func(h func(func(types.NamespacedName)) cache.ResourceEventHandlerFuncs) bool { return h == nil })
-		if !ok || nilness.IsNil(obj) || nilness.IsNil(informerCache) || len(handlers) == 0 || anyNil {
-			return errors.New("finalizer: Watch needs a cache, an object and at least one handler, none of them nil")
-		}
-		informer, err := informerCache.GetInformer(ctx, kind)
-		if err != nil {
-			return fmt.Errorf("finalizer: watching %T: %w", obj, err)
-		}
-		enqueue := func(key types.NamespacedName) { queue.Add(R{NamespacedName: key}) }
-		for _, handler := range handlers {
-			if _, err := informer.AddEventHandler(handler(enqueue)); err != nil {
-				return fmt.Errorf("finalizer: watching %T: %w", obj, err)
-			}
-		}
-		return nil
-	}}
-}
-
-// Start is called by the controller.
-func (s *Source[R]) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[R]) error {
-	if s == nil || s.start == nil {
-		return errors.New("finalizer: this Source was not made by Watch")
+	kind, ok := obj.(O)
+	anyNil := slices.ContainsFunc(handlers, func(h handlerFunc) bool { return h == nil })
+	if !ok || nilness.IsNil(obj) || nilness.IsNil(informerCache) || len(handlers) == 0 || anyNil {
+		return &Source[R]{misuse: errors.New("finalizer: Watch needs a cache, an object and at least one handler, none of them nil")}
 	}
-	return s.start(ctx, queue)
+	name := fmt.Sprintf("%T", obj)
+	if kind := obj.GetObjectKind().GroupVersionKind().Kind; kind != "" {
+		name = kind
+	}
+	return &Source[R]{
+		kind: name, optional: true, handlers: handlers,
+		informer: func(ctx context.Context) (informer, error) { return informerCache.GetInformer(ctx, kind) },
+	}
 }
-
-// String names the source in the controller's log.
-func (*Source[R]) String() string { return "finalizer handlers" }

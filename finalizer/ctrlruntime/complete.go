@@ -1,0 +1,152 @@
+package ctrlruntime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
+)
+
+// Complete builds the controller for fin's kind, in place of b.Complete. All of
+// fin's stores must come from [Store].
+//
+// For each request it gets the object and runs fin. Once the finalizer is stored,
+// the object's parents have accepted it and its holds are taken, it calls
+// provision with a copy of the object, never older than the last one that
+// provision wrote. provision is not called for an object that is being deleted.
+// Its result and error go to controller-runtime, and a panic becomes an error.
+//
+// Provisioning has succeeded when provision returns the zero Result and no
+// error. Only then are holds on objects that it no longer uses let go. To
+// reconcile at intervals, use [WithResync].
+//
+// # Watches and filters
+//
+// What was set on b keeps working. Complete adds the watches that fin needs, on
+// its own kind and on parents, children and used objects, so the controller must
+// be allowed to list and watch those. Predicates do not apply to them. Still, an
+// object that your predicates have never let through is not provisioned.
+//
+// Any object that carries the finalizer is cleaned up when it is deleted. So give
+// controllers that share a kind different finalizer names, or caches that select
+// different objects.
+//
+// # Start
+//
+// The controller waits for these watches as for its own, up to its
+// CacheSyncTimeout. It does not wait for a parent kind, or a child kind with
+// Link.Optional, whose CRD is absent, and watches it once it is there.
+//
+// It fails to start if this process also runs, through Complete, the other kind
+// in one of fin's relations, and the two disagree: children that are waited for
+// but not admitted, or the reverse, or no finalizer named Link.ParentFinalizer.
+func Complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
+	provision func(context.Context, T) (reconcile.Result, error), opts ...Option,
+) error {
+	if err := complete(b, fin, provision, opts); err != nil {
+		return fmt.Errorf("finalizer: Complete: %w", err)
+	}
+	return nil
+}
+
+func complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
+	provision func(context.Context, T) (reconcile.Result, error), opts []Option,
+) error {
+	switch {
+	case b == nil:
+		return errors.New("b is nil")
+	case fin == nil:
+		return errors.New("fin is nil")
+	case provision == nil:
+		return errors.New("provision is nil")
+	}
+	inside, ok := seam.Open[T](fin)
+	if !ok {
+		return errors.New("fin was not made by finalizer.New")
+	}
+	needs := inside.Needs()
+	own, err := kindOf(needs.Origin)
+	if err != nil {
+		return err
+	}
+	if err := checkFor(b, own); err != nil {
+		return err
+	}
+	r := &reconciler[T]{kind: own, provision: provision, provisioned: needs.Provisioned}
+	for _, opt := range opts {
+		if opt.apply == nil {
+			continue
+		}
+		if err := opt.apply(&r.settings); err != nil {
+			return err
+		}
+	}
+	if err := r.checkCondition(); err != nil {
+		return err
+	}
+	if r.fin, err = inside.With(finalizer.WithObserver(logUnusual[T])); err != nil {
+		return err
+	}
+	if r.tracker, err = newTracker(own, needs.Name); err != nil {
+		return err
+	}
+	trackers := []*tracker{r.tracker}
+	for _, need := range needs.Sides {
+		side, err := newSide(need)
+		if err != nil {
+			return err
+		}
+		r.sides, trackers = append(r.sides, side), append(trackers, side.tracker)
+	}
+	sources, err := r.sources(needs)
+	if err != nil {
+		return err
+	}
+
+	half := &half{kind: own, finalizer: needs.Name, parents: needs.Parents, children: needs.Children, sides: r.sides}
+	b = b.WatchesRawSource(lifetime{half, trackers})
+	for _, source := range sources {
+		b = b.WatchesRawSource(source)
+	}
+	if err := b.Complete(r); err != nil {
+		return err
+	}
+	halves.add(half)
+	return nil
+}
+
+func kindOf(origin backend.Origin) (*kind, error) {
+	k, ok := origin.(*kind)
+	if !ok || k.cluster == nil || k.gvk.Empty() {
+		return nil, errors.New("each store of fin, and of its relations and holds, must be made by ctrlruntime.Store")
+	}
+	return k, nil
+}
+
+// checkFor refuses a builder that is For another kind, whose controller would
+// run and provision nothing. Only a private field tells; if that is ever renamed,
+// this check lapses and nothing else does.
+func checkFor(b *builder.Builder, own *kind) error {
+	input := reflect.ValueOf(b).Elem().FieldByName("forInput")
+	if input.Kind() != reflect.Struct {
+		return nil
+	}
+	object := input.FieldByName("object")
+	if object.Kind() != reflect.Interface || object.Elem().Kind() != reflect.Pointer {
+		return nil
+	}
+	blank, _ := reflect.New(object.Elem().Type().Elem()).Interface().(client.Object)
+	if gvk, err := apiutil.GVKForObject(blank, own.cluster.GetScheme()); err == nil && gvk.GroupKind() != own.gvk.GroupKind() {
+		return fmt.Errorf("b is For %s, but fin is for %s", gvk.GroupKind(), own.gvk.GroupKind())
+	}
+	return nil
+}
