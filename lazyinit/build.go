@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/utils/clock"
 
-	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
+	"github.com/safereconcile/safereconcile/internal/nilness"
 )
 
 // maxAbandoned caps the goroutines lost to a builder that ignores its context.
@@ -61,7 +61,7 @@ func (g *Guard[T]) run(ctx context.Context, a *attempt[T]) {
 	}()
 	err = protect("lazyinit build", a.scope.creds, func() (err error) {
 		value, err = g.build(ctx, a.scope.creds)
-		if err == nil && feed.IsNil(value) {
+		if err == nil && nilness.IsNil(value) {
 			return errors.New("the builder returned nil and no error")
 		}
 		return err
@@ -105,8 +105,10 @@ func (g *Guard[T]) timeOut(a *attempt[T]) {
 // The caller of each function below holds g.mu.
 
 func (g *Guard[T]) fail(a *attempt[T], failed *failure, rejected bool) {
-	g.failures++
-	pause := g.cfg.backoff(g.failures)
+	if g.backoff == nil {
+		g.backoff = growingPauses(g.cfg.firstBackoff, g.cfg.maxBackoff)
+	}
+	pause := g.backoff()
 	if rejected {
 		pause = g.cfg.rejectionPause
 	}
@@ -117,7 +119,7 @@ func (g *Guard[T]) fail(a *attempt[T], failed *failure, rejected bool) {
 }
 
 func (g *Guard[T]) forgetFailures() {
-	g.buildErr, g.failures = nil, 0
+	g.buildErr, g.backoff = nil, nil
 }
 
 // abandon cancels the running build, if any, and lets the next one start.

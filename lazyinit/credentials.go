@@ -1,15 +1,15 @@
 package lazyinit
 
 import (
-	"encoding/binary"
 	"fmt"
 	"io"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/safereconcile/safereconcile/internal/text"
 )
 
 // Credentials is one immutable reading of a [Source]. It prints as "[redacted]"
@@ -40,14 +40,14 @@ func (c Credentials) Text(key string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	text := decodeText(raw)
-	if strings.TrimSpace(text) == "" {
+	value := decodeText(raw)
+	if strings.TrimSpace(value) == "" {
 		return "", &keyError{key, "is empty"}
 	}
-	if !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
+	if !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
 		return "", &keyError{key, "is not UTF-8 text; save it as UTF-8, or read it with Bytes"}
 	}
-	return text, nil
+	return value, nil
 }
 
 // Bytes returns a copy of a required key, exactly as stored. The error names the
@@ -103,33 +103,16 @@ type keyError struct{ key, problem string }
 
 func (e *keyError) Error() string { return fmt.Sprintf("%skey %q %s", errorPrefix, e.key, e.problem) }
 
+// decodeText leaves malformed input undecoded, for Text to refuse.
 func decodeText(raw string) string {
-	switch {
-	case len(raw)%2 != 0:
-	case strings.HasPrefix(raw, "\xff\xfe"):
-		raw = decodeUTF16(raw, binary.LittleEndian)
-	case strings.HasPrefix(raw, "\xfe\xff"):
-		raw = decodeUTF16(raw, binary.BigEndian)
+	if decoded, ok := text.Decode([]byte(raw)); ok {
+		raw = string(decoded)
 	}
-	text := strings.TrimLeft(raw, "\ufeff")
 	// Cut at the first line end after the content. Spaces before it may be part
 	// of a password.
-	content := len(strings.TrimRight(text, " \t\r\n"))
-	if lineEnd := strings.IndexAny(text[content:], "\r\n"); lineEnd >= 0 {
-		return text[:content+lineEnd]
+	content := len(strings.TrimRight(raw, " \t\r\n"))
+	if lineEnd := strings.IndexAny(raw[content:], "\r\n"); lineEnd >= 0 {
+		return raw[:content+lineEnd]
 	}
-	return text
-}
-
-// decodeUTF16 returns malformed input as it is, for Text to refuse.
-func decodeUTF16(raw string, order binary.ByteOrder) string {
-	units := make([]uint16, len(raw)/2)
-	for i := range units {
-		units[i] = order.Uint16([]byte(raw[2*i : 2*i+2]))
-	}
-	runes := utf16.Decode(units)
-	if !slices.Equal(utf16.Encode(runes), units) {
-		return raw
-	}
-	return string(runes)
+	return raw
 }

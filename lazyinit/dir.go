@@ -35,11 +35,13 @@ func FromDir(dir string, interval time.Duration) Source {
 		return Source(feed.Misused(errors.New("FromDir: dir is empty")))
 	}
 	return polled("FromDir", "directory "+dir, func(ctx context.Context) (map[string][]byte, error) {
-		return readGeneration(ctx, dir)
+		return readGeneration(ctx, dir, os.ReadDir)
 	}, interval)
 }
 
-func readGeneration(ctx context.Context, dir string) (map[string][]byte, error) {
+type listFunc = func(dir string) ([]fs.DirEntry, error)
+
+func readGeneration(ctx context.Context, dir string, list listFunc) (map[string][]byte, error) {
 	switch info, err := os.Stat(dir); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w: the directory does not exist", ErrNoCredentials)
@@ -50,7 +52,7 @@ func readGeneration(ctx context.Context, dir string) (map[string][]byte, error) 
 	}
 	for ctx.Err() == nil {
 		root := generation(dir)
-		files := dirReader{root: root, data: map[string][]byte{}}
+		files := dirReader{list: list, root: root, data: map[string][]byte{}}
 		err := files.readAll(".")
 		// The kubelet deletes the old generation after the swap, so whatever was
 		// read across one may be incomplete.
@@ -75,13 +77,14 @@ func generation(dir string) string {
 }
 
 type dirReader struct {
+	list           listFunc
 	root           string
 	data           map[string][]byte
 	entries, bytes int
 }
 
 func (r *dirReader) readAll(subdir string) error {
-	entries, err := os.ReadDir(filepath.Join(r.root, subdir))
+	entries, err := r.list(filepath.Join(r.root, subdir))
 	if err != nil {
 		return err
 	}

@@ -76,7 +76,7 @@ func TestDirKeys(t *testing.T) {
 	must(t, os.Symlink("nowhere", filepath.Join(plain, "dangling")))
 	must(t, os.Symlink(".", filepath.Join(plain, "loop")))
 	for _, dir := range []string{plain, mounted} {
-		data, err := readGeneration(background, dir)
+		data, err := readGeneration(background, dir, os.ReadDir)
 		must(t, err)
 		if diff := cmp.Diff(want, NewCredentials(data).content()); diff != "" {
 			t.Error(diff)
@@ -85,27 +85,30 @@ func TestDirKeys(t *testing.T) {
 }
 
 func TestDirNeverMixesGenerations(t *testing.T) {
-	dir := t.TempDir()
-	write := func(n int) {
-		value := strconv.Itoa(n)
-		project(t, dir, n, map[string]string{"a": value, "b": value, "c": value, "d": value})
+	files := func(value string) map[string]string {
+		return map[string]string{"a": value, "m/b": value, "z": value}
 	}
-	write(0)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for last := ""; last != "300" && !t.Failed(); {
-			data, err := readGeneration(background, dir)
-			last = string(data["a"])
-			if got := fmt.Sprintf("%s %s %s", data["b"], data["c"], data["d"]); err != nil || last == "" || got != last+" "+last+" "+last {
-				t.Errorf("read %q, %v", data, err)
+	// The kubelet swaps just before or just after each listing of a directory.
+	for swapAt := range 4 {
+		dir := t.TempDir()
+		project(t, dir, 0, files("old"))
+		moment := 0
+		tick := func() {
+			if moment == swapAt {
+				project(t, dir, 1, files("new"))
 			}
+			moment++
 		}
-	}()
-	for n := 1; n <= 300; n++ {
-		write(n)
+		data, err := readGeneration(background, dir, func(name string) ([]os.DirEntry, error) {
+			tick()
+			defer tick()
+			return os.ReadDir(name)
+		})
+		must(t, err)
+		if diff := cmp.Diff(files("new"), NewCredentials(data).content()); diff != "" {
+			t.Errorf("swap at moment %d: %s", swapAt, diff)
+		}
 	}
-	<-done
 }
 
 func TestDirRefusesWhatCannotBeCredentials(t *testing.T) {

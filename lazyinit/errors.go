@@ -5,7 +5,8 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"github.com/safereconcile/safereconcile/internal/apistatus"
+	"github.com/safereconcile/safereconcile/internal/text"
 )
 
 const errorPrefix = "lazyinit: "
@@ -88,22 +89,22 @@ type failure struct {
 
 // newFailure reads "lazyinit: SUBJECT: KIND: CAUSE".
 func newFailure(subject string, kind, cause error, secrets ...Credentials) *failure {
-	text := errorPrefix
+	line := errorPrefix
 	if subject != "" {
-		text += oneLine(subject, maxSubjectBytes) + ": "
+		line += text.OneLine(subject, maxSubjectBytes) + ": "
 	}
-	text += strings.TrimPrefix(kind.Error(), errorPrefix)
+	line += strings.TrimPrefix(kind.Error(), errorPrefix)
 	if cause != nil {
 		if kind == ErrBuildFailed && isRejection(cause) {
-			text += ": credentials rejected"
+			line += ": credentials rejected"
 		}
 		// A source may wrap the sentinel, whose words are already there.
 		detail := strings.Replace(scrub(cause, secrets), kind.Error(), "", 1)
 		if detail = strings.Trim(strings.ReplaceAll(detail, errorPrefix, ""), ": "); detail != "" {
-			text += ": " + detail
+			line += ": " + detail
 		}
 	}
-	return &failure{kind: kind, text: text, cause: func() error { return cause }}
+	return &failure{kind: kind, text: line, cause: func() error { return cause }}
 }
 
 func misuse(subject, problem string) *failure {
@@ -122,14 +123,12 @@ func (f *failure) Is(target error) bool {
 }
 
 func (f *failure) As(target any) bool {
-	switch target.(type) {
-	case *rejection:
+	if _, ok := target.(*rejection); ok {
 		return false // It has paused this guard, and must not pause one built on it.
-	case *apierrors.APIStatus, **apierrors.StatusError:
-		// A source's NotFound is ErrNoCredentials, so only its refusals get through.
-		if f.kind != ErrSourceFailed {
-			return false
-		}
 	}
-	return errors.As(f.cause(), target)
+	if f.kind == ErrSourceFailed {
+		// A source's NotFound is ErrNoCredentials, so only its refusals get through.
+		return errors.As(f.cause(), target)
+	}
+	return apistatus.AsExceptStatus(f.cause(), target)
 }

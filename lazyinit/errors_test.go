@@ -166,3 +166,14 @@ func TestSourceAndCloseErrorsAreScrubbed(t *testing.T) {
 	wantKind(t, g.Err(), ErrSourceFailed, "bad [redacted]")
 	wantKind(t, g.Close(), errCloseFailed, "bad [redacted]")
 }
+
+func TestSourceErrorIsScrubbedOfTheLastGoodCredentials(t *testing.T) {
+	var b backend
+	var src pushSource
+	g := closing(t, NewFrom(src.source(), b.login, WithKeepLastGood()))
+	src.set("hunter2")
+	mustGet(t, g)
+	src.fail(ErrNoCredentials)
+	src.fail(errors.New("bad hunter2"))
+	wantKind(t, g.Err(), ErrSourceFailed, "bad [redacted]")
+}

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
 
@@ -31,6 +33,27 @@ type Guard[T any] struct {
 	source  feed.Subscription
 	broken  *failure // what was wrong with the construction
 
+	// The first row that fits is the guard's state. "-" is nil, zero or false.
+	//
+	//	state     closed heard creds held ready attempt  a caller gets
+	//	closed    set    any   -     -    -     -        ErrClosed
+	//	unread    -      -     -     -    -     -        the first reading, or ErrNotSynced
+	//	ready     -      set   set   set  held  -        held, without the lock
+	//	outdated  -      set   any   set  -     any      held (WithKeepLastGood)
+	//	building  -      set   set   -    -     set      the attempt's result
+	//	missing   -      set   -     -    -     -        sourceErr
+	//	idle      -      set   set   -    -     -        buildErr until retryAt, then a build
+	//
+	// Every write, to ready and heard too, is made under mu.
+	//
+	//	writer                     writes
+	//	a caller (nextStep)        wanted, reading; starts attempt
+	//	the source (publish)       heard, creds, sourceErr, revision, reading; abandons
+	//	                           and starts attempt; clears held, ready and the failures
+	//	the build (finish)         held, ready and the failures, only while it is attempt
+	//	its timer (timeOut)        the failures; abandons attempt
+	//	a refused call (invalidate) reading; clears held and ready
+	//	Close                      closed; clears the rest
 	mu     sync.Mutex
 	events []Event
 	closed bool
@@ -45,7 +68,7 @@ type Guard[T any] struct {
 	attempt   *attempt[T]
 	abandoned int
 	buildErr  *failure
-	failures  int
+	backoff   wait.DelayFunc // nil until a build fails
 	retryAt   time.Time
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -51,14 +52,10 @@ func newConfig(opts []Option) (*config, error) {
 	return c, first
 }
 
-// backoff returns the pause after so many failures in a row. The jitter only
-// shortens it, so that the cap holds and still spreads replicas out.
-func (c *config) backoff(failures int) time.Duration {
-	pause := c.firstBackoff
-	for ; failures > 1 && pause < c.maxBackoff; failures-- {
-		pause += min(pause, c.maxBackoff-pause)
-	}
-	return wait.Jitter(pause-pause/5, 0.249)
+// growingPauses doubles from first up to limit. The jitter only shortens a pause,
+// so that the limit holds and still spreads replicas out.
+func growingPauses(first, limit time.Duration) wait.DelayFunc {
+	return wait.Backoff{Duration: first - first/5, Cap: limit - limit/5, Factor: 2, Jitter: 0.249, Steps: math.MaxInt}.DelayFunc()
 }
 
 // WithName names the guard in errors, logs and events.

@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
@@ -70,14 +73,15 @@ func (p *poller) readSoon() {
 }
 
 func (p *poller) run(ctx context.Context) {
-	rereadPause := firstRereadPause
+	afterSuccess := wait.Backoff{Duration: min(firstRereadPause, p.interval), Cap: p.interval, Factor: 2, Steps: math.MaxInt}
+	reread := afterSuccess
 	for ctx.Err() == nil {
 		reading := p.read(ctx)
 		pause := p.interval
 		if reading.Err == nil {
-			p.last, rereadPause = NewCredentials(reading.Data), firstRereadPause
-		} else if rereadPause < pause {
-			pause, rereadPause = rereadPause, 2*rereadPause
+			p.last, reread = NewCredentials(reading.Data), afterSuccess
+		} else {
+			pause = reread.Step()
 		}
 		timer := p.to.Clock.NewTimer(pause)
 		p.to.Publish(reading)

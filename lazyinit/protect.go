@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
+	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/safe"
 )
 
@@ -31,7 +31,7 @@ func protect(operation string, creds Credentials, fn func() error) (err error) {
 	}
 	return safe.Do(unlogged, func(context.Context) error {
 		err := fn()
-		if err != nil && feed.IsNil(err) {
+		if err != nil && nilness.IsNil(err) {
 			return fmt.Errorf("a nil %T was returned as an error", err)
 		}
 		// If walking the chain panics, as on a wrapped nil pointer, let it be here.

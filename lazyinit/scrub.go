@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/safereconcile/safereconcile/internal/text"
 )
 
 const (
@@ -38,22 +40,22 @@ var piecePatterns = []*regexp.Regexp{
 
 // scrub returns err's text as one bounded line without the given credentials.
 func scrub(err error, secrets []Credentials) string {
-	text := fmt.Sprint(errorText{err})
+	message := fmt.Sprint(errorText{err})
 	// Secrets are marked in the whole text, so that the cut cannot expose the
 	// start of one, and overlapping ones leave no remainder.
-	hidden := make([]bool, min(len(text), maxCauseBytes+1))
+	hidden := make([]bool, min(len(message), maxCauseBytes+1))
 	for _, creds := range secrets {
 		for _, value := range creds.content() {
 			for _, piece := range pieces(value) {
 				for _, spelling := range spellings(piece) {
-					mark(hidden, text, spelling)
+					mark(hidden, message, spelling)
 				}
 			}
 		}
 	}
 	// The name of a missing key is the point of that error, and holds no value.
 	for _, missing := range keyErrors(err) {
-		if at := strings.Index(text, missing.Error()); at >= 0 && at < len(hidden) {
+		if at := strings.Index(message, missing.Error()); at >= 0 && at < len(hidden) {
 			clear(hidden[at:min(len(hidden), at+len(missing.Error()))])
 		}
 	}
@@ -61,15 +63,15 @@ func scrub(err error, secrets []Credentials) string {
 	var out strings.Builder
 	for i, hide := range hidden {
 		if !hide {
-			out.WriteByte(text[i])
+			out.WriteByte(message[i])
 		} else if i == 0 || !hidden[i-1] {
 			out.WriteString(redacted)
 		}
 	}
-	if len(hidden) < len(text) {
+	if len(hidden) < len(message) {
 		out.WriteString("...")
 	}
-	return oneLine(out.String(), maxCauseBytes)
+	return text.OneLine(out.String(), maxCauseBytes)
 }
 
 // keyErrors finds them all, since a builder may join one for each key.
@@ -146,12 +148,4 @@ func mark(hidden []bool, text, secret string) {
 func insideWord(text string, offset int) bool {
 	isWord := func(b byte) bool { return b < 0x80 && (unicode.IsLetter(rune(b)) || unicode.IsDigit(rune(b))) }
 	return offset > 0 && offset < len(text) && isWord(text[offset-1]) && isWord(text[offset])
-}
-
-func oneLine(s string, limit int) string {
-	if len(s) > limit {
-		s = s[:limit] + "..."
-	}
-	isGap := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }
-	return strings.Join(strings.FieldsFunc(strings.ToValidUTF8(s, "?"), isGap), " ")
 }

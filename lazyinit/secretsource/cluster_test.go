@@ -21,6 +21,8 @@ var errForbidden = apierrors.NewForbidden(corev1.Resource("secrets"), "cloud", e
 type cluster struct {
 	store     *cachetesting.FakeControllerSource
 	forbidden atomic.Bool
+	// misrouted answers a list with 404, as a proxy in front of the server can.
+	misrouted atomic.Bool
 	// refusedWatches, if set, receives a value for each watch, which is refused.
 	refusedWatches chan struct{}
 	// scripted, if set, receives each watch, which then shows no change by itself.
@@ -44,6 +46,9 @@ func (c *cluster) Secrets(string) *cluster { return c }
 func (c *cluster) List(_ context.Context, options metav1.ListOptions) (*corev1.SecretList, error) {
 	if c.forbidden.Load() {
 		return nil, errForbidden
+	}
+	if c.misrouted.Load() {
+		return nil, apierrors.NewNotFound(corev1.Resource("secrets"), "")
 	}
 	all, err := c.store.List(options)
 	if err != nil {

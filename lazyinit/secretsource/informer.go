@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/lazyinit"
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
@@ -44,7 +45,7 @@ func FromInformer(informer sharedInformer) *Secrets {
 
 // Secret returns the source for one Secret.
 func (s *Secrets) Secret(namespace, name string) lazyinit.Source {
-	if s == nil || feed.IsNil(s.informer) {
+	if s == nil || nilness.IsNil(s.informer) {
 		return lazyinit.Source(feed.Misused(errors.New("secretsource.FromInformer: informer is nil")))
 	}
 	if err := validateName(namespace, name); err != nil {

@@ -74,3 +74,17 @@ func TestWatchSurvivesANilClient(t *testing.T) {
 	var c *cluster
 	wantError(t, newGuard(t, secretsource.Watch(c.Secrets, "default", "cloud")), lazyinit.ErrSourceFailed, "nil pointer")
 }
+
+func TestListThatAnswers404KeepsTheClient(t *testing.T) {
+	c := newCluster(secret("cloud", "first"))
+	c.scripted = make(chan *watch.RaceFreeFakeWatcher, 10)
+	g := newGuard(t, secretsource.Watch(c.Secrets, "default", "cloud"))
+	awaitUser(t, g, "first")
+
+	c.misrouted.Store(true)
+	(<-c.scripted).Stop()
+	eventually(t, "the failure shows", func() bool { return g.Err() != nil })
+	if session, err := get(g); session != "session of first" || !errors.Is(g.Err(), lazyinit.ErrSourceFailed) {
+		t.Errorf("got %q, %v; Err is %v", session, err, g.Err())
+	}
+}

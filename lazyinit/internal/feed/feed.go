@@ -3,7 +3,6 @@
 package feed
 
 import (
-	"reflect"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -66,15 +65,3 @@ func (s Spec) IsZero() bool { return s.open == nil && s.misuse == nil }
 
 // Open subscribes. It may publish before it returns.
 func (s Spec) Open(to Subscriber) (Subscription, error) { return s.open(to) }
-
-// IsNil reports whether v is nil, or a nil value of any kind in an interface.
-func IsNil(v any) bool {
-	switch r := reflect.ValueOf(v); r.Kind() {
-	case reflect.Invalid:
-		return true
-	case reflect.Pointer, reflect.Map, reflect.Slice, reflect.Func, reflect.Chan, reflect.UnsafePointer:
-		return r.IsNil()
-	default:
-		return false
-	}
-}
