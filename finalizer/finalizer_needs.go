@@ -73,7 +73,7 @@ func (r *Relation[P, C]) watchChildren() (seam.Watch, seam.Relation) {
 // The parents' kind is optional, since a child says for itself that it is missing.
 // A tree of one kind shares its controller's informer.
 func (r *Relation[P, C]) watchParents() (seam.Watch, seam.Relation) {
-	return seam.Watch{Origin: r.parents.Origin, Optional: true, MetadataOnly: !r.sameKind, Handler: noWake}, r.half()
+	return seam.Watch{Origin: r.parents.Origin, Optional: true, MetadataOnly: !r.sameKind, Handler: r.ParentHandler}, r.half()
 }
 
 func (r *Relation[P, C]) half() seam.Relation {
@@ -81,9 +81,4 @@ func (r *Relation[P, C]) half() seam.Relation {
 		Parent: r.parents.Origin, Child: r.children.Origin,
 		Annotation: r.link.Annotation, ParentFinalizer: r.link.ParentFinalizer,
 	}
-}
-
-// noWake stands in until relations have a handler for parents.
-func noWake(func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
-	return cache.ResourceEventHandlerFuncs{}
 }

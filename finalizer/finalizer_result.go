@@ -9,8 +9,8 @@ import (
 // Result tells the caller what to do next. The zero Result means "do not
 // provision, and do not come back unless the object changes".
 type Result struct {
-	// Proceed is true only for a live object whose finalizer is stored and
-	// that its parents have admitted. Provision only then.
+	// Proceed is true only for an object that is not being deleted, carries the
+	// finalizer and has been accepted by its parents. Provision only then.
 	Proceed bool
 	// RequeueAfter, if not zero, is when to reconcile again at the latest. It
 	// is zero beside an error, which the caller retries with its own backoff.
@@ -30,7 +30,9 @@ type Result struct {
 	generation int64
 }
 
-// Stuck reports whether the result has a reason to show to the object's owner.
+// Stuck reports whether something keeps the object from being provisioned or
+// deleted, be it a wait or an error. Reason and Message then say what, and are
+// meant for a condition, an Event or a log.
 func (r Result) Stuck() bool { return r.Reason != "" }
 
 // Condition returns the result as a condition of the given type, such as
@@ -67,6 +69,8 @@ const (
 	ParentNotReady    Reason = "ParentNotReady"    // Not admitted: the parent has no finalizer yet.
 	ParentTerminating Reason = "ParentTerminating" // Not admitted: the parent is being deleted.
 	ParentChanged     Reason = "ParentChanged"     // An admitted child now names another parent.
+	ParentReplaced    Reason = "ParentReplaced"    // A child's parent is gone, and another object has its name.
+	LabelsMissing     Reason = "LabelsMissing"     // Not admitted: Link.Selector does not match the child.
 )
 
 // What else happened. These appear only in an [Event].

@@ -120,8 +120,10 @@ func TestChangedReferenceIsRefusedAndStillBindsTheOldParent(t *testing.T) {
 		}
 		r.reconcile(r.fin, r.delete("q"))
 		r.isGone("q")
-		same(t, "blockers", r.reconcile(r.fin, r.delete("p")).Blockers, []string{"ns/c"})
-		r.visit("c")
+		same(t, "message", r.reconcile(r.fin, r.delete("p")).Message, "waiting for 1 child: ns/c; ns/c no longer names this parent "+
+			"and so is not deleted: delete it, restore its reference, or remove its annotation example.com/parent")
+		same(t, "terminating", isTerminating(r.get("c")), false)
+		r.reconcile(r.fin, r.delete("c"))
 		same(t, "steps", r.ran, []string{"clean", "c to p"})
 	}
 }
@@ -179,7 +181,7 @@ func TestSeveralParentsAreRecordedInOneWriteOrNotAtAll(t *testing.T) {
 
 	secrets.create("login", holding(ours))
 	same(t, "result", r.reconcile(f, r.get("c")), Result{Proceed: true})
-	r.sent("get c", "get p", "get login", "patch c")
+	r.sent("get login", "get c", "get p", "get login", "patch c")
 }
 
 func TestReleaseNeverSeesAMissingParentOrANamesake(t *testing.T) {

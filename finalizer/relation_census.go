@@ -2,6 +2,9 @@ package finalizer
 
 import (
 	"context"
+	"encoding/json"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,93 +12,114 @@ import (
 )
 
 const (
-	// A list of more objects than this is costly enough to be spaced out.
-	largeList = 100
+	// A list of more objects or bytes than these is costly enough to be spaced out.
+	largeList      = 100
+	largeListBytes = 128 << 10
 	// After a large list, the next waits this many times as long as it took,
 	// so that listing takes a bounded share of the API server's time.
 	pauseFactor = 6
-	maxPause    = 5 * time.Second
-	// answerLifetime bounds how old an answer may be, and for how long memory
-	// is kept for parents that never come for theirs.
-	answerLifetime = 10 * time.Second
-	// childlessLifetime is the same bound for a parent that is stuck further on.
-	childlessLifetime = 5 * time.Minute
+	// A pause is cut off at maxPause, or more after a list of thousands.
+	maxPause       = 5 * time.Second
+	pausePerObject = time.Millisecond
+	// answerLifetime bounds how old an answer may be. An empty one from a long
+	// list lasts longer, since its askers take longer to come for theirs.
+	answerLifetime    = 10 * time.Second
+	lifetimePerObject = 50 * time.Millisecond
+	// maxLifetime is also the bound for an asker that is stuck further on.
+	maxLifetime = 5 * time.Minute
 )
 
-// A census shares consistent lists between terminating parents.
+// A census shares consistent lists between objects that each ask which others,
+// described as M, still depend on them.
 //
-// A terminating parent admits no child. So any list that began after it was
-// known to be terminating shows every child that may ever hold something of
-// it, and one list can answer for all such parents.
-type census struct {
+// An object asks only once it takes no new dependents, as when a parent is
+// terminating. So any list that began after it asked shows all that it must wait
+// for, and one list can answer for every such object.
+type census[M any] struct {
 	clock clock.WithDelayedExecution
-	list  func(ctx context.Context, namespace string) (*listing, error)
+	// list makes one consistent list. It answers for each of asked, and may for others.
+	list func(ctx context.Context, namespace string, asked []ref) (map[ref][]M, listCost, error)
+	// neverPause is for tests that do not sleep. It is set before the first use.
+	neverPause bool
 
-	mu        sync.Mutex
-	scopes    map[string]*scope   // By the namespace listed.
-	childless map[ref]clock.Timer // Stuck parents that need no further list.
+	mu     sync.Mutex
+	scopes map[string]*scope[M] // By the namespace listed.
+	free   map[ref]clock.Timer  // Stuck askers that need no further list.
 }
 
-// A listing is the outcome of one consistent list.
-type listing struct {
-	children index
-	size     int
-	// terminating holds the parents that the list itself shows to be so,
-	// which happens when parents and children are of one kind.
-	terminating []ref
+// A listCost tells a large list from a small one.
+type listCost struct{ objects, bytes int }
+
+func (c *listCost) add(obj Object) {
+	if c.objects++; !c.large() {
+		encoded, _ := json.Marshal(obj) // It was decoded a moment ago.
+		c.bytes += len(encoded)
+	}
 }
 
-type scope struct {
-	asked   map[ref]struct{} // Parents known to be terminating, for the next list.
-	answers map[ref][]member
+func (c listCost) large() bool { return c.objects > largeList || c.bytes > largeListBytes }
+
+type scope[M any] struct {
+	asked   map[ref]struct{} // For the next list.
+	answers map[ref]answer[M]
 	running chan struct{} // Closed when the list in flight ends; nil if there is none.
 	spacing time.Duration // The pause after the last list.
 	ended   time.Time
 	expiry  clock.Timer
 }
 
-// pause returns how long a terminating parent should stay away before it calls
-// childrenOf. Meanwhile the caller's workers reach other parents, which the
-// same list can then serve.
-func (c *census) pause(namespace string, parent ref) time.Duration {
+type answer[M any] struct {
+	found   []M
+	expires time.Time
+}
+
+func (s *scope[M]) answerFor(asker ref, now time.Time) ([]M, bool) {
+	a, ok := s.answers[asker]
+	return a.found, ok && now.Before(a.expires)
+}
+
+// pause returns how long an asker should stay away before it calls ask.
+// Meanwhile the caller's workers reach others, which the same list can then serve.
+func (c *census[M]) pause(namespace string, asker ref) time.Duration {
+	now := c.clock.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.scopes[namespace]
-	if s == nil || c.childless[parent] != nil {
+	if s == nil || c.free[asker] != nil {
 		return 0
 	}
-	if _, answered := s.answers[parent]; answered {
+	if _, answered := s.answerFor(asker, now); answered {
 		return 0
 	}
-	s.asked[parent] = struct{}{}
+	s.asked[asker] = struct{}{}
 	if s.running != nil {
 		return s.spacing / pauseFactor
 	}
-	return max(s.spacing-c.clock.Since(s.ended), 0)
+	return max(s.spacing-now.Sub(s.ended), 0)
 }
 
-// childrenOf returns the children of a terminating parent. fresh is true if the
-// list was made during this call.
-func (c *census) childrenOf(ctx context.Context, namespace string, parent ref) (children []member, fresh bool, err error) {
+// ask returns what depends on asker. fresh is true if the list was made during this call.
+func (c *census[M]) ask(ctx context.Context, namespace string, asker ref) (found []M, fresh bool, err error) {
 	for {
+		now := c.clock.Now()
 		c.mu.Lock()
-		if c.childless[parent] != nil {
+		if c.free[asker] != nil {
 			c.mu.Unlock()
 			return nil, false, nil
 		}
 		s := c.scope(namespace)
-		if children, answered := s.answers[parent]; answered {
+		if found, answered := s.answerFor(asker, now); answered {
 			c.mu.Unlock()
-			return children, false, nil
+			return found, false, nil
 		}
-		s.asked[parent] = struct{}{}
+		s.asked[asker] = struct{}{}
 		running := s.running
 		if running == nil {
-			asked := s.asked
+			asked := slices.Collect(maps.Keys(s.asked))
 			s.asked, s.running = map[ref]struct{}{}, make(chan struct{})
 			c.mu.Unlock()
-			children, err := c.take(ctx, namespace, s, asked, parent)
-			return children, true, err
+			answers, err := c.take(ctx, namespace, s, asked)
+			return answers[asker], true, err
 		}
 		c.mu.Unlock()
 		select {
@@ -106,98 +130,99 @@ func (c *census) childrenOf(ctx context.Context, namespace string, parent ref) (
 	}
 }
 
-func (c *census) scope(namespace string) *scope {
+func (c *census[M]) scope(namespace string) *scope[M] {
 	if c.scopes == nil {
-		c.scopes = map[string]*scope{}
+		c.scopes = map[string]*scope[M]{}
 	}
 	if c.scopes[namespace] == nil {
-		c.scopes[namespace] = &scope{asked: map[ref]struct{}{}, answers: map[ref][]member{}}
+		c.scopes[namespace] = &scope[M]{asked: map[ref]struct{}{}, answers: map[ref]answer[M]{}}
 	}
 	return c.scopes[namespace]
 }
 
-// take makes one list on behalf of the parents in asked.
-func (c *census) take(ctx context.Context, namespace string, s *scope, asked map[ref]struct{}, caller ref) ([]member, error) {
-	answers := map[ref][]member{}
-	var spacing time.Duration
-	// Deferred, because the list calls users' code, which may panic.
-	defer func() { c.publish(namespace, s, answers, spacing) }()
-
+// take makes one list on behalf of those in asked.
+func (c *census[M]) take(ctx context.Context, namespace string, s *scope[M], asked []ref) (answers map[ref][]M, err error) {
+	var cost listCost
 	began := c.clock.Now()
-	found, err := c.list(ctx, namespace)
+	// Deferred, because the list calls users' code, which may panic.
+	defer func() { c.publish(namespace, s, answers, cost, began) }()
+	found, spent, err := c.list(ctx, namespace, asked)
 	if err != nil {
 		return nil, err
 	}
-	if found.size > largeList {
-		spacing = min(pauseFactor*c.clock.Since(began), maxPause)
-	}
-	for _, parent := range found.terminating {
-		if len(found.children.childrenOf(parent)) == 0 {
-			answers[parent] = nil
-		}
-	}
-	for parent := range asked {
-		answers[parent] = found.children.childrenOf(parent)
-	}
-	return answers[caller], nil
+	cost = spent
+	return found, nil
 }
 
-// publish ends the list in flight. Answers from earlier lists stay until they
-// are used or the scope expires, which is why a scope's life is not extended.
-func (c *census) publish(namespace string, s *scope, answers map[ref][]member, spacing time.Duration) {
+// publish ends the list in flight. Answers from earlier lists stay until they are
+// used or expire, and the scope goes with the last of them.
+func (c *census[M]) publish(namespace string, s *scope[M], answers map[ref][]M, cost listCost, began time.Time) {
+	now, objects := c.clock.Now(), time.Duration(cost.objects)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for parent, children := range answers {
-		s.answers[parent] = children
-	}
 	close(s.running)
-	s.running, s.spacing, s.ended = nil, spacing, c.clock.Now()
-	if s.expiry == nil {
-		s.expiry = c.clock.AfterFunc(answerLifetime, func() { c.expire(namespace, s) })
+	s.running, s.spacing, s.ended = nil, 0, now
+	if cost.large() && !c.neverPause {
+		s.spacing = min(pauseFactor*now.Sub(began), max(maxPause, objects*pausePerObject))
 	}
+
+	for asker, found := range answers {
+		lifetime := answerLifetime
+		if len(found) == 0 {
+			lifetime = min(max(lifetime, objects*lifetimePerObject), maxLifetime)
+		}
+		s.answers[asker] = answer[M]{found, now.Add(lifetime)}
+	}
+	keep := s.spacing + answerLifetime
+	maps.DeleteFunc(s.answers, func(_ ref, a answer[M]) bool {
+		keep = max(keep, a.expires.Sub(now))
+		return !now.Before(a.expires)
+	})
+	if s.expiry != nil {
+		s.expiry.Stop()
+	}
+	s.expiry = c.clock.AfterFunc(keep, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if s.running == nil && c.scopes[namespace] == s { // A list in flight sets a new timer.
+			delete(c.scopes, namespace)
+		}
+	})
 }
 
-func (c *census) expire(namespace string, s *scope) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if s.running == nil {
-		delete(c.scopes, namespace)
-		return
-	}
-	s.answers, s.expiry = map[ref][]member{}, nil // The list in flight sets a new timer.
-}
-
-// endPass drops a parent's answer, so that its next pass sees late children.
+// endPass drops an asker's answer, so that its next pass sees latecomers.
 //
-// The exception is a stuck parent that a large list found childless, which no
-// admitted child can change. Its next pass would pause, and a pause is a success
-// to the caller, who would reset the backoff for a failing step.
-func (c *census) endPass(namespace string, parent ref, stuck bool) {
+// The exception is a stuck asker for which a large list found nothing. Its next
+// pass would pause, and a pause is a success to the caller, who would reset the
+// backoff for a failing step.
+func (c *census[M]) endPass(namespace string, asker ref, stuck bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	expiry := c.childless[parent]
+	expiry := c.free[asker]
 	if expiry != nil && !stuck {
 		expiry.Stop()
-		delete(c.childless, parent)
+		delete(c.free, asker)
 	}
 	s := c.scopes[namespace]
 	if s == nil {
 		return
 	}
-	if children, answered := s.answers[parent]; answered && len(children) == 0 && stuck && s.spacing > 0 && expiry == nil {
-		c.keepChildless(parent)
+	if a, answered := s.answers[asker]; answered && len(a.found) == 0 && stuck && s.spacing > 0 && expiry == nil {
+		c.keepFree(asker)
 	}
-	delete(s.answers, parent)
-	delete(s.asked, parent)
+	delete(s.answers, asker)
+	if !stuck {
+		delete(s.asked, asker)
+	}
 }
 
-func (c *census) keepChildless(parent ref) {
-	if c.childless == nil {
-		c.childless = map[ref]clock.Timer{}
+func (c *census[M]) keepFree(asker ref) {
+	if c.free == nil {
+		c.free = map[ref]clock.Timer{}
 	}
-	c.childless[parent] = c.clock.AfterFunc(childlessLifetime, func() {
+	c.free[asker] = c.clock.AfterFunc(maxLifetime, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.childless, parent)
+		delete(c.free, asker)
 	})
 }

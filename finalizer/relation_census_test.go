@@ -33,9 +33,9 @@ func TestOneListServesEveryParentItShowsTerminating(t *testing.T) {
 func TestListOfAnotherKindShowsNoParentTerminating(t *testing.T) {
 	r := newRig(t)
 	r.terminating("child")
-	found, err := Relate(r.addKind("Parent").store, r.store, fieldLink(Block)).listChildren(background, "ns")
+	answers, _, err := Relate(r.addKind("Parent").store, r.store, fieldLink(Block)).listAll(background, "ns", nil)
 	r.check(nil, err)
-	same(t, "terminating parents", len(found.terminating), 0)
+	same(t, "terminating parents", len(answers), 0)
 }
 
 func TestAnswerServesOnePassSoThatLateChildrenCount(t *testing.T) {
@@ -129,9 +129,9 @@ func TestStuckParentStillSeesLateChildrenAndIsForgottenInTheEnd(t *testing.T) {
 	informer.Sync()
 	r.reconcile(f, r.get("finishes"))
 	r.sent("get finishes", "patch finishes")
-	same(t, "kept", len(r.relation.census.childless), 1)
-	r.clock.Step(childlessLifetime)
-	same(t, "kept", len(r.relation.census.childless), 0)
+	same(t, "kept", len(r.relation.census.free), 1)
+	r.clock.Step(maxLifetime)
+	same(t, "kept", len(r.relation.census.free), 0)
 }
 
 func TestLargeListThatShowedChildrenNeverLetsTheParentGo(t *testing.T) {
@@ -148,7 +148,7 @@ func TestUnclaimedAnswersExpire(t *testing.T) {
 	r := newLargeRig(t)
 	r.reconcile(r.fin, r.terminating("first"))
 	r.reconcile(r.fin, r.terminating("never-comes-back"))
-	r.clock.Step(answerLifetime)
+	r.clock.Step(maxPause + answerLifetime)
 	same(t, "scopes", len(r.relation.census.scopes), 0)
 }
 
@@ -157,31 +157,36 @@ func TestListInFlightDoesNotAnswerForANewcomer(t *testing.T) {
 	began, finish := make(chan struct{}), make(chan struct{})
 	newcomer := ref{key: keyOf("newcomer")}
 	lists := 0
-	c := &census{clock: testclock.NewFakeClock(time.Now()), list: func(context.Context, string) (*listing, error) {
-		found := &listing{}
+	c := &census[string]{clock: testclock.NewFakeClock(time.Now())}
+	c.list = func(_ context.Context, _ string, asked []ref) (map[ref][]string, listCost, error) {
+		var found []string
 		if lists++; lists == 1 {
 			close(began)
 			<-finish
 		} else {
-			found.children.put(member{ref: ref{key: keyOf("c")}, waiters: []ref{newcomer}})
+			found = []string{"c"}
 		}
-		return found, nil
-	}}
+		answers := map[ref][]string{}
+		for _, asker := range asked {
+			answers[asker] = found
+		}
+		return answers, listCost{}, nil
+	}
 	var first sync.WaitGroup
 	first.Add(1)
 	go func() {
 		defer first.Done()
-		_, _, _ = c.childrenOf(background, "ns", ref{key: keyOf("first")})
+		_, _, _ = c.ask(background, "ns", ref{key: keyOf("first")})
 	}()
 	<-began
 
 	cancelled, cancel := context.WithCancel(background)
 	cancel()
-	if _, _, err := c.childrenOf(cancelled, "ns", newcomer); !errors.Is(err, context.Canceled) {
+	if _, _, err := c.ask(cancelled, "ns", newcomer); !errors.Is(err, context.Canceled) {
 		t.Errorf("a waiter whose context ended got %v", err)
 	}
 	close(finish)
-	children, _, err := c.childrenOf(background, "ns", newcomer)
+	children, _, err := c.ask(background, "ns", newcomer)
 	first.Wait()
 	if err != nil || len(children) != 1 {
 		t.Errorf("got %v, %v; want the child", children, err)

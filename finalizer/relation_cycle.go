@@ -34,12 +34,12 @@ func (r *Relation[P, C]) waitersOf(ctx context.Context, target ref) (ref, []ref)
 		child, _ = r.cached.get(target.key)
 	} else if live, found, _ := readByName(ctx, r.children, target.key); found {
 		// The walk only improves a message, so a failed read just ends it.
-		child = r.link.member(live)
+		child, _ = r.memberOf(ctx, live)
 	}
 	if !target.pointsAt(child.ref) {
 		return ref{}, nil
 	}
-	return child.ref, child.waiters
+	return child.ref, child.waiters()
 }
 
 // findCycle returns the path from start up through its ancestors and back to

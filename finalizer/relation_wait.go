@@ -2,35 +2,34 @@ package finalizer
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
+	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
 // childSide is a relation as its parents' Finalizer sees it.
 type childSide interface {
+	sawParent(parent ref)
 	endPass(parent ref, stuck bool)
 	setAbove([]ancestry)
 	awaited() seam.Awaited
 	watchChildren() (seam.Watch, seam.Relation)
 }
 
-// WaitForChildren adds a step to the parents' Finalizer that applies the
-// relation's [Policy] and passes only when the parent has no children left.
+// WaitForChildren adds a step to the parents' Finalizer that deletes a parent's
+// children, as far as the [Policy] allows, and waits until they are all gone.
 // Later steps, those for other kinds of children too, start only then. That
 // order binds this package's own deletes; foreground deletion and namespace
 // deletion reach all kinds at once.
+//
+// Children are deleted up to 25 in each reconcile. If the server denies a
+// delete, the others go ahead and the denial is returned as the error.
 //
 // It asks what [Relation.Handler] has seen first, and lets go only after a
 // consistent list. A list that fails is an error, never "no children".
@@ -39,7 +38,7 @@ func (r *Relation[P, C]) WaitForChildren() Option[P] {
 		if err := r.check(); err != nil {
 			return err
 		}
-		if r.link.ParentFinalizer != f.names.current {
+		if r.link.ParentFinalizer != "" && r.link.ParentFinalizer != f.names.current {
 			return fmt.Errorf("WaitForChildren belongs to the finalizer in Link.ParentFinalizer, %q", r.link.ParentFinalizer)
 		}
 		f.children = append(f.children, r)
@@ -51,10 +50,10 @@ func (r *Relation[P, C]) WaitForChildren() Option[P] {
 	}}
 }
 
-// Handler returns an event handler for the children's informer. It remembers
-// which children each parent has, so that a parent waits without requests, and
-// calls enqueue with a parent's key when one of them goes, so enqueue must add to
-// the parents' queue. Add it to the informer for as long as the Relation is used.
+// Handler returns an event handler for the children's informer, which wakes a
+// waiting parent when one of its children goes. enqueue must add to the parents'
+// queue. The handler remembers which children each parent has, so that a parent
+// waits without requests: keep it on the informer while the Relation is used.
 //
 // Without it, a waiting parent lists its children every ten seconds.
 func (r *Relation[P, C]) Handler(enqueue func(parent types.NamespacedName)) cache.ResourceEventHandlerFuncs {
@@ -67,7 +66,7 @@ func (r *Relation[P, C]) Handler(enqueue func(parent types.NamespacedName)) cach
 			enqueue(parent.key)
 		}
 	}
-	put := onEvent(func(child C) { wake(r.cached.put(r.link.member(child))) })
+	put := onEvent(func(child C) { wake(r.cached.put(r.link.member(child, r.link.named(child)))) })
 	return cache.ResourceEventHandlerFuncs{
 		AddFunc:    put,
 		UpdateFunc: func(_, child any) { put(child) },
@@ -75,118 +74,146 @@ func (r *Relation[P, C]) Handler(enqueue func(parent types.NamespacedName)) cach
 	}
 }
 
+// A listing is what the last list showed of one parent's children. It is kept
+// for the next batch, and for the denials that it remembers.
+type listing struct {
+	index
+	midway bool // The last pass stopped only because its batch was full.
+}
+
+// listingLifetime outlasts a controller's longest backoff.
+const listingLifetime = 20 * time.Minute
+
 func (r *Relation[P, C]) waitForChildren(ctx context.Context, p *pass[P]) error {
 	if p.isLost {
 		return p.ensureLive(ctx) // The parent is gone already, so no order is left to keep.
 	}
-	requeueAfter := pollInterval
-	children := r.cached.childrenOf(p.id)
-	if len(children) == 0 {
-		namespace := r.listNamespace(p.id)
-		if pause := r.census.pause(namespace, p.id); pause > 0 {
-			return &wait{Result{RequeueAfter: pause}}
-		}
-		if err := p.ensureLive(ctx); err != nil {
-			return err
-		}
-		var fresh bool
-		var err error
-		if children, fresh, err = r.census.childrenOf(ctx, namespace, p.id); err != nil {
-			return fmt.Errorf("listing children: %w", err)
-		}
-		if len(children) == 0 {
-			return nil
-		}
-		if !fresh && r.watched.Load() {
-			requeueAfter = recheckInterval // They may have gone, and woken the parent, since that list.
-		}
+	r.sawParent(p.id)
+	if t := r.tally(&r.cached, p.id); t.total > 0 {
+		_, err := r.drain(ctx, p, &r.cached, t, pollInterval)
+		return err
 	}
 
-	settled, err := r.deleteChildren(ctx, p, children)
+	kept, _ := r.listings.Get(p.id)
+	last, ok := kept.(*listing)
+	if !ok {
+		last = &listing{}
+	}
+	requeueAfter, err := r.refresh(ctx, p, last)
 	if err != nil {
 		return err
 	}
-	if !settled {
+	t := r.tally(&last.index, p.id)
+	if t.total == 0 {
+		r.listings.Delete(p.id)
+		return nil
+	}
+	r.listings.Set(p.id, last, listingLifetime)
+	last.midway, err = r.drain(ctx, p, &last.index, t, requeueAfter)
+	return err
+}
+
+// refresh lists the parent's children, unless last shows some and will do.
+func (r *Relation[P, C]) refresh(ctx context.Context, p *pass[P], last *listing) (requeueAfter time.Duration, err error) {
+	if last.midway {
+		return recheckInterval, nil
+	}
+	if pause := r.census.pause(r.listNamespace(p.id), p.id); pause > 0 {
+		// A pause would hide a denial, and reset the caller's backoff.
+		if r.tally(&last.index, p.id).denial != nil {
+			return pause, nil
+		}
+		return 0, &wait{Result{RequeueAfter: pause}}
+	}
+	if err := p.ensureLive(ctx); err != nil {
+		return 0, err
+	}
+	children, fresh, err := r.childrenOf(ctx, p.obj)
+	if err != nil {
+		return 0, fmt.Errorf("listing children: %w", err)
+	}
+	last.replace(children)
+	if !fresh && r.watched.Load() {
+		return recheckInterval, nil // They may have gone, and woken the parent, since that list.
+	}
+	return pollInterval, nil
+}
+
+func (r *Relation[P, C]) tally(known *index, parent ref) (t tally) {
+	now := r.clock.Now()
+	known.withRoll(parent, r.judge, func(roll *roll) { t = roll.tally(now) })
+	return t
+}
+
+// drain applies the policy to the children in known. It always returns a wait or a failure.
+func (r *Relation[P, C]) drain(ctx context.Context, p *pass[P], known *index, t tally, requeueAfter time.Duration) (more bool, err error) {
+	if t.count[fateDelete]+t.count[fateShared] > 0 || t.retryDue {
+		if more, err = r.deleteBatch(ctx, p, known); err != nil {
+			return false, err
+		}
+		// If they have all gone meanwhile, that has woken the parent.
+		if after := r.tally(known, p.id); after.total > 0 {
+			t = after
+		}
+	}
+	switch {
+	case more:
+		requeueAfter = batchPause
+	case t.denial != nil:
+		return false, t.denial
+	case t.count[fateDelete]+t.count[fateShared]+t.count[fateOutdated] > 0:
 		requeueAfter = recheckInterval
 	}
-	res := Result{RequeueAfter: requeueAfter, Blockers: firstNames(children), BlockerCount: len(children)}
-	res.Reason, res.Message = r.explain(ctx, p.id, children, res.Blockers)
-	return &wait{res}
+	res := Result{RequeueAfter: requeueAfter, Blockers: refNames(t.blockers), BlockerCount: t.total}
+	res.Reason, res.Message = r.explain(ctx, p.id, t)
+	return more, &wait{res}
 }
 
-func (r *Relation[P, C]) awaited() seam.Awaited {
-	return seam.Awaited{Annotation: r.link.Annotation, Children: r.childStore, HasParent: func(obj objects.Object) bool {
-		child, ok := obj.(C)
-		return ok && len(r.link.named(child)) > 0
-	}}
-}
-
-func (r *Relation[P, C]) listNamespace(parent ref) string {
-	if r.link.ParentNamespace != nil {
-		return metav1.NamespaceAll
-	}
-	return parent.key.Namespace
-}
-
-func (r *Relation[P, C]) endPass(parent ref, stuck bool) {
-	r.census.endPass(r.listNamespace(parent), parent, stuck)
-}
-
-func (r *Relation[P, C]) listChildren(ctx context.Context, namespace string) (*listing, error) {
-	found := &listing{}
-	err := r.children.Each(ctx, namespace, func(child C) error {
-		if r.link.ParentNamespace == nil && child.GetNamespace() != namespace {
-			return errParentNamespace
-		}
-		found.size++
-		found.children.put(r.link.member(child))
-		if r.sameKind && isTerminating(child) {
-			found.terminating = append(found.terminating, refTo(child))
-		}
-		return nil
-	})
-	kindUnknown := (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) && !errors.Is(err, backend.ErrLaterPage)
-	switch {
-	case kindUnknown && r.link.Optional:
-		return found, nil
-	case kindUnknown:
-		return nil, fmt.Errorf("%w (if the kind may be removed, set Link.Optional)", err)
-	}
-	return found, err
-}
-
-const maxBlockers = 5
-
-// firstNames avoids a sort, since a parent of thousands is woken by each of them.
-func firstNames(children []member) []string {
-	first := make([]ref, 0, maxBlockers+1)
-	for _, child := range children {
-		if len(first) == maxBlockers && compareRefs(child.ref, first[maxBlockers-1]) > 0 {
-			continue
-		}
-		at, _ := slices.BinarySearchFunc(first, child.ref, compareRefs)
-		first = slices.Insert(first, at, child.ref)
-		first = first[:min(len(first), maxBlockers)]
-	}
-	return refNames(first)
-}
-
-func (r *Relation[P, C]) explain(ctx context.Context, parent ref, children []member, blockers []string) (Reason, string) {
+func (r *Relation[P, C]) explain(ctx context.Context, parent ref, t tally) (Reason, string) {
 	if cycle := findCycle(ctx, r, parent); cycle != nil {
 		return ReferenceCycle, fmt.Sprintf("each of these is a child of the next, so none can go first: %s; skip the cleanup of one, or remove its finalizer",
 			oneLine(strings.Join(refNames(cycle), " -> ")))
 	}
 	subject := "1 child"
-	if len(children) > 1 {
-		subject = fmt.Sprintf("%d children", len(children))
+	if t.total > 1 {
+		subject = fmt.Sprintf("%d children", t.total)
 	}
-	list := oneLine(strings.Join(blockers, ", "))
-	if more := len(children) - len(blockers); more > 0 {
+	list := oneLine(strings.Join(refNames(t.blockers), ", "))
+	if more := t.total - len(t.blockers); more > 0 {
 		list += fmt.Sprintf(" and %d more", more)
 	}
-	remedy := "deletion is under way"
-	if slices.ContainsFunc(children, func(m member) bool { return !m.terminating && !r.mayDelete(m, parent) }) {
+	reason, remedy := ChildrenRemain, "deletion is under way"
+	switch {
+	case t.denial != nil:
+		remedy = t.denial.Error()
+	case t.count[fateMoved] > 0:
+		remedy = fmt.Sprintf("%s no longer names this parent and so is not deleted: delete it, restore its reference, or remove its annotation %s",
+			t.first[fateMoved], r.link.Annotation)
+	case t.count[fateStranded] > 0:
+		reason, remedy = ParentReplaced, fmt.Sprintf("%s belongs to an earlier parent of this name, which was replaced: delete it, or remove its annotation %s",
+			t.first[fateStranded], r.link.Annotation)
+	case t.count[fateKept] > 0:
 		remedy = "delete the children to go on"
 	}
-	return ChildrenRemain, fmt.Sprintf("waiting for %s: %s; %s", subject, list, remedy)
+	return reason, fmt.Sprintf("waiting for %s: %s; %s", subject, list, oneLine(remedy))
+}
+
+func (r *Relation[P, C]) endPass(parent ref, stuck bool) {
+	r.census.endPass(r.listNamespace(parent), parent, stuck)
+	if !stuck {
+		r.listings.Delete(parent)
+		r.reconciled.Remove(parent.key)
+	}
+}
+
+func (r *Relation[P, C]) awaited() seam.Awaited {
+	return seam.Awaited{
+		Annotation: r.link.Annotation,
+		Children:   r.childStore,
+		HasParent: func(obj objects.Object) bool {
+			child, ok := obj.(C)
+			return ok && len(r.link.named(child)) > 0
+		},
+		NeverPause: func() { r.census.neverPause = true },
+	}
 }

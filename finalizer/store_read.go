@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,6 +34,10 @@ func (r ref) pointsAt(target ref) bool {
 func (r ref) String() string { return cache.NamespacedNameAsObjectName(r.key).String() }
 
 func isTerminating(obj metav1.Object) bool { return obj.GetDeletionTimestamp() != nil }
+
+func hasFinalizer(obj metav1.Object, name string) bool {
+	return slices.Contains(obj.GetFinalizers(), name)
+}
 
 // readByName reads whichever object has the name now.
 func readByName[T Object](ctx context.Context, calls backend.Calls[T], key types.NamespacedName) (obj T, found bool, err error) {

@@ -20,6 +20,8 @@ const maxAttempts = 8
 
 const (
 	uidPath         = "/metadata/uid"
+	versionPath     = "/metadata/resourceVersion"
+	ownersPath      = "/metadata/ownerReferences"
 	finalizersPath  = "/metadata/finalizers"
 	deletionPath    = "/metadata/deletionTimestamp"
 	generationPath  = "/metadata/generation"

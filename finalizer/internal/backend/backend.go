@@ -23,13 +23,19 @@ type Calls[T objects.Object] struct {
 
 	Get func(ctx context.Context, key types.NamespacedName) (T, error)
 	// List returns one page, as a list object whose items are of type T.
-	List func(ctx context.Context, namespace string, opts metav1.ListOptions) (runtime.Object, error)
+	List List
+	// ListMetadata is List with items of type *metav1.PartialObjectMetadata. It is
+	// nil if the client cannot do that.
+	ListMetadata List
 	// Patch sends a JSON patch.
 	Patch  func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error)
 	Delete func(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error
 
 	kind schema.GroupVersionKind
 }
+
+// A List reads one page. It heeds Limit, Continue, LabelSelector and FieldSelector.
+type List = func(ctx context.Context, namespace string, opts metav1.ListOptions) (runtime.Object, error)
 
 // WithKind returns calls whose Get and Patch set kind on what they return, since
 // typed clients clear it. An empty kind changes nothing.
@@ -100,10 +106,15 @@ var ErrLaterPage = errors.New("on a later page")
 
 // Each visits one consistent snapshot of a namespace, or of all if it is empty.
 func (c Calls[T]) Each(ctx context.Context, namespace string, visit func(T) error) error {
+	return Each(ctx, c.List, namespace, metav1.ListOptions{}, visit)
+}
+
+// Each is [Calls.Each] for any list, and for the selectors in opts.
+func Each[T objects.Object](ctx context.Context, list List, namespace string, opts metav1.ListOptions, visit func(T) error) error {
 	// An unset resourceVersion is what makes the list consistent.
-	opts := metav1.ListOptions{Limit: pageSize}
+	opts.Limit = pageSize
 	for {
-		page, err := c.List(ctx, namespace, opts)
+		page, err := list(ctx, namespace, opts)
 		if err != nil && opts.Continue != "" {
 			return fmt.Errorf("%w: %w", ErrLaterPage, err)
 		}

@@ -27,6 +27,8 @@ type Awaited struct {
 	Annotation string // Empty if the relation admits nobody.
 	Children   any    // The children's *finalizer.Store.
 	HasParent  func(child objects.Object) bool
+	// NeverPause keeps the relation from spacing out its lists in real time.
+	NeverPause func()
 }
 
 // A Step is a cleanup step that is about to run a user's function.
