@@ -27,6 +27,9 @@ type Finalizer[T Object] struct {
 	observers []func(context.Context, Event[T])
 	parents   []parentSide[T] // The relations in which T is the child.
 	children  []childSide     // The relations in which T is the parent.
+	holds     []*hold[T]
+	scope     func(T) bool
+	written   *writtenStates
 	lost      *lostObjects[T]
 	wiring    *wiring
 	needs     seam.Needs[T]
@@ -40,7 +43,7 @@ func New[T Object](name string, store *Store[T], opts ...Option[T]) (*Finalizer[
 	if err := cmp.Or(checkNewName("name", name), storeErr); err != nil {
 		return nil, misuse(err)
 	}
-	f := &Finalizer[T]{names: names{current: name}, calls: calls, lost: &lostObjects[T]{}, wiring: &wiring{clock: clock.RealClock{}}}
+	f := &Finalizer[T]{names: names{current: name}, calls: calls, written: &writtenStates{}, lost: &lostObjects[T]{}, wiring: &wiring{clock: clock.RealClock{}}}
 	for i, opt := range opts {
 		if opt.apply == nil {
 			return nil, misuse(fmt.Errorf("%s: option %d is the zero Option", name, i+1))
@@ -48,6 +51,13 @@ func New[T Object](name string, store *Store[T], opts ...Option[T]) (*Finalizer[
 		if err := opt.apply(f); err != nil {
 			return nil, misuse(fmt.Errorf("%s: %w", name, err))
 		}
+	}
+	err := f.checkScope()
+	if err == nil {
+		err = f.bindHolds()
+	}
+	if err != nil {
+		return nil, misuse(fmt.Errorf("%s: %w", name, err))
 	}
 	above := make([]ancestry, len(f.parents))
 	for i, relation := range f.parents {
@@ -60,9 +70,11 @@ func New[T Object](name string, store *Store[T], opts ...Option[T]) (*Finalizer[
 	return f, nil
 }
 
-// Preset returns a copy of obj that carries the finalizer, for an object that
-// is about to be created. Such an object cannot be lost to a delete that races
-// the first write (see [Finalizer.Handler]). A nil obj is returned as it is.
+// Preset adds the finalizer to an object that your code is about to create, so
+// that the object never exists without it. That rules out the race with a delete
+// that [Finalizer.Handler] otherwise makes up for.
+//
+// It returns a copy, and a nil obj as it is.
 func (f *Finalizer[T]) Preset(obj T) T {
 	if nilness.IsNil(obj) {
 		return obj

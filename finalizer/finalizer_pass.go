@@ -19,6 +19,8 @@ type pass[T Object] struct {
 	isLost  bool   // obj is the last known state of an object that is gone.
 	proceed bool   // The caller may provision.
 	step    string // The running step.
+
+	verified map[heldBy]bool // The used objects that this pass has seen held.
 }
 
 func (f *Finalizer[T]) newPass(obj T) *pass[T] {
@@ -91,7 +93,7 @@ func (p *pass[T]) readLive(ctx context.Context) error {
 			return err
 		}
 		p.obj = live
-		if !isTerminating(live) || !p.names.carriedBy(live) {
+		if !p.names.carriedBy(live) || !isTerminating(live) && p.inScope(live) {
 			return errFinished
 		}
 	}

@@ -10,24 +10,31 @@ import (
 // The life cycle of an object, and the files that carry out each part:
 //
 //	exists       store the finalizer              write_finalizers.go
+//	             hold what it refers to           hold_acquire.go
 //	             be admitted by each parent       relation_admit.go
 //	             Proceed: the caller provisions
+//	             give up what it stopped using    hold_provisioned.go
 //	terminating  run the steps in order           finalizer_step.go
 //	               wait for children, delete them relation_wait.go, relation_delete.go
 //	               release to a parent            relation_admit.go
 //	             remove the finalizer             write_finalizers.go
+//	out of scope the same as terminating          finalizer_scope.go
 //	gone         run the steps, if it went with   gone.go
 //	             its finalizer on
+//
+// A used object loses its hold in a reconcile of its own, in hold_release.go.
 //
 // Each part returns nil to go on. Anything else ends the pass, and pass.run
 // turns it into a Result: errFinished, a *wait, or a failure.
 
-// Reconcile is the first thing to call with an object. On a live one it stores
-// the finalizer and has the object admitted by its parents, sending nothing if
-// both are done. On a terminating one it runs the steps, and removes the
-// finalizer once all have succeeded in one pass.
+// Reconcile adds the finalizer to an object or, if the object is being deleted,
+// runs the cleanup steps and removes the finalizer once all have succeeded. Call
+// it first in each reconcile, in place of controllerutil's AddFinalizer and
+// RemoveFinalizer and the code around them.
 //
-// Provision only if the result says Proceed. Otherwise return its RequeueAfter
+// Provision only if the result says Proceed: the finalizer is then stored, the
+// object's parents have admitted it, and all that it refers to is held. Once that
+// is so, Reconcile sends no request. Otherwise return the result's RequeueAfter
 // and the error.
 //
 // obj may come from a cache and is not changed. The returned object is a copy
@@ -53,24 +60,48 @@ func (f *Finalizer[T]) Reconcile(ctx context.Context, obj T) (T, Result, error) 
 
 func (p *pass[T]) lifeCycle(ctx context.Context) error {
 	switch {
-	case !isTerminating(p.obj):
-		if err := p.apply(ctx, addition[T](p.names), Added); err != nil {
+	case isTerminating(p.obj):
+		return p.finalize(ctx)
+	case !p.inScope(p.obj):
+		return p.leave(ctx)
+	}
+	return p.prepare(ctx)
+}
+
+// prepare does what must come before provisioning.
+func (p *pass[T]) prepare(ctx context.Context) error {
+	if err := p.catchUp(ctx); err != nil {
+		return err
+	}
+	if err := p.apply(ctx, addition[T](p.names), Added); err != nil {
+		return err
+	}
+	// Each part may come upon a newer copy, which the other has to see too.
+	for again := true; again; {
+		if err := p.acquire(ctx); err != nil {
 			return err
 		}
+		acquired := p.obj.GetResourceVersion()
 		if err := p.admit(ctx); err != nil {
 			return err
 		}
-		p.proceed = true
-		return nil
-	case p.names.carriedBy(p.obj):
-		if err := p.runSteps(ctx); err != nil {
-			return err
-		}
-		return p.apply(ctx, removal[T](p.names), Removed)
-	default:
+		again = len(p.holds) > 0 && p.obj.GetResourceVersion() != acquired
+	}
+	p.proceed = p.inScope(p.obj)
+	return nil
+}
+
+// finalize needs no write for the holds: they last as long as the finalizer.
+func (p *pass[T]) finalize(ctx context.Context) error {
+	p.written.forget(p.id)
+	if !p.names.carriedBy(p.obj) {
 		// A terminating object cannot gain a finalizer, so a cached copy is proof.
 		return nil
 	}
+	if err := p.runSteps(ctx); err != nil {
+		return err
+	}
+	return p.apply(ctx, removal[T](p.names), Removed)
 }
 
 // runSteps returns nil only if every step succeeded or the user chose to skip them.
@@ -98,6 +129,10 @@ func (p *pass[T]) runEachStep(ctx context.Context) error {
 			return err
 		}
 		run, err := s.begin(ctx, p)
+		if err == errNotApplicable {
+			p.report(ctx, StepSkipped)
+			continue
+		}
 		if err == nil && run != nil {
 			err = p.callUser(ctx, run)
 		}

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
 type step[T Object] struct {
@@ -39,6 +41,35 @@ func Step[T Object](name string, run func(context.Context, T) error) Option[T] {
 		}})
 	}}
 }
+
+// StepIf adds a [Step] that is only for the objects for which applies returns
+// true, such as those whose deletion policy is not Retain. For the others it is
+// passed over, and observers get [StepSkipped]. The remaining steps, the wait for
+// children and the holds are not affected, as they would be by [WithSkip].
+//
+// applies gets the object as the API server has it just before the step, so the
+// policy can still be changed while the object is being deleted.
+func StepIf[T Object](name string, applies func(T) bool, run func(context.Context, T) error) Option[T] {
+	return Option[T]{func(f *Finalizer[T]) error {
+		if applies == nil || run == nil {
+			return fmt.Errorf("step %q has a nil function", name)
+		}
+		return f.addStep(step[T]{name: name, begin: func(ctx context.Context, p *pass[T]) (userFunc[T], error) {
+			if err := p.ensureLive(ctx); err != nil {
+				return nil, err
+			}
+			if !applies(objects.Copy(p.obj)) {
+				return nil, errNotApplicable
+			}
+			return run, nil
+		}})
+	}}
+}
+
+// StepSkipped is the [Event] for a step of [StepIf] that does not apply to the object.
+const StepSkipped Reason = "StepSkipped"
+
+var errNotApplicable = errors.New("the step does not apply")
 
 const maxStepName = 100
 

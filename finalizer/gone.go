@@ -30,6 +30,7 @@ func (f *Finalizer[T]) Handler(enqueue func(types.NamespacedName)) cache.Resourc
 	}
 	f.wiring.hasHandler.Store(true)
 	left := func(obj T) {
+		f.written.forget(refTo(obj))
 		if !isTerminating(obj) && f.names.carriedBy(obj) && !f.wiring.isStandby() {
 			f.lost.add(objects.Copy(obj))
 			f.expectReconcileGone(objects.Key(obj))
@@ -56,7 +57,7 @@ func (f *Finalizer[T]) Handler(enqueue func(types.NamespacedName)) cache.Resourc
 // It first asks the API server for the name, since an object that stops matching
 // a watch's selector looks deleted too. If an object has that name, even a new
 // one, no step runs, because steps often find what they delete by name; observers
-// then get [LostNameInUse].
+// then get [LostNameInUse]. The exception is an object that has left [WithScope].
 //
 // This is a second line of defence. It waits for no children, the last known
 // state may lack the object's status, and a restart forgets it.
@@ -69,6 +70,7 @@ func (f *Finalizer[T]) ReconcileGone(ctx context.Context, key types.NamespacedNa
 	}
 	f.expectHandler(ctx)
 	_, res, err := f.cleanUpLost(ctx, key)
+	f.written.forget(ref{key: key})
 	return res, err
 }
 
@@ -81,8 +83,14 @@ func (f *Finalizer[T]) cleanUpLost(ctx context.Context, key types.NamespacedName
 		p.isLost = true
 		settled := false
 		res, err = p.run(ctx, func(ctx context.Context) error {
-			_, exists, err := readByName(ctx, f.calls, key)
+			live, exists, err := readByName(ctx, p.calls, key)
 			if err != nil {
+				return err
+			}
+			if exists && refTo(live) == p.id && !p.inScope(live) { // It left the scope and the watch at once.
+				p.obj, p.isLost = live, false
+				err := p.lifeCycle(ctx)
+				settled = err == nil || isFinished(err)
 				return err
 			}
 			gone = !exists

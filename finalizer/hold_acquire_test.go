@@ -1,0 +1,368 @@
+package finalizer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/safereconcile/safereconcile/internal/sim"
+)
+
+func inNamespace(namespace string) func(node) { return func(n node) { n.Namespace = namespace } }
+
+func annotated(key, value string) func(node) {
+	return func(n node) { metav1.SetMetaDataAnnotation(&n.ObjectMeta, key, value) }
+}
+
+func TestHoldCosts(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a")
+	r.create("first", using("a", "a", "ns/a"))
+	r.visit("first")
+	r.sent("patch first", "get a", "patch a", "get a", "patch first")
+	same(t, "events", r.reasons, []Reason{Added, Acquired})
+
+	r.create("further", using("a"), holding(ours))
+	r.visit("further")
+	r.sent("get a", "patch further")
+
+	for range 2 {
+		r.provision("further")
+		r.sent()
+		r.tend("a")
+		r.sent()
+		r.restart()
+	}
+}
+
+func TestHoldTakesNothingUntilAllIsThere(t *testing.T) {
+	r := newHoldRig(t)
+	untouched := r.keys.create("a")
+	r.create("user", using("a", "far/b"))
+	r.refused(r.visit("user"), ReferenceMissing, `"far/b" does not exist`)
+	same(t, "the other key", r.keys.get("a"), untouched)
+	same(t, "held", r.hold.Held(r.get("user")), nil)
+
+	r.sync()
+	r.keys.create("b", inNamespace("far"))
+	r.sync()
+	same(t, "woken", r.wokenUsers, []string{"user"})
+	r.provision("user")
+	r.wantHeld("b", "a")
+}
+
+func TestHoldWakesAUserWhoseKeyCameBeforeItsOwnEvent(t *testing.T) {
+	r := newHoldRig(t)
+	r.create("user", using("a"))
+	r.visit("user")
+	r.keys.create("a")
+	r.sync()
+	same(t, "woken", r.wokenUsers, []string{"user"})
+}
+
+func TestLateUserIsRefusedAndKeepsNothing(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a")
+	r.grow("early", "a")
+	r.keys.delete("a")
+	r.create("late", using("missing", "a"))
+	r.visit("late")
+	r.edit("late", using("a"))
+	r.refused(r.visit("late"), ReferenceTerminating, `"ns/a" is being deleted`)
+	r.provision("early")
+	r.sync()
+	same(t, "users", r.tend("a").Blockers, []string{"ns/early"})
+
+	r.finish("early")
+	r.wantHeld()
+	r.sync()
+	r.keys.create("a")
+	r.sync()
+	same(t, "woken", r.wokenUsers, []string{"late"})
+	r.provision("late")
+	r.wantHeld("a")
+}
+
+func TestEditKeepsTheOldKeyUntilProvisioned(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("old")
+	r.grow("user", "old")
+	r.edit("user", using("new"))
+	r.refused(r.visit("user"), ReferenceMissing, "ns/new")
+	r.check(r.fin.Provisioned(background, r.get("user"))) // Wrongly called, and of no effect.
+	r.wantHeld("old")
+
+	r.keys.create("new")
+	r.visit("user")
+	r.restart()
+	r.wantHeld("new", "old")
+	same(t, "held", r.hold.Held(r.get("user")), []types.NamespacedName{keyOf("old"), keyOf("new")})
+
+	provisioned := r.get("user")
+	r.edit("user", annotated("written", "meanwhile"))
+	r.check(r.fin.Provisioned(background, provisioned))
+	r.wantHeld("new")
+
+	r.edit("user", using())
+	r.provision("user")
+	r.wantHeld()
+	same(t, "annotations", r.get("user").Annotations, map[string]string{"written": "meanwhile"})
+}
+
+func TestStaleCopyCannotProceedWithAKeyThatWasGivenUp(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("old")
+	r.keys.create("new")
+	r.grow("user", "old")
+	stale := r.get("user")
+	r.edit("user", using("new"))
+	r.provision("user")
+	got, res, err := r.fin.Reconcile(background, stale)
+	if err != nil || !res.Proceed || got.Data["uses"] != "new" {
+		t.Errorf("got %+v and %v for %v", res, err, got.Data)
+	}
+}
+
+func TestStaleCopyWritesToNoKey(t *testing.T) {
+	r := newHoldRig(t)
+	untouched := r.keys.create("old")
+	r.keys.create("new")
+	stale := r.create("user", using("old"), holding(ours))
+	r.edit("user", using("new"))
+	r.reconcile(r.fin, stale)
+	same(t, "the old key", r.keys.get("old"), untouched)
+	r.wantHeld("new")
+}
+
+func TestReferenceEditedAwayAndBackIsReadAgain(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a", holding(holdName))
+	r.create("user", using("a"), holding(ours))
+	r.before(sim.Patch, func() {
+		r.edit("user", using())
+		r.wantHeld()
+		r.edit("user", using("a"))
+	})
+	r.provision("user")
+	r.wantHeld("a")
+}
+
+func TestLostHoldIsNoticed(t *testing.T) {
+	t.Run("at once, if a delete in flight wins", func(t *testing.T) {
+		r := newHoldRig(t)
+		r.keys.create("a")
+		finish := r.keys.nodes.StartDelete(keyOf("a"))
+		r.intercept = func(call sim.Call, do func() error) error {
+			err := do()
+			if call.Verb == sim.Patch && call.Kind == "Key" {
+				r.check(nil, finish())
+			}
+			return err
+		}
+		r.create("user", using("a"))
+		r.refused(r.visit("user"), ReferenceMissing, "ns/a")
+	})
+	for name, lose := range map[string]func(*holdRig){
+		"stripped": func(r *holdRig) { r.keys.edit("a", holding()) },
+		"replaced": func(r *holdRig) {
+			r.keys.destroy("a")
+			r.restart()
+			r.refused(r.visit("user"), ReferenceMissing, "removed although it was held")
+			r.keys.create("a")
+		},
+	} {
+		t.Run("and mended, if "+name, func(t *testing.T) {
+			r := newHoldRig(t)
+			r.keys.create("a")
+			r.grow("user", "a")
+			r.sync()
+			lose(r)
+			r.sync()
+			same(t, "woken", r.wokenUsers, []string{"user"})
+			r.provision("user")
+			same(t, "the first event", r.reasons[0], HoldLost)
+			r.wantHeld("a")
+			r.provision("user")
+			r.sent()
+		})
+	}
+}
+
+func TestBadReferencesStopOnlyThatUserAndFreeNothing(t *testing.T) {
+	var tooMany []string
+	for i := range maxReferences + 1 {
+		tooMany = append(tooMany, fmt.Sprint("k", i))
+	}
+	for words, refs := range map[string][]string{
+		"refs is broken":       {"panic"},
+		"it has no name":       {"ns/"},
+		"may not contain '/'":  {"ns/x/y"},
+		"may not be '..'":      {".."},
+		"longer than 253":      {strings.Repeat("x", 254)},
+		"namespace is not":     {"Not Valid/a"},
+		"and the limit is 256": tooMany,
+	} {
+		t.Run(words, func(t *testing.T) {
+			r := newHoldRig(t)
+			r.keys.create("a")
+			r.keys.create("b")
+			r.grow("user", "a")
+			r.grow("other", "b")
+			r.edit("user", using(refs...))
+			r.refused(r.visit("user"), ReferenceInvalid, words)
+			r.sent()
+			r.check(r.fin.Provisioned(background, r.get("user")))
+			r.finish("other")
+			r.wantHeld("a")
+			r.finish("user")
+			r.wantHeld()
+		})
+	}
+}
+
+func TestRecordOfFailingEditsIsBounded(t *testing.T) {
+	r := newHoldRig(t)
+	r.create("user")
+	var res Result
+	for _, batch := range []string{"a", "b", "c"} {
+		var refs []string
+		for i := range maxReferences {
+			refs = append(refs, r.keys.create(fmt.Sprint(batch, i), holding(holdName)).Name)
+		}
+		r.edit("user", using(refs...))
+		res = r.visit("user")
+	}
+	r.refused(res, ReferenceInvalid, "the limit is 512")
+}
+
+func TestClusterScopedKey(t *testing.T) {
+	r := &holdRig{rig: newRig(t)}
+	keys := sim.NewClusterKind[node](r.server, schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Key"})
+	r.keys = kind{t, keys, TypedStore(keys.Client)}
+	r.restart()
+	r.check(keys.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}))
+	r.create("user", using("a"))
+	r.refused(r.visit("user"), ReferenceInvalid, "must have no namespace")
+	r.edit("user", using("/a"))
+	r.provision("user")
+	r.wantHeld("a")
+	r.finish("user")
+	r.wantHeld()
+}
+
+func TestForeignAnnotationCountsAsNone(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a")
+	r.keys.create("b")
+	r.grow("original", "a")
+	copied := r.get("original").Annotations[holdName]
+	r.finish("original")
+	for i, value := range []string{copied, "", "{", "null", `{"version":1,"held":"a"}`} {
+		name := fmt.Sprint("user", i)
+		r.create(name, using("b"), holding(ours), annotated(holdName, value))
+		same(t, "held", r.hold.Held(r.get(name)), nil)
+		r.provision(name)
+		r.wantHeld("b")
+
+		r.create("idle-"+name, annotated(holdName, value))
+		r.provision("idle-" + name)
+		same(t, "annotations", r.get("idle-"+name).Annotations, nil)
+	}
+}
+
+func TestRemovedAnnotationWakesTheUserAndIsRestored(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a")
+	r.grow("user", "a")
+	want := r.get("user").Annotations
+	r.sync()
+	r.edit("user", func(n node) { n.Annotations = nil })
+	r.sync()
+	same(t, "woken", r.wokenUsers, []string{"user"})
+	r.wantHeld("a")
+	r.provision("user")
+	same(t, "annotations", r.get("user").Annotations, want)
+}
+
+func TestChildOfARelationKeepsItsTerminatingParentUnderAHold(t *testing.T) {
+	r := newHoldRig(t)
+	link := Link[node]{Annotation: parentKey, ParentFinalizer: holdName, Policy: Block, ParentName: func(n node) string { return n.Data["uses"] }}
+	before := r.finalizer(Relate(r.keys.store, r.store, link).Admit())
+	r.keys.create("a", holding(holdName))
+	r.reconcile(before, r.create("live", using("a")))
+	r.reconcile(before, r.create("terminating", using("a")))
+	r.delete("terminating")
+	r.keys.delete("a")
+
+	r.provision("live")
+	r.finish("live")
+	r.wantHeld("a")
+	r.visit("terminating")
+	r.wantHeld()
+}
+
+func TestEditDuringAdmissionIsHeldToo(t *testing.T) {
+	r := newHoldRig(t)
+	r.opts = []Option[node]{Relate(r.store, r.store, fieldLink(Block)).Admit()}
+	r.restart()
+	r.keys.create("a")
+	r.create("parent", holding(ours))
+	stale := r.create("user", under("parent"), holding(ours))
+	r.edit("user", using("a"))
+	if got, res, err := r.fin.Reconcile(background, stale); err != nil || !res.Proceed || !slices.Equal(r.hold.Held(got), usesOf(got)) {
+		t.Errorf("got %+v and %v, holding %v of %v", res, err, r.hold.Held(got), usesOf(got))
+	}
+}
+
+func forbidden(verb sim.Verb) error {
+	return apierrors.NewForbidden(schema.GroupResource{Resource: "keys"}, "", fmt.Errorf("cannot %s resource", verb))
+}
+
+func TestMissingVerbIsNamed(t *testing.T) {
+	for _, verb := range []sim.Verb{sim.Get, sim.Patch} {
+		r := newHoldRig(t)
+		r.keys.create("a")
+		r.failing(verb, "a", forbidden(verb))
+		res, err := r.try(r.fin, r.create("user", using("a")))
+		if err == nil {
+			t.Errorf("no error without %s", verb)
+		}
+		r.refused(res, RequestFailed, "holding ConfigMap ns/a")
+		r.refused(res, RequestFailed, "cannot "+string(verb))
+	}
+}
+
+func TestHoldMisuse(t *testing.T) {
+	r := newRig(t)
+	hold := func(name string) *Hold[node, node] { return NewHold(name, r.store, r.store, usesOf) }
+	taken := hold(holdName)
+	if _, err := New(theirs, r.store, taken.Acquire()); err != nil {
+		t.Fatal(err)
+	}
+	for words, opts := range map[string][]Option[node]{
+		"not made by NewHold":      {new(Hold[node, node]).Acquire()},
+		"needs a domain prefix":    {hold("used").Acquire()},
+		"prefix of its mark":       {hold(strings.Repeat("x.", 124) + "io/used").Acquire()},
+		"store of users":           {NewHold(holdName, nil, r.store, usesOf).Acquire()},
+		"store of used objects":    {NewHold[node, node](holdName, r.store, nil, usesOf).Acquire()},
+		"nil function":             {NewHold(holdName, r.store, r.store, nil).Acquire()},
+		"shares its annotation":    {hold(holdName).Acquire(), hold(holdName).Acquire()},
+		"or a relation":            {hold(parentKey).Acquire(), Relate(r.store, r.store, fieldLink(Block)).Admit()},
+		"named like the finalizer": {hold(holdName).Acquire(), WithFormerNames[node](holdName)},
+		"already acquired by":      {taken.Acquire()},
+	} {
+		if _, err := New(ours, r.store, opts...); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("got %v, want %q", err, words)
+		}
+	}
+	if _, err := hold(holdName).Reconcile(background, keyOf("a")); err == nil || !strings.Contains(err.Error(), "give its Acquire to New") {
+		t.Errorf("got %v for a hold that nobody acquires", err)
+	}
+}

@@ -1,0 +1,76 @@
+package finalizer
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/safereconcile/safereconcile/internal/sim"
+)
+
+// These values live on users' objects. Never edit them to make a test pass.
+const (
+	goldenRecord  = `{"version":1,"uid":"USER","held":[{"namespace":"ns","name":"a","uid":"KEY-A"}]}`
+	goldenRefusal = `{"version":1,"uid":"USER","held":[{"namespace":"ns","name":"a","uid":"KEY-A"}],"refused":[{"namespace":"ns","name":"b","uid":"KEY-B"}]}`
+	goldenMarkKey = "releasing.example.com/used"
+	// A later release may add fields, with or without raising the version.
+	goldenExtended = `{"version":1,"uid":"USER","held":[{"namespace":"ns","name":"a","uid":"KEY-A","more":1}],"more":{}}`
+	goldenLater    = `{"version":2,"uid":"USER","held":[{"namespace":"ns","name":"a","uid":"KEY-A"}]}`
+)
+
+func newGoldenRig(t *testing.T) (*holdRig, *strings.Replacer) {
+	r := newHoldRig(t)
+	return r, strings.NewReplacer(
+		"USER", string(r.create("user", using("a"), holding(ours)).UID),
+		"KEY-A", string(r.keys.create("a", holding(holdName)).UID),
+		"KEY-B", string(r.keys.create("b", holding(holdName)).UID))
+}
+
+func TestHoldWritesFormat1(t *testing.T) {
+	r, uids := newGoldenRig(t)
+	r.provision("user")
+	same(t, "the record", r.get("user").Annotations, map[string]string{"example.com/used": uids.Replace(goldenRecord)})
+
+	r.keys.delete("b")
+	r.edit("user", using("b"))
+	r.visit("user")
+	same(t, "the record", r.get("user").Annotations, map[string]string{"example.com/used": uids.Replace(goldenRefusal)})
+
+	r.finish("user")
+	r.sync()
+	var marked node
+	r.before(sim.List, func() { marked = r.keys.get("a") })
+	r.tend("a")
+	same(t, "finalizers", marked.Finalizers, []string{"example.com/used"})
+	if len(marked.Annotations) != 1 || !regexp.MustCompile(`^[a-z0-9]{16}$`).MatchString(marked.Annotations[goldenMarkKey]) {
+		t.Errorf("the mark is %v", marked.Annotations)
+	}
+}
+
+func TestHoldReadsFormat1(t *testing.T) {
+	for _, value := range []string{goldenRecord, goldenExtended} {
+		r, uids := newGoldenRig(t)
+		r.edit("user", annotated("example.com/used", uids.Replace(value)))
+		r.keys.delete("a")
+		r.provision("user")
+		r.sent()
+	}
+
+	r, uids := newGoldenRig(t)
+	r.edit("user", using("b"))
+	r.edit("user", annotated("example.com/used", uids.Replace(goldenRefusal)))
+	r.keys.delete("b")
+	r.wantHeld("a")
+}
+
+func TestLaterFormatIsNeitherOverwrittenNorReleased(t *testing.T) {
+	r, uids := newGoldenRig(t)
+	r.edit("user", using())
+	r.edit("user", annotated("example.com/used", uids.Replace(goldenLater)))
+	r.refused(r.visit("user"), ReferenceInvalid, "has format 2")
+	r.sent()
+	same(t, "held", r.hold.Held(r.get("user")), []types.NamespacedName{keyOf("a")})
+	r.wantHeld("a")
+}

@@ -1,0 +1,243 @@
+package finalizer
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	testclock "k8s.io/utils/clock/testing"
+
+	"github.com/safereconcile/safereconcile/internal/sim"
+)
+
+func TestUnusedKeyIsLeftAsItWasFound(t *testing.T) {
+	r := newHoldRig(t)
+	found := r.keys.create("a", holding(theirs), annotated("theirs", "kept"))
+	r.grow("first", "a")
+	r.grow("last", "a")
+	r.finish("first")
+	r.sync()
+	same(t, "woken", r.wokenKeys, nil)
+	r.finish("last")
+	r.sync()
+	same(t, "woken", r.wokenKeys, []string{"a"})
+	r.tend("a")
+	r.sent("get a", "patch a", "list", "patch a")
+	left := r.keys.get("a")
+	left.ResourceVersion = found.ResourceVersion
+	same(t, "the key", left, found)
+}
+
+func TestKeyOutlastsEveryStep(t *testing.T) {
+	r := newHoldRig(t)
+	r.opts = []Option[node]{r.step("slow", NotYet("emptying", 0))}
+	r.restart()
+	r.keys.create("a")
+	r.grow("user", "a")
+	r.edit("user", holding(ours, theirs))
+	r.keys.delete("a")
+	r.finish("user")
+	r.wantHeld("a")
+	r.visit("user")
+	r.hasFinalizers("user", theirs)
+	r.wantHeld() // Whoever else keeps the user may be waiting for the key.
+}
+
+func TestTerminatingKeyNamesItsUsers(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a")
+	for i := range 7 {
+		r.grow(fmt.Sprint("u", 6-i), "a")
+	}
+	r.keys.delete("a")
+	r.sync()
+	fromWatch := r.tend("a")
+	r.sent()
+	r.refused(fromWatch, InUse, "still used by ConfigMap ns/u0, ns/u1, ns/u2, ns/u3, ns/u4 and 2 more")
+
+	r.hold = NewHold(holdName, r.store, r.keys.store, usesOf)
+	r.finalizer(r.hold.Acquire())
+	same(t, "the result from a list", r.tend("a"), fromWatch)
+}
+
+// The next user comes before each request of the release in turn, and the key is deleted right after.
+func TestUserArrivingDuringAReleaseIsProtected(t *testing.T) {
+	for at := range 4 {
+		r := newHoldRig(t)
+		r.keys.create("a", holding(holdName))
+		r.sync()
+		seen := 0
+		r.intercept = func(_ sim.Call, do func() error) error {
+			if seen++; seen > at {
+				r.intercept = nil
+				if res := r.reconcile(r.fin, r.create("next", using("a"))); !res.Proceed {
+					t.Errorf("before request %d: got %+v", at, res)
+				}
+				r.keys.delete("a")
+			}
+			return do()
+		}
+		r.tend("a")
+		if r.intercept != nil || r.keys.get("a") == nil {
+			t.Errorf("before request %d: the user never came, or lost the key", at)
+		}
+	}
+}
+
+func TestRemovalThatLandsLateFindsAnotherMark(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a", holding(holdName))
+	var late func() error
+	r.intercept = func(call sim.Call, do func() error) error {
+		if strings.Contains(string(call.Patch), `"remove"`) {
+			late = do
+			return errBoom
+		}
+		return do()
+	}
+	if _, err := r.hold.Reconcile(background, keyOf("a")); err == nil {
+		t.Fatal("the removal did not fail")
+	}
+	r.intercept = nil
+	r.reconcile(r.fin, r.create("user", using("a")))
+	r.tend("a") // The watch lags, so this marks the key again.
+	if late() == nil {
+		t.Error("the old removal went through")
+	}
+	r.wantHeld("a")
+}
+
+func TestHoldGoesWithoutItsUsersHelp(t *testing.T) {
+	for name, remove := range map[string]func(*holdRig){
+		"removed by force": func(r *holdRig) { r.destroy("user") },
+		"restored": func(r *holdRig) {
+			backup := r.get("user")
+			r.destroy("user")
+			r.create("user", holding(ours), annotated(holdName, backup.Annotations[holdName]))
+		},
+		"skipped": func(r *holdRig) {
+			r.finish("user")
+			same(r.T, "steps", r.ran, nil)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newHoldRig(t, WithSkip(func(node) bool { return true }))
+			r.keys.create("a")
+			r.grow("user", "a")
+			remove(r)
+			r.wokenKeys = nil
+			r.restart()
+			same(t, "woken", r.wokenKeys, []string{"a"})
+			r.wantHeld()
+		})
+	}
+}
+
+func TestCopiedMarkIsRemoved(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a", annotated(markKey, "copied"))
+	r.sync()
+	same(t, "woken", r.wokenKeys, []string{"a"})
+	r.wantHeld()
+}
+
+func TestFailedListReleasesNothing(t *testing.T) {
+	for _, cause := range []error{errBoom, forbidden(sim.List)} {
+		r := newHoldRig(t)
+		r.keys.create("a")
+		r.grow("user", "a")
+		r.finish("user")
+		r.sync()
+		r.failing(sim.List, "", cause)
+		if _, err := r.hold.Reconcile(background, keyOf("a")); err == nil || !strings.Contains(err.Error(), cause.Error()) {
+			t.Errorf("got %v, want %v", err, cause)
+		}
+		same(t, "finalizers", r.keys.get("a").Finalizers, []string{holdName})
+	}
+}
+
+func TestControllerConfinedToNamespaces(t *testing.T) {
+	r := newHoldRig(t)
+	r.intercept = func(call sim.Call, do func() error) error {
+		if call.Verb == sim.List && call.Key.Namespace != "ns" {
+			return forbidden(sim.List)
+		}
+		return do()
+	}
+	r.keys.create("a")
+	r.keys.create("b", inNamespace("lender"))
+	r.reconcile(r.fin, r.create("user", using("a", "lender/b")))
+	for _, key := range usesOf(r.get("user")) { // The watch has not shown the user yet.
+		if res, err := r.hold.Reconcile(background, key); err != nil || res.RequeueAfter == 0 {
+			t.Errorf("%s: got %+v and %v", key, res, err)
+		}
+	}
+	r.wantHeld("b", "a")
+	r.finish("user")
+	r.wantHeld()
+}
+
+func TestHoldsOfTwoKindsOnOneKey(t *testing.T) {
+	r := newHoldRig(t)
+	others := r.addKind("Other")
+	hold := NewHold("example.com/used-by-others", others.store, r.keys.store, usesOf)
+	fin := r.finalizerFor(others, hold.Acquire())
+	r.keys.create("a")
+	r.grow("user", "a")
+	r.reconcile(fin, others.create("user", using("a")))
+	r.finish("user")
+	r.wantHeld()
+	same(t, "finalizers", r.keys.get("a").Finalizers, []string{"example.com/used-by-others"})
+}
+
+func TestKindThatUsesItself(t *testing.T) {
+	r := &holdRig{rig: newRig(t)}
+	r.keys = r.kind
+	r.restart()
+	r.create("a", using("a", "b"))
+	r.create("b", using("a"))
+	r.provision("a")
+	r.provision("b")
+	r.wantHeld("a", "b")
+	r.finish("a")
+	r.wantHeld("a")
+	r.finish("b")
+	r.wantHeld()
+	same(t, "objects", len(r.nodes.All()), 0)
+}
+
+func TestManyReleasesShareLists(t *testing.T) {
+	const count = 300
+	r := newHoldRig(t)
+	var due []types.NamespacedName
+	for i := range count {
+		r.create(fmt.Sprint("bystander", i))
+		due = append(due, refTo(r.keys.create(fmt.Sprint("k", i), holding(holdName))).key)
+	}
+	r.sync()
+	clock := testclock.NewFakeClock(time.Now())
+	r.hold.inner.census.clock = clock
+	lists := 0
+	r.intercept = func(call sim.Call, do func() error) error {
+		if call.Verb == sim.List {
+			lists++
+			clock.Step(100 * time.Millisecond)
+		}
+		return do()
+	}
+	for len(due) > 0 {
+		due = slices.DeleteFunc(due, func(key types.NamespacedName) bool {
+			res, err := r.hold.Reconcile(background, key)
+			r.check(nil, err)
+			return res.RequeueAfter == 0
+		})
+		clock.Step(maxPause)
+	}
+	if lists > 3 {
+		t.Errorf("%d releases took %d lists", count, lists)
+	}
+	r.wantHeld()
+}
