@@ -96,6 +96,18 @@ func TestOptions(t *testing.T) {
 	}
 }
 
+// Plans are cached, so each part of an option must be in the cache's key.
+func TestOptionsThatDifferInOnePartShareNoPlan(t *testing.T) {
+	const base, layer = `{backup: {kind: a, schedule: s, s3: b}}`, `{backup: {disk: d}}`
+	checkOverlay[cluster](t, base, layer, `{backup: {kind: a, schedule: s, disk: d}}`, merge.WithOneOf("backup", "disk", "s3"))
+	checkOverlay[cluster](t, base, layer, `{backup: {kind: a, s3: b, disk: d}}`, merge.WithOneOf("backup", "disk", "schedule"))
+	for _, key := range []string{"name", "size"} {
+		report, err := merge.Check[cluster](merge.WithKey("pools", key))
+		must(t, err)
+		assertIdentical(t, report.KeyedLists["pools"], []string{key})
+	}
+}
+
 func TestOptionsReachIntoBuiltinTypes(t *testing.T) {
 	overlayPod(t, `{containers: [{name: a, args: [p]}]}`, `{containers: [{name: a, args: [q]}]}`,
 		`{containers: [{name: a, args: [p, q]}]}`, merge.WithSet("containers.args"))

@@ -58,6 +58,14 @@ func BenchmarkTemplates(b *testing.B) {
 	run(b, "strategicpatchYAML", func() (result, error) { return strategic(base, must(yaml.YAMLToJSON(asYAML))) })
 }
 
+// BenchmarkCustomResource measures the general engine, which is all that users' own types get.
+func BenchmarkCustomResource(b *testing.B) {
+	base, overlay := cluster("base", 0), cluster("overlay", 1)
+	merged := must(merge.Overlay(base, overlay))
+	run(b, "DeepCopy", func() (*clusterSpec, error) { return merged.DeepCopy(), nil })
+	run(b, "Overlay", func() (*clusterSpec, error) { return merge.Overlay(base, overlay) })
+}
+
 func strategic(base result, patch []byte) (result, error) {
 	out := new(corev1.PodTemplateSpec)
 	merged := must(strategicpatch.StrategicMergePatch(must(json.Marshal(base)), patch, out))

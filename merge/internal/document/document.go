@@ -4,11 +4,9 @@ package document
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
-	"unicode/utf16"
-	"unicode/utf8"
 
+	"github.com/safereconcile/safereconcile/internal/text"
 	"github.com/safereconcile/safereconcile/merge/internal/clone"
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
 )
@@ -110,13 +108,13 @@ func Parse(data []byte) (Node, error) {
 	if len(data) > MaxBytes {
 		return Node{}, fault.New("the document is larger than the limit of %d MiB; leave out what it does not change", MaxBytes>>20)
 	}
-	data, err := toUTF8(data)
-	if err != nil {
-		return Node{}, err
+	data, ok := text.Decode(data)
+	if !ok || bytes.IndexByte(data, 0) >= 0 {
+		return Node{}, fault.New("the document is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8")
 	}
 	// YAML parsers refuse some JSON, and are many times slower.
 	if body, line := withoutFraming(data); json.Valid(body) {
-		return parseJSON(string(body), line)
+		return parseJSON(body, line)
 	}
 	return parseYAML(data)
 }
@@ -142,39 +140,6 @@ func withoutFraming(data []byte) (body []byte, line int32) {
 		}
 		data = data[:i]
 	}
-}
-
-func toUTF8(data []byte) ([]byte, error) {
-	ok := true
-	switch {
-	case bytes.HasPrefix(data, []byte("\xff\xfe")):
-		data, ok = fromUTF16(data, binary.LittleEndian)
-	case bytes.HasPrefix(data, []byte("\xfe\xff")):
-		data, ok = fromUTF16(data, binary.BigEndian)
-	}
-	if !ok || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return nil, fault.New("the document is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8")
-	}
-	return bytes.TrimLeft(data, "\ufeff"), nil
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) (text []byte, ok bool) {
-	text = make([]byte, 0, len(data))
-	for len(data) >= 2 {
-		r := rune(order.Uint16(data))
-		data = data[2:]
-		if utf16.IsSurrogate(r) {
-			if len(data) < 2 {
-				return nil, false
-			}
-			if r = utf16.DecodeRune(r, rune(order.Uint16(data))); r == utf8.RuneError {
-				return nil, false
-			}
-			data = data[2:]
-		}
-		text = utf8.AppendRune(text, r)
-	}
-	return text, len(data) == 0
 }
 
 // checkUnique refuses a map that has a key twice.

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	yaml "sigs.k8s.io/yaml/goyaml.v3"
+	"go.yaml.in/yaml/v3"
 )
 
 const unknownTag = "a YAML tag is not supported; remove it, or quote a value that starts with !"

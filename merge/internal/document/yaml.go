@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"strings"
 
-	yaml "sigs.k8s.io/yaml/goyaml.v3"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
 )

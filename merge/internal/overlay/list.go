@@ -10,22 +10,18 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
-// mergeList merges a KeyedList or a Set.
+// mergeList merges a KeyedList or a Set (rule 4).
 func mergeList(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
 	var keyBuffer [shortList]key
 	var sourceBuffer [shortList]int32
 	keys := slices.Grow(keyBuffer[:0], dst.Len()+src.Len())
 	for side, list := range [...]reflect.Value{dst, src} {
 		for i := range list.Len() {
-			entry := list.Index(i)
-			if side == 1 && n.Kind == plan.KeyedList && !n.Keys[0].In(entry).IsValid() {
-				return fault.InIndex(fault.New("the overlay's entry lacks its key; set %q", n.Keys[0].Name), i)
-			}
-			text, _, err := n.Identity(entry)
+			k, err := keyOf(n, list.Index(i), side == 1)
 			if err != nil {
 				return fault.InIndex(err, i)
 			}
-			keys = append(keys, key{text: text})
+			keys = append(keys, k)
 		}
 	}
 	sources := pair(keys, dst.Len(), sourceBuffer[:0])
@@ -45,9 +41,29 @@ func mergeList(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
 		}
 	}
 	if n.EnvValue != nil {
-		n.OrderEnv(dst, func(i int) (int, bool) {
-			return int(sources[i]), sources[i] != none && envorder.HasReference(n.EnvValue.String(src.Index(int(sources[i]))))
-		})
+		orderEnv(n, dst, src, sources)
 	}
 	return nil
+}
+
+func keyOf(n *plan.Node, entry reflect.Value, inOverlay bool) (k key, err error) {
+	switch first := &n.Keys[0]; {
+	case first.Direct == reflect.String && len(n.Keys) == 1:
+		k.text = first.In(entry).String()
+	case first.Direct == reflect.Int && len(n.Keys) <= 2:
+		if k.number = first.In(entry).Int(); len(n.Keys) == 2 {
+			k.text, err = n.Keys[1].Text(entry)
+		}
+	case inOverlay && n.Kind == plan.KeyedList && !first.In(entry).IsValid():
+		err = fault.New("the overlay's entry lacks its key; set %q", first.Name)
+	default:
+		k.text, _, err = n.Identity(entry)
+	}
+	return k, err
+}
+
+func orderEnv(n *plan.Node, dst, src reflect.Value, sources []int32) {
+	n.OrderEnv(dst, func(i int) (int, bool) {
+		return int(sources[i]), sources[i] != none && envorder.HasReference(n.EnvValue.String(src.Index(int(sources[i]))))
+	})
 }

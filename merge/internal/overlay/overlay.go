@@ -17,7 +17,7 @@ import (
 
 // Apply lays src over dst, unless src is unset. Both must be addressable.
 func Apply(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
-	if (n.Kind != plan.Struct || n.Atomic) && n.Unset(src) {
+	if (n.Kind != plan.Struct || n.Atomic) && n.Unset(src) { // rule 1
 		return n.FromBase.Detach(dst, trail)
 	}
 	return merge(n, dst, src, trail)
@@ -35,7 +35,7 @@ func merge(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
 		return mergeStruct(n, dst, src, trail)
 	case n.Kind == plan.Dynamic:
 		return mergeDynamic(n, dst, src, trail)
-	case n.Target().Kind == plan.Whole, n.Kind == plan.List, n.Atomic:
+	case n.Target().Kind == plan.Whole, n.Kind == plan.List, n.Atomic: // rules 2 and 4
 		return n.FromOverlay.Copy(dst, src, trail)
 	case !n.Unbounded:
 		return mergeReference(n, dst, src, trail)
@@ -78,7 +78,7 @@ func mergePointer(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) erro
 
 func mergeStruct(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
 	if n.Atomic {
-		// By field, so that the base's private fields stay.
+		// By field, so that the base's private fields stay (rules 3 and 4).
 		for _, f := range n.Fields {
 			if err := f.Node.FromOverlay.Copy(f.In(dst), f.In(src), trail); err != nil {
 				return fault.InField(err, f.Step())
@@ -124,44 +124,47 @@ func resolveOneOfs(n *plan.Node, dst, src reflect.Value) {
 		o.Resolve(dst, func(f *plan.Field) bool {
 			v := f.Of(src)
 			if n.Kind == plan.Map {
-				return v.IsValid() && !plan.IsNull(v)
+				return setsEntry(v)
 			}
 			return !f.Node.Unset(v)
 		}, choice)
 	}
 }
 
+// mergeMap merges by key (rule 4).
 func mergeMap(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
 	out := reflect.MakeMapWithSize(n.Type, max(dst.Len(), src.Len()))
+	key, entry := reflect.New(n.Type.Key()).Elem(), reflect.New(n.Elem.Type).Elem()
+	layer := reflect.New(n.Elem.Type).Elem()
 	for it := dst.MapRange(); it.Next(); {
-		out.SetMapIndex(it.Key(), it.Value())
+		key.SetIterKey(it)
+		entry.SetIterValue(it)
+		if n.Elem.Kind != plan.Scalar && !setsEntry(src.MapIndex(key)) {
+			if err := n.Elem.FromBase.Copy(layer, entry, trail); err != nil {
+				return fault.InField(err, fmt.Sprint(key))
+			}
+			entry.Set(layer)
+		}
+		out.SetMapIndex(key, entry)
 	}
 	dst.Set(out)
 	resolveOneOfs(n, out, src)
-
-	entry, layer := reflect.New(n.Elem.Type).Elem(), reflect.New(n.Elem.Type).Elem()
-	for it := out.MapRange(); it.Next(); {
-		key := it.Key()
-		if over := src.MapIndex(key); over.IsValid() && !plan.IsNull(over) || !key.Equal(key) {
-			continue // merged below; or a NaN, which cannot be stored again
-		}
-		if err := n.Elem.FromBase.Copy(entry, it.Value(), trail); err != nil {
-			return fault.InField(err, fmt.Sprint(key))
-		}
-		out.SetMapIndex(key, entry)
-	}
 	for it := src.MapRange(); it.Next(); {
-		if layer.SetIterValue(it); plan.IsNull(layer) {
-			continue
+		key.SetIterKey(it)
+		if layer.SetIterValue(it); n.Elem.Kind == plan.Scalar {
+			out.SetMapIndex(key, layer)
+		} else if setsEntry(layer) {
+			if err := mergeEntry(n.Entry(key), entry, out.MapIndex(key), layer, trail); err != nil {
+				return fault.InField(err, fmt.Sprint(key))
+			}
+			out.SetMapIndex(key, entry)
 		}
-		key := it.Key()
-		if err := mergeEntry(n.Entry(key), entry, out.MapIndex(key), layer, trail); err != nil {
-			return fault.InField(err, fmt.Sprint(key))
-		}
-		out.SetMapIndex(key, entry)
 	}
 	return nil
 }
+
+// setsEntry is rule 1 for the entry of a map.
+func setsEntry(v reflect.Value) bool { return v.IsValid() && !plan.IsNull(v) }
 
 // mergeEntry sets dst to src laid over base, which may be invalid.
 func mergeEntry(n *plan.Node, dst, base, src reflect.Value, trail *clone.Trail) error {

@@ -17,10 +17,10 @@ const (
 // key identifies a list's entry. The number spares ports a conversion to text.
 type key struct {
 	text   string
-	number int32
+	number int64
 }
 
-// pair lays out a merged list. It is given the base's keys followed by the
+// pair lays out a merged list by rule 5. It is given the base's keys followed by the
 // overlay's, and appends to sources, for each entry of the result, the position
 // of the overlay's last entry with that key, or none.
 func pair(keys []key, baseLen int, sources []int32) []int32 {

@@ -13,7 +13,8 @@ import (
 )
 
 // Specialize returns a faster equivalent of the general merge for n, or nil.
-// The types it knows make up most of a pod template.
+// The types it knows make up most of a pod template. They shorten the plain case,
+// and hand whatever a one-of or another rule decides to the general merge.
 func Specialize(n *plan.Node) plan.TypedOverlay {
 	if n.Atomic || n.Unbounded { // typed paths do not look for cycles
 		return nil

@@ -73,7 +73,7 @@ func probe(n *plan.Node) typed[*corev1.Probe] {
 			*dstPointer = (*dstPointer).DeepCopy()
 			return nil
 		}
-		if src.HTTPGet == nil || src.Exec != nil || src.TCPSocket != nil || src.GRPC != nil {
+		if src.HTTPGet == nil || !onlyHTTP(src) || *dstPointer != nil && !onlyHTTP(*dstPointer) {
 			return mergePointer(n, reflect.ValueOf(dstPointer).Elem(), reflect.ValueOf(srcPointer).Elem(), trail)
 		}
 		dst := shallow(*dstPointer)
@@ -86,7 +86,7 @@ func probe(n *plan.Node) typed[*corev1.Probe] {
 		overridePointer(&dst.TerminationGracePeriodSeconds, src.TerminationGracePeriodSeconds)
 
 		get := shallow(dst.HTTPGet)
-		dst.ProbeHandler = corev1.ProbeHandler{HTTPGet: get}
+		dst.HTTPGet = get
 		override(&get.Path, src.HTTPGet.Path)
 		override(&get.Port, src.HTTPGet.Port)
 		override(&get.Host, src.HTTPGet.Host)
@@ -97,3 +97,5 @@ func probe(n *plan.Node) typed[*corev1.Probe] {
 		return mergeRemainder(rest, dst, src, trail)
 	}
 }
+
+func onlyHTTP(p *corev1.Probe) bool { return p.ProbeHandler == corev1.ProbeHandler{HTTPGet: p.HTTPGet} }

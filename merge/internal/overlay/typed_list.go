@@ -66,7 +66,6 @@ func envList(n *plan.Node) typed[[]corev1.EnvVar] {
 	if !ok || !keyedBy(n, "name") {
 		return nil
 	}
-	valueFrom := n.Elem.Field("valueFrom").Node
 	list := typedList[corev1.EnvVar]{
 		key: func(v *corev1.EnvVar) key { return key{text: v.Name} },
 		deepCopy: func(in, out *corev1.EnvVar) {
@@ -75,15 +74,11 @@ func envList(n *plan.Node) typed[[]corev1.EnvVar] {
 			}
 		},
 		entry: func(dst, src *corev1.EnvVar, trail *clone.Trail) error {
+			if dst.ValueFrom != nil || src.ValueFrom != nil {
+				return general(n.Elem, dst, src, trail)
+			}
 			dst.Name = src.Name
-			if src.Value != "" || src.ValueFrom != nil {
-				dst.Value = src.Value
-			}
-			if src.ValueFrom == nil && (src.Value != "" || dst.ValueFrom == nil) {
-				dst.ValueFrom = nil
-			} else if err := general(valueFrom, &dst.ValueFrom, &src.ValueFrom, trail); err != nil {
-				return err
-			}
+			override(&dst.Value, src.Value)
 			return mergeRemainder(rest, dst, src, trail)
 		},
 	}
@@ -91,9 +86,7 @@ func envList(n *plan.Node) typed[[]corev1.EnvVar] {
 		var buffer [shortList]int32
 		sources, err := list.merge(dst, src, buffer[:0], trail)
 		if err == nil && refersAhead(*dst, *src, sources) {
-			n.OrderEnv(reflect.ValueOf(dst).Elem(), func(i int) (int, bool) {
-				return int(sources[i]), sources[i] != none && envorder.HasReference((*src)[sources[i]].Value)
-			})
+			orderEnv(n, reflect.ValueOf(dst).Elem(), reflect.ValueOf(src).Elem(), sources)
 		}
 		return err
 	}
@@ -124,14 +117,15 @@ func mountList(n *plan.Node) typed[[]corev1.VolumeMount] {
 		key:      func(m *corev1.VolumeMount) key { return key{text: m.MountPath} },
 		deepCopy: (*corev1.VolumeMount).DeepCopyInto,
 		entry: func(dst, src *corev1.VolumeMount, trail *clone.Trail) error {
+			if dst.SubPathExpr != "" || src.SubPathExpr != "" {
+				return general(n.Elem, dst, src, trail)
+			}
 			dst.MountPath = src.MountPath
 			override(&dst.Name, src.Name)
 			override(&dst.ReadOnly, src.ReadOnly)
 			overridePointer(&dst.RecursiveReadOnly, src.RecursiveReadOnly)
 			overridePointer(&dst.MountPropagation, src.MountPropagation)
-			if src.SubPath != "" || src.SubPathExpr != "" {
-				dst.SubPath, dst.SubPathExpr = src.SubPath, src.SubPathExpr
-			}
+			override(&dst.SubPath, src.SubPath)
 			return mergeRemainder(rest, dst, src, trail)
 		},
 	}).typed
@@ -144,7 +138,7 @@ func portList(n *plan.Node) typed[[]corev1.ContainerPort] {
 	}
 	return (&typedList[corev1.ContainerPort]{
 		key: func(p *corev1.ContainerPort) key {
-			return key{text: string(cmp.Or(p.Protocol, corev1.ProtocolTCP)), number: p.ContainerPort}
+			return key{text: cmp.Or(string(p.Protocol), n.Keys[1].Default), number: int64(p.ContainerPort)}
 		},
 		deepCopy: (*corev1.ContainerPort).DeepCopyInto,
 		entry: func(dst, src *corev1.ContainerPort, trail *clone.Trail) error {

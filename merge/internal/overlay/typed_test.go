@@ -95,7 +95,7 @@ func TestRemainderNoticesWhatATypedPathMisses(t *testing.T) {
 
 func TestHashedKeysPairAsComparedOnesDo(t *testing.T) {
 	keyOf := rapid.Custom(func(t *rapid.T) key {
-		return key{rapid.StringMatching("[a-e]{0,2}").Draw(t, "text"), rapid.Int32Range(-1, 3).Draw(t, "number")}
+		return key{rapid.StringMatching("[a-e]{0,2}").Draw(t, "text"), rapid.Int64Range(-1, 3).Draw(t, "number")}
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		length := rapid.IntRange(0, 5*shortList).Draw(t, "length")

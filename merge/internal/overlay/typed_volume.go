@@ -39,7 +39,7 @@ func volumeList(n *plan.Node) typed[[]corev1.Volume] {
 	}).typed
 }
 
-// soleSource merges src if it sets one certain source and no other.
+// soleSource merges src if it sets one certain source, and neither side another.
 type soleSource func(dst, src *corev1.VolumeSource, trail *clone.Trail) (done bool, err error)
 
 func sole[S any](volume *plan.Node, name string, member func(*corev1.VolumeSource) **S) soleSource {
@@ -49,14 +49,15 @@ func sole[S any](volume *plan.Node, name string, member func(*corev1.VolumeSourc
 			return false, nil
 		}
 		// The test for other sources borrows dst, which is on the heap already.
-		base, baseMember := *dst, *member(dst)
-		*dst = *src
-		*member(dst) = nil
-		if !reflect.ValueOf(dst).Elem().IsZero() {
-			*dst = base
+		base, alone := *dst, true
+		for _, side := range [...]*corev1.VolumeSource{&base, src} {
+			*dst = *side
+			*member(dst) = nil
+			alone = alone && reflect.ValueOf(dst).Elem().IsZero()
+		}
+		if *dst = base; !alone {
 			return false, nil
 		}
-		*member(dst) = baseMember
 		return true, general(n, member(dst), member(src), trail)
 	}
 }

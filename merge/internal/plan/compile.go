@@ -106,7 +106,7 @@ func (c *compiler) node(t reflect.Type, s strategy, r *rules) (*Node, error) {
 	var err error
 	switch kind := t.Kind(); {
 	case c.whole(t):
-		n.Kind = Whole
+		n.Kind = Whole // rule 2
 	case kind == reflect.Interface:
 		n.Kind, n.dynamic = Dynamic, &dynamic{compiler: c, rules: r}
 	case kind == reflect.Pointer:
@@ -173,7 +173,7 @@ func (c *compiler) structFields(n *Node, r *rules) error {
 		case shape.Unreachable:
 			return fault.New("%s embeds the unexported %s by pointer or under a JSON name, where it cannot be set; export that type, or make it a named field", n.Type, sf.Type)
 		case shape.Private, shape.Shadowed:
-			n.Skipped = append(n.Skipped, sf.Name)
+			n.Skipped = append(n.Skipped, sf.Name) // rule 3
 			continue
 		case shape.Inline:
 			fieldRules = unclaimed.promotedBy(sf.Type)

@@ -7,8 +7,8 @@ import (
 )
 
 // OrderEnv moves the variables of a merged list ahead of the layer's references
-// to them. For each entry, origin returns its position in the layer or -1, and
-// whether the layer gave it a value with a reference.
+// to them (rule 6). For each entry, origin returns its position in the layer or -1,
+// and whether the layer gave it a value with a reference.
 func (n *Node) OrderEnv(list reflect.Value, origin func(i int) (listed int, refers bool)) {
 	needed := false
 	for i := 0; i < list.Len() && !needed; i++ {

@@ -26,6 +26,8 @@ type Key struct {
 	Optional bool     // an entry may lack it
 	// PlainString says that a string in a document is the key's Text as it stands.
 	PlainString bool
+	// Direct is String or Int for a plain field of the entry with such a value.
+	Direct reflect.Kind
 
 	fields []shape.Field // along Path, as far as types are known
 }
@@ -42,6 +44,13 @@ func (n *Node) compileKeys(names []string, r *rules) error {
 		}
 		key.Optional = i > 0 && (key.Default != "" || t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface)
 		key.PlainString = t.Kind() == reflect.Interface || t.Kind() == reflect.String && !shape.DecodesItself(t)
+		if n.Type.Elem().Kind() == reflect.Struct && len(key.Path) == 1 && len(key.fields) == 1 {
+			if t.Kind() == reflect.String {
+				key.Direct = reflect.String
+			} else if reflect.Zero(t).CanInt() {
+				key.Direct = reflect.Int
+			}
+		}
 		n.Keys = append(n.Keys, key)
 	}
 	untypedEnv := r != nil && r.name == "env" && entry.Kind() != reflect.Struct
@@ -94,6 +103,9 @@ func canBeKey(t reflect.Type) bool {
 
 // In returns the key's value in entry, or the invalid Value if it has none.
 func (k *Key) In(entry reflect.Value) reflect.Value {
+	if k.Direct != reflect.Invalid {
+		return k.fields[0].In(entry)
+	}
 	v := unwrap(entry)
 	for i, step := range k.Path {
 		if v.IsValid() && v.Type() == shape.Unstructured {

@@ -116,7 +116,7 @@ func (n *Node) Entry(key reflect.Value) *Node {
 // NamedEntries returns the plans of the map entries that options name.
 func (n *Node) NamedEntries() map[string]*Node { return n.entries }
 
-// Unset reports whether an overlay's v leaves the base alone.
+// Unset reports whether an overlay's v leaves the base alone (rule 1).
 func (n *Node) Unset(v reflect.Value) bool {
 	switch v.Kind() {
 	case reflect.String, reflect.Slice, reflect.Map:

@@ -27,7 +27,7 @@ type Member struct {
 	choices []string // the discriminator's values that admit it
 }
 
-// Resolve clears from object what cannot stay beside a layer that sets the
+// Resolve carries out rule 7. It clears from object what cannot stay beside a layer that sets the
 // fields for which picks is true, and sets the discriminator to choice, if that
 // is not empty. A map must be the caller's own; a struct may be a shallow copy.
 func (o *OneOf) Resolve(object reflect.Value, picks func(*Field) bool, choice string) {
