@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/safereconcile/safereconcile/internal/apistatus"
 	"github.com/safereconcile/safereconcile/internal/nilness"
@@ -26,6 +27,7 @@ func isFinished(err error) bool { return err == errFinished }
 // apierrors.IsNotFound, and client.IgnoreNotFound would make it a success.
 type failure struct {
 	finalizer string
+	kind      string // Empty if the object does not say.
 	object    ref
 	step      string
 	cause     error
@@ -34,11 +36,12 @@ type failure struct {
 func (e *failure) Error() string {
 	// Sprint survives an Error method that panics, as a nil pointer's may.
 	cause := oneLine(fmt.Sprint(e.cause))
+	object := strings.TrimSpace(e.kind + " " + e.object.String())
 	if e.step == "" {
-		return fmt.Sprintf("finalizer: %s on %s: %s; retry", e.finalizer, e.object, cause)
+		return fmt.Sprintf("finalizer: %s on %s: %s; retry", e.finalizer, object, cause)
 	}
 	return fmt.Sprintf("finalizer: %s on %s: step %q: %s; the finalizer stays until a retry succeeds",
-		e.finalizer, e.object, e.step, cause)
+		e.finalizer, object, e.step, cause)
 }
 
 func (e *failure) Is(target error) bool { return errors.Is(e.cause, target) }

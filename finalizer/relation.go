@@ -118,7 +118,7 @@ func (r *Relation[P, C]) Parent(ctx context.Context, child C) (parent P, found b
 		return err
 	})
 	if err != nil {
-		err = &failure{finalizer: cmp.Or(r.link.Annotation, "a relation"), object: refTo(child), cause: err}
+		err = &failure{finalizer: cmp.Or(r.link.Annotation, "a relation"), kind: child.GetObjectKind().GroupVersionKind().Kind, object: refTo(child), cause: err}
 	}
 	return parent, found, err
 }

@@ -202,11 +202,10 @@ func TestOrphanIsNotDeletedOnceAnotherOwnerHasAdoptedIt(t *testing.T) {
 	same(t, "blockers", r.visit("p").Blockers, []string{"ns/c"})
 	same(t, "terminating", isTerminating(r.get("c")), false)
 
-	// The runbook's way to move a child.
-	r.edit("c", func(n node) { delete(n.Annotations, parentKey) })
 	same(t, "result", r.visit("c"), Result{Proceed: true})
 	r.visit("p")
 	r.isGone("p")
+	r.goesOnUnder("q")
 }
 
 func TestChildThatIsOnlyBeingWrittenToIsStillDeleted(t *testing.T) {
@@ -317,7 +316,7 @@ func TestPanickingLinkHoldsTheParentAndSparesTheInformer(t *testing.T) {
 	r.watch()
 	r.relation.Handler(func(types.NamespacedName) {}).OnDelete("not an object")
 	_, err := r.try(r.fin, r.terminating("p"))
-	wantFailure(t, err, "in ParentName")
+	wantFailure(t, err, `panic for ns/c: "in ParentName"`)
 
 	r.delete("c")
 	r.visit("p")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	testclock "k8s.io/utils/clock/testing"
 
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
@@ -77,6 +79,14 @@ func under(parent string) func(node) {
 
 func (k kind) ownedBy(owner node) func(node) {
 	return func(n node) { n.OwnerReferences = append(n.OwnerReferences, k.nodes.OwnerReference(owner)) }
+}
+
+// alsoOwnedBy adds an owner that is not the controller.
+func (k kind) alsoOwnedBy(owner node) func(node) {
+	return func(n node) {
+		k.ownedBy(owner)(n)
+		n.OwnerReferences[len(n.OwnerReferences)-1].Controller = nil
+	}
 }
 
 func (k kind) check(n node, err error) node {
@@ -219,6 +229,16 @@ func (r *rig) sent(want ...string) {
 	same(r.T, "requests", got, want)
 }
 
+// count returns how many of the last reconcile's requests had the verb.
+func (r *rig) count(verb sim.Verb) (n int) {
+	for _, call := range r.requests {
+		if call.Verb == verb {
+			n++
+		}
+	}
+	return n
+}
+
 func (r *rig) hasFinalizers(name string, want ...string) {
 	r.Helper()
 	n := r.get(name)
@@ -288,4 +308,23 @@ func (r *treeRig) grow(name string, edits ...func(node)) node {
 func (r *treeRig) visit(name string) Result {
 	r.Helper()
 	return r.reconcile(r.fin, r.get(name))
+}
+
+// settle reconciles every object, and collects garbage, until nothing changes.
+func (r *treeRig) settle() {
+	r.Helper()
+	for writes := -1; writes != len(r.server.History()); r.server.CollectGarbage() {
+		writes = len(r.server.History())
+		for _, n := range r.nodes.All() {
+			r.reconcile(r.fin, n)
+		}
+	}
+}
+
+func (r *treeRig) stopClock() *testclock.FakeClock { return stopClock(r.relation) }
+
+func stopClock(relation *Relation[node, node]) *testclock.FakeClock {
+	clock := testclock.NewFakeClock(time.Now())
+	relation.clock, relation.census.clock = clock, clock
+	return clock
 }

@@ -40,7 +40,7 @@ func writePlain[T Object](ctx context.Context, store *Store[T], obj T, name stri
 	obj, calls = calls.For(obj)
 	newest, _, err := write(ctx, calls, obj, changeOf(names{current: name}))
 	if err != nil && !isFinished(err) {
-		err = &failure{finalizer: name, object: refTo(obj), cause: err}
+		err = &failure{finalizer: name, kind: obj.GetObjectKind().GroupVersionKind().Kind, object: refTo(obj), cause: err}
 	}
 	return newest, err
 }

@@ -186,15 +186,19 @@ func isForestOwner(parent, child metav1.Object) bool {
 	return slices.ContainsFunc(child.GetOwnerReferences(), func(ref metav1.OwnerReference) bool { return ref.UID == parent.GetUID() })
 }
 
+// namesForestParent is the child's present word.
+func namesForestParent(child, parent finalizer.Object) bool {
+	if branch, isBranch := child.(*forestBranch); isBranch {
+		return branch.Parent == parent.GetName()
+	}
+	return isForestOwner(parent, child)
+}
+
+// isForestChild reports whether parent has cause to wait for child.
 func isForestChild(child, parent finalizer.Object) bool {
-	branch, isBranch := child.(*forestBranch)
-	if !isBranch {
-		return isForestOwner(parent, child)
-	}
-	if admission, ok := record.Read(branch, "example.com/parent"); ok {
-		return admission.ParentUID == parent.GetUID()
-	}
-	return branch.Parent == parent.GetName()
+	admission, admitted := record.Read(child, "example.com/parent")
+	return admitted && admission.ParentUID == parent.GetUID() ||
+		namesForestParent(child, parent) && (!admitted || admission.ParentName == parent.GetName())
 }
 
 // checkDelete wants a parent that justifies deleting the very version named.
@@ -208,7 +212,7 @@ func (l *forestLedger) checkDelete(key types.NamespacedName, opts metav1.DeleteO
 	child := history[version-1].Object
 	for _, parent := range l.live() {
 		allowed := policy == finalizer.DeleteAll || policy == finalizer.DeleteOwned && isForestOwner(parent, child)
-		if allowed && parent.GetDeletionTimestamp() != nil && isForestChild(child, parent) && !l.orphaningThroughout(parent.GetUID()) {
+		if allowed && parent.GetDeletionTimestamp() != nil && namesForestParent(child, parent) && !l.orphaningThroughout(parent.GetUID()) {
 			return
 		}
 	}

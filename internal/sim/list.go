@@ -2,11 +2,15 @@ package sim
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -41,8 +45,9 @@ func (t *table) snapshot(namespace string, opts metav1.ListOptions) ([]row, erro
 		}
 		return t.snapshots[at], nil
 	}
-	if opts.FieldSelector != "" {
-		return nil, apierrors.NewBadRequest("the in-memory server has no field selectors")
+	byField, err := fields.ParseSelector(opts.FieldSelector)
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	selector, err := labels.Parse(opts.LabelSelector)
 	if err != nil {
@@ -50,8 +55,23 @@ func (t *table) snapshot(namespace string, opts metav1.ListOptions) ([]row, erro
 	}
 	return slices.DeleteFunc(slices.Clone(t.rows), func(r row) bool {
 		elsewhere := namespace != metav1.NamespaceAll && !t.clusterScoped && r.key.Namespace != namespace
-		return elsewhere || !selector.Matches(labels.Set(r.obj.GetLabels()))
+		return elsewhere || !selector.Matches(labels.Set(r.obj.GetLabels())) || !matchesFields(r.obj, byField)
 	}), nil
+}
+
+// matchesFields takes every field for selectable, where a real server knows only some.
+func matchesFields(obj Object, selector fields.Selector) bool {
+	if selector.Empty() {
+		return true
+	}
+	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(obj) // What cannot be converted has no fields.
+	values := fields.Set{}
+	for _, term := range selector.Requirements() {
+		if value, found, _ := unstructured.NestedFieldNoCopy(content, strings.Split(term.Field, ".")...); found {
+			values[term.Field] = fmt.Sprint(value)
+		}
+	}
+	return selector.Matches(values)
 }
 
 // Compact expires the continue token of every list that is under way.

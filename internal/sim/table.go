@@ -193,6 +193,11 @@ func (t *table) delete(key types.NamespacedName, opts metav1.DeleteOptions) erro
 		}
 	}
 	if len(finalizers) == 0 {
+		// When the policy takes away the last finalizer, the real server goes on to
+		// compare the precondition with an empty version.
+		if len(old.GetFinalizers()) > 0 && opts.Preconditions != nil && opts.Preconditions.ResourceVersion != nil {
+			return t.checkPreconditions(old, &metav1.Preconditions{ResourceVersion: ptr.To("")})
+		}
 		t.remove(old)
 		return nil
 	}

@@ -96,3 +96,32 @@ func missingOwners(s *server) {
 	s.dependent("shared", s.ownerReference(first, true), s.ownerReference(other, true))
 	s.reaches(states{"parent": "live", "other": "live", "of-namesake": "terminating under parent", "shared": "live under other"})
 }
+
+func sharedDependents(s *server) {
+	other := s.ownerReference(s.create("other"), true)
+	for _, name := range []string{"orphaning", "waiting"} {
+		s.dependent("of-"+name, s.ownerReference(s.create(name, mine), true), other)
+	}
+	s.caughtUp()
+	s.delete("orphaning", metav1.DeletePropagationOrphan)
+	s.delete("waiting", metav1.DeletePropagationForeground)
+	s.reaches(states{
+		"other": "live", "orphaning": "terminating", "waiting": "terminating", "of-orphaning": "live under other", "of-waiting": "live under other",
+	})
+}
+
+// A dependent's finalizer "orphan" holds in a background deletion, and not in a foreground one.
+func dependentsPolicy(s *server) {
+	for _, top := range []string{"background", "foreground"} {
+		middle := s.object(top+"-middle", metav1.FinalizerOrphanDependents)
+		middle.SetOwnerReferences([]metav1.OwnerReference{s.ownerReference(s.create(top), true)})
+		s.dependent(top+"-bottom", s.ownerReference(s.must(s.client.Create(s.Context(), middle)), true))
+	}
+	s.caughtUp()
+	s.delete("background", metav1.DeletePropagationBackground)
+	s.delete("foreground", metav1.DeletePropagationForeground)
+	s.reaches(states{
+		"background-bottom": "live", "foreground": "terminating foregroundDeletion",
+		"foreground-middle": "terminating foregroundDeletion under foreground", "foreground-bottom": "terminating under foreground-middle",
+	})
+}

@@ -10,23 +10,26 @@ import (
 )
 
 var cases = map[string]func(*server){
-	"identity":                  identity,
-	"versions":                  versions,
-	"generation":                generation,
-	"status":                    status,
-	"JSON patch":                jsonPatches,
-	"merge patch":               mergePatches,
-	"finalizer lists":           finalizerLists,
-	"terminating":               terminating,
-	"last finalizer":            lastFinalizer,
-	"preconditions":             preconditions,
-	"paging":                    paging,
-	"background":                background,
-	"foreground":                foreground,
-	"foreground, three levels":  deepForeground,
-	"orphan":                    orphan,
-	"a second delete":           secondDelete,
-	"owners that are not there": missingOwners,
+	"identity":                     identity,
+	"versions":                     versions,
+	"generation":                   generation,
+	"status":                       status,
+	"JSON patch":                   jsonPatches,
+	"merge patch":                  mergePatches,
+	"finalizer lists":              finalizerLists,
+	"terminating":                  terminating,
+	"last finalizer":               lastFinalizer,
+	"preconditions":                preconditions,
+	"a policy against a finalizer": policyAgainstFinalizer,
+	"shared dependents":            sharedDependents,
+	"a dependent's own policy":     dependentsPolicy,
+	"paging":                       paging,
+	"background":                   background,
+	"foreground":                   foreground,
+	"foreground, three levels":     deepForeground,
+	"orphan":                       orphan,
+	"a second delete":              secondDelete,
+	"owners that are not there":    missingOwners,
 }
 
 func identity(s *server) {
@@ -226,6 +229,24 @@ func preconditions(s *server) {
 	s.gives("both right, again", deleteIf(now.GetUID(), now.GetResourceVersion()), "404 NotFound of a")
 }
 
+func policyAgainstFinalizer(s *server) {
+	for finalizer, own := range map[string]metav1.DeletionPropagation{
+		metav1.FinalizerOrphanDependents: metav1.DeletePropagationOrphan, metav1.FinalizerDeleteDependents: metav1.DeletePropagationForeground,
+	} {
+		name := strings.ToLower(finalizer)
+		version := s.create(name, finalizer).GetResourceVersion()
+		deleteAs := func(policy metav1.DeletionPropagation) error {
+			return s.client.Delete(s.Context(), s.key(name), metav1.DeleteOptions{
+				PropagationPolicy: &policy, Preconditions: &metav1.Preconditions{ResourceVersion: &version}})
+		}
+		s.gives("a version, and a policy that drops the last finalizer", deleteAs(metav1.DeletePropagationBackground), "409 Conflict of "+name)
+		s.gives("the same with the finalizer's own policy", deleteAs(own), succeeds)
+	}
+	s.create("unconditional", metav1.FinalizerOrphanDependents)
+	s.delete("unconditional", metav1.DeletePropagationBackground)
+	s.reaches(nil)
+}
+
 func paging(s *server) {
 	for _, name := range []string{"e", "a", "c", "d", "b"} {
 		s.create(name)
@@ -252,6 +273,8 @@ func paging(s *server) {
 	s.must(s.mergePatch("c", `{"metadata":{"labels":{"k":"v"}}}`))
 	names, _ = page(metav1.ListOptions{LabelSelector: "k=v"})
 	equal(s, "a list by label", names, []string{"c"})
+	names, _ = page(metav1.ListOptions{FieldSelector: "metadata.name=b"})
+	equal(s, "a list by field", names, []string{"b"})
 	_, _, err := s.client.List(s.Context(), s.namespace, metav1.ListOptions{Limit: 2, Continue: "made-up"})
 	s.gives("a token that was made up", err, "400 BadRequest")
 }

@@ -84,7 +84,7 @@ func TestControlPlane(t *testing.T) {
 	config := controlplane.Start(t, os.DirFS("testdata")).Config()
 	config.WarningHandler = rest.NoWarnings{}
 	namespaces, resources := corev1client.NewForConfigOrDie(config).Namespaces(), dynamic.NewForConfigOrDie(config)
-	runCases(t, func(t *testing.T, kind schema.GroupVersionKind) *server {
+	open := func(t *testing.T, kind schema.GroupVersionKind) *server {
 		s := &server{T: t, kind: kind}
 		namespace, err := namespaces.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "case-"}}, metav1.CreateOptions{})
 		s.ok(err)
@@ -97,7 +97,12 @@ func TestControlPlane(t *testing.T) {
 		}
 		s.watchDeletion = func() func() object { return watchForDeletion(s, resource) }
 		return s
-	})
+	}
+	runCases(t, open)
+	t.Run("forests", func(t *testing.T) { compareForests(t, config, open) })
+	for name, run := range relationCases {
+		t.Run(name, func(t *testing.T) { run(open(t, widgetKind), config) })
+	}
 }
 
 func watchForDeletion(s *server, resource dynamic.ResourceInterface) func() object {

@@ -11,9 +11,11 @@ spec:
       served: true
       storage: true
       subresources: {status: {}}
+      selectableFields: [{jsonPath: .spec.parent}]
       schema:
         openAPIV3Schema:
           type: object
           properties:
+            spec: {type: object, properties: {parent: {type: string}}}
             data: {type: object, additionalProperties: {type: string}}
             status: {type: object, additionalProperties: {type: string}}
