@@ -11,7 +11,10 @@ import (
 type door = seam.Door
 
 func (f *Finalizer[T]) fitDoor() {
-	inside := seam.Finalizer[T, *Finalizer[T]]{Wrap: f.wrapSteps, With: f.with, Needs: f.allNeeds}
+	inside := seam.Finalizer[T, *Finalizer[T]]{Wrap: f.wrapSteps, With: f.with, Needs: f.allNeeds, InScope: f.inScope}
+	for _, h := range f.holds {
+		inside.Holds = append(inside.Holds, h.inside())
+	}
 	for _, relation := range f.parents {
 		inside.Admits = append(inside.Admits, relation.annotation())
 	}

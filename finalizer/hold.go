@@ -57,6 +57,7 @@ type hold[T Object] struct {
 	used   backend.Calls[Object]
 	misuse error
 
+	usedStore          any    // Tells package finalizertest which kind is used.
 	userKind, usedKind string // For messages.
 	// mayUseOwnKind is false only if users and used objects are known to differ in kind.
 	mayUseOwnKind bool
@@ -95,7 +96,7 @@ func NewHold[T, U Object](name string, users *Store[T], used *Store[U], refs fun
 				return usedCalls.Patch(ctx, key, patch)
 			},
 		},
-		userKind: kindName(userCalls), usedKind: kindName(usedCalls),
+		usedStore: used, userKind: kindName(userCalls), usedKind: kindName(usedCalls),
 	}
 	h.mayUseOwnKind = h.userKind == h.usedKind || h.userKind == unknownKind || h.usedKind == unknownKind
 	h.misuse = cmp.Or(checkNewName("NewHold's name", name), checkNewName("NewHold's name with the prefix of its mark", h.mark), usersErr, usedErr)

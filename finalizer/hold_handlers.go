@@ -91,3 +91,7 @@ func (h *hold[T]) side() seam.Side {
 		},
 	}
 }
+
+func (h *hold[T]) inside() seam.Hold[T] {
+	return seam.Hold[T]{Side: h.side(), Used: h.usedStore, Named: h.refs, NeverPause: func() { h.census.neverPause = true }}
+}

@@ -25,8 +25,9 @@
 //
 // # What is tried
 //
-// [Explore] first creates the objects, has them provisioned, and deletes them
-// in the order given. It repeats that for every request, step, provisioning and
+// [Explore] first creates the objects, has them provisioned, makes each edit of
+// [Kind.MayEdit], and deletes them in the order given.
+// It repeats that for every request, step, provisioning and
 // [World.Call] of that run, failing it once before and once after it takes
 // effect, and restarting the controller. At each call that your own code makes
 // it also tries a failure with no restart, a crash, after which no call can make
@@ -35,8 +36,8 @@
 //
 // Then come random runs, drawn with rapid from fixed seeds. They mix failures
 // and crashes with stale caches, repeated deliveries, broken watches, background,
-// foreground and orphan deletions in any order, namesakes, a second worker and
-// another owner's finalizer, also in the middle of a reconcile. Every run ends
+// foreground and orphan deletions in any order, edits, objects that are created
+// again under the same name, a second worker and another owner's finalizer, also in the middle of a reconcile. Every run ends
 // by deleting whichever of the given objects are left, and those it has orphaned.
 //
 // # What is checked
@@ -47,10 +48,12 @@
 //     a parent that WithSkip lets go are exempt.
 //   - Where a parent waits for children that have a finalizer, it has the
 //     relation's Admit or Release, unless the Link has no Annotation.
+//   - Nothing that is provisioned loses an object that it uses through a hold,
+//     and no hold is left on an object that nothing uses.
 //   - Everything drains: no object is left terminating.
-//   - Every object gets provisioned, in the runs that delete none until then.
+//   - Every object in scope gets provisioned, in the runs that delete none until then.
 //   - Other owners' finalizers survive, and no step or provisioning panics.
-//   - A reconcile never acts on a namesake of the object that it was given.
+//   - A reconcile never acts on a new object that has the name of the one it was given.
 //
 // A failure is shrunk to as few objects and events as still break the rule, and
 // told as a numbered story. It ends with a code for [WithReplay].
@@ -76,5 +79,5 @@
 //   - An object may be deleted before it has the finalizer, but never by a delete
 //     in flight that removes it after the finalizer was acknowledged.
 //   - The server has no schemas, defaults, admission, namespaces as objects,
-//     field selectors, strategic merge patch or server-side apply.
+//     strategic merge patch or server-side apply.
 package finalizertest

@@ -50,7 +50,7 @@ func NewKind[T finalizer.Object](w *World, gvk schema.GroupVersionKind, objects 
 	return k
 }
 
-// Store returns the kind's store, for finalizer.New and finalizer.Relate.
+// Store returns the kind's store, for finalizer.New, Relate and NewHold.
 func (k *Kind[T]) Store() *finalizer.Store[T] {
 	if k.check() != nil {
 		return nil // Which those functions report.
@@ -58,9 +58,20 @@ func (k *Kind[T]) Store() *finalizer.Store[T] {
 	return k.inner.Store
 }
 
+// MayEdit describes a change that an object's owner may make at any time before
+// deleting it, such as pointing it at another Secret. [Explore] makes each edit
+// once the objects are provisioned, in the order given, and at random moments.
+// The object must be one of those given to [NewKind].
+func (k *Kind[T]) MayEdit(key types.NamespacedName, edit func(T)) {
+	if k.check() == nil {
+		k.inner.MayEdit(key, edit)
+	}
+}
+
 // Control has [Explore] reconcile the kind: it calls fin.Reconcile with a cached
 // object and, if the result says Proceed, provision, which may be nil. An error
-// from either is retried. Call it inside [World.OnStart].
+// from either is retried. Call it inside [World.OnStart]. The holds that fin
+// acquires are driven too, and need nothing more.
 //
 // handlers are the Handler methods of the relations in which this kind is the
 // child, as you add them to its informer.
@@ -92,7 +103,7 @@ func (k *Kind[T]) Get(ctx context.Context, key types.NamespacedName) (T, error) 
 }
 
 // List returns a page of a namespace, or of all if it is empty, and the token
-// for the next page. It heeds Limit, Continue and LabelSelector.
+// for the next page. It heeds Limit, Continue, LabelSelector and FieldSelector.
 func (k *Kind[T]) List(ctx context.Context, namespace string, opts metav1.ListOptions) (items []T, next string, err error) {
 	page, err := send(ctx, k, sim.List, types.NamespacedName{Namespace: namespace}, func() (*metav1.List, error) {
 		page, err := k.inner.List(namespace, opts)

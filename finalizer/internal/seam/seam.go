@@ -5,6 +5,8 @@ package seam
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
@@ -16,6 +18,10 @@ type Finalizer[T objects.Object, F any] struct {
 	With func(option any) (F, error)
 	// Needs returns what the Finalizer asks of its controller.
 	Needs func() Needs[T]
+	// InScope reports whether the Finalizer is for an object.
+	InScope func(T) bool
+	// Holds are those that it acquires.
+	Holds []Hold[T]
 	// Admits holds the annotation of each relation that admits the Finalizer's objects.
 	Admits []string
 	// Awaits holds the relations whose children the Finalizer waits for.
@@ -53,4 +59,14 @@ func Fit[T objects.Object, F any](inside Finalizer[T, F]) Door { return Door{ins
 func Open[T objects.Object, F interface{ open() any }](f F) (inside Finalizer[T, F], ok bool) {
 	inside, ok = f.open().(Finalizer[T, F])
 	return inside, ok
+}
+
+// A Hold is what a tester needs to know of one.
+type Hold[T objects.Object] struct {
+	Side
+	Used any // The *finalizer.Store of the used kind.
+	// Named returns what a user refers to.
+	Named func(user T) []types.NamespacedName
+	// NeverPause keeps the hold from spacing out its lists in real time.
+	NeverPause func()
 }

@@ -39,11 +39,14 @@ type Kind[T finalizer.Object] struct {
 type controller[T finalizer.Object] struct {
 	fin       *finalizer.Finalizer[T]
 	provision func(context.Context, T) error
+	inside    seam.Finalizer[T, *finalizer.Finalizer[T]]
 }
 
 // anyKind is a Kind without its type.
 type anyKind interface {
 	groupKind() schema.GroupKind
+	store() any
+	addHandler(Handler)
 	create(obj sim.Object) error
 	Delete(key types.NamespacedName, opts metav1.DeleteOptions) error
 	setFinalizers(key types.NamespacedName, list []string) error
@@ -100,6 +103,25 @@ func (k *Kind[T]) Give(obj T) {
 	s.template = objects.Copy(obj)
 }
 
+// MayEdit adds an edit of a given object, for moves to make.
+func (k *Kind[T]) MayEdit(key types.NamespacedName, edit func(T)) {
+	s := k.world.byID[slotID{k.groupKind(), key}]
+	switch {
+	case edit == nil:
+		k.world.Misused(errors.New("Kind.MayEdit was given a nil function"))
+	case s == nil || s.template == nil:
+		k.world.Misused(fmt.Errorf("Kind.MayEdit: %s was not given to NewKind", describe(k.Name(), key)))
+	case k.world.process != nil:
+		k.world.Misused(errors.New("Kind.MayEdit was called after the setup: call it outside OnStart"))
+	default:
+		k.world.edits = append(k.world.edits, Move{Op: Edit, Object: s.index, Choice: len(s.edits)})
+		s.edits = append(s.edits, func() error {
+			_, err := k.Edit(key, edit)
+			return err
+		})
+	}
+}
+
 // Control has the running process reconcile this kind. provision may be nil.
 func (k *Kind[T]) Control(fin *finalizer.Finalizer[T], provision func(context.Context, T) error, handlers ...Handler) {
 	switch {
@@ -110,9 +132,15 @@ func (k *Kind[T]) Control(fin *finalizer.Finalizer[T], provision func(context.Co
 	case fin == nil:
 		k.world.process.lacksFinalizer = true // If New failed, its error is the one to report.
 	default:
-		k.controllers = append(k.controllers, controller[T]{instrumented(k.world, fin), provision})
-		k.handlers = append(append(k.handlers, fin.Handler), handlers...)
 		inside, _ := seam.Open[T](fin)
+		k.controllers = append(k.controllers, controller[T]{instrumented(k.world, fin), provision, inside})
+		k.handlers = append(append(k.handlers, fin.Handler), handlers...)
+		for _, relation := range inside.Awaits {
+			relation.NeverPause()
+		}
+		for _, h := range inside.Holds {
+			k.drive(h)
+		}
 		k.admits = append(k.admits, inside.Admits...)
 		k.world.process.awaited = append(k.world.process.awaited, inside.Awaits...)
 	}
@@ -121,7 +149,12 @@ func (k *Kind[T]) Control(fin *finalizer.Finalizer[T], provision func(context.Co
 func (k *Kind[T]) groupKind() schema.GroupKind { return k.gvk.GroupKind() }
 func (k *Kind[T]) stop()                       { k.controllers, k.handlers, k.admits = nil, nil, nil }
 func (k *Kind[T]) cache() informer             { return k.informer }
-func (k *Kind[T]) controlled() bool            { return len(k.controllers) > 0 }
+func (k *Kind[T]) store() any                  { return k.Store }
+func (k *Kind[T]) addHandler(h Handler)        { k.handlers = append(k.handlers, h) }
+
+func (k *Kind[T]) controlled() bool {
+	return len(k.controllers) > 0 || slices.ContainsFunc(k.world.process.holds, func(h hold) bool { return h.used == anyKind(k) })
+}
 
 func (k *Kind[T]) create(obj sim.Object) error {
 	_, err := k.Create(obj.(T))
@@ -152,26 +185,43 @@ func (k *Kind[T]) watch() {
 func (k *Kind[T]) reconcile(ctx context.Context, s *slot) (worst outcome) {
 	cached, found := k.informer.Get(s.key)
 	k.world.pass.stale = found && sim.Object(cached) != s.live
-	for i, c := range k.controllers {
+	worst.unwanted = true
+	for _, c := range k.controllers {
 		var o outcome
 		if found {
-			var obj T
-			obj, o.Result, o.err = c.fin.Reconcile(ctx, cached)
-			if !nilness.IsNil(obj) && obj.GetUID() != cached.GetUID() {
-				k.world.Break("a namesake is left alone", fmt.Sprintf("a reconcile of the old %s went on with the new one", s))
-			}
-			if o.Proceed {
-				k.checkAdmitted(s, obj)
-			}
-			if o.Proceed && c.provision != nil {
-				o.err = k.world.aroundUser(call{label: "provisioning", provisions: true}, func() error { return c.provision(ctx, obj) })
-			}
+			o = k.reconcileWith(ctx, c, s, cached)
 		} else {
 			o.Result, o.err = c.fin.ReconcileGone(ctx, s.key)
 		}
-		if i == 0 || o.unrest() > worst.unrest() {
+		if worst.unwanted && worst.unrest() == 0 || o.unrest() > worst.unrest() {
 			worst = o
 		}
 	}
+	if o := k.world.tendHolds(ctx, s); o.unrest() > worst.unrest() {
+		worst = o
+	}
 	return worst
+}
+
+func (k *Kind[T]) reconcileWith(ctx context.Context, c controller[T], s *slot, cached T) (o outcome) {
+	var obj T
+	if obj, o.Result, o.err = c.fin.Reconcile(ctx, cached); nilness.IsNil(obj) {
+		return o
+	}
+	if obj.GetUID() != cached.GetUID() {
+		k.world.Break("a namesake is left alone", fmt.Sprintf("a reconcile of the old %s went on with the new one", s))
+	}
+	if o.unwanted = !c.inside.InScope(obj); !o.Proceed {
+		return o
+	}
+	k.checkAdmitted(s, obj)
+	using := k.beginUsing(c, s, obj)
+	if c.provision != nil {
+		o.err = k.world.aroundUser(call{label: "provisioning", provisions: true}, func() error { return c.provision(ctx, objects.Copy(obj)) })
+	}
+	if o.err == nil && len(c.inside.Holds) > 0 {
+		k.world.keepUsing(s, c.inside.Needs().Name, using)
+		_, o.err = c.fin.Provisioned(ctx, obj)
+	}
+	return o
 }

@@ -42,13 +42,17 @@ const (
 	Fail           Op = iota + Provisioned + 1
 	FailAndRestart    // The reconcile runs to its end first.
 	Crash             // Every later call of the reconcile fails too.
-
-	opCount
 )
 
-func (op Op) isFault() bool    { return op >= Fail }
-func (op Op) isGlobal() bool   { return op == Collect || op >= Restart }
-func (op Op) canWait() bool    { return op <= ReconcileStale || op.isFault() }
+// Edit makes the one of the object's edits that Choice picks, at once or in the
+// middle of a reconcile.
+const Edit = Crash + 1
+
+const opCount = Edit + 1
+
+func (op Op) isFault() bool    { return op >= Fail && op <= Crash }
+func (op Op) isGlobal() bool   { return op == Collect || op >= Restart && op != Edit }
+func (op Op) canWait() bool    { return op <= ReconcileStale || op >= Fail }
 func (op Op) reconciles() bool { return op == Reconcile || op == ReconcileStale }
 
 // A Move is one thing that happens to a world.
@@ -91,6 +95,8 @@ func (w *World) play(m Move) {
 		w.create(s, nil)
 	case Delete:
 		w.delete(s, policies[m.Choice%len(policies)])
+	case Edit:
+		w.edit(s, m.Choice)
 	case Hold:
 		w.hold(s)
 	case Unhold:
@@ -185,6 +191,14 @@ func (w *World) delete(s *slot, policy metav1.DeletionPropagation) {
 		w.Tell("%s is deleted with --cascade=%s", s, strings.ToLower(string(policy)))
 	}
 	w.did(s, s.of.Delete(s.key, metav1.DeleteOptions{PropagationPolicy: &policy}))
+}
+
+func (w *World) edit(s *slot, choice int) {
+	if s.live != nil && !terminating(s.live) && len(s.edits) > 0 {
+		choice %= len(s.edits)
+		w.Tell("%s gets its edit number %d", s, choice+1)
+		w.did(s, s.edits[choice]())
+	}
 }
 
 func (w *World) hold(s *slot) {

@@ -35,6 +35,8 @@ type pass struct {
 type outcome struct {
 	finalizer.Result
 	err error
+	// unwanted says that the object is in no controller's scope.
+	unwanted bool
 }
 
 // retrying reports whether trying again may help although the server has not changed.

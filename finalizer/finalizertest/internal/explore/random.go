@@ -60,9 +60,28 @@ func Moves(objects int) *rapid.Generator[[]Move] {
 	})
 }
 
+// withEdits makes about a quarter of the moves edits, some in the middle of a reconcile.
+func withEdits(moves *rapid.Generator[[]Move], edits []Move) *rapid.Generator[[]Move] {
+	if len(edits) == 0 {
+		return moves
+	}
+	shape, which := uniform(8), uniform(len(edits))
+	return rapid.Custom(func(t *rapid.T) []Move {
+		edit := edits[which.Draw(t, "edit")]
+		switch shape.Draw(t, "shape") {
+		case 6:
+			return []Move{edit}
+		case 7:
+			edit.During, edit.At = edit.Object, rapid.IntRange(1, longestPass).Draw(t, "call")
+			return []Move{edit, {Op: Reconcile, Object: edit.Object}}
+		}
+		return moves.Draw(t, "moves")
+	})
+}
+
 // randomPlans start from objects that are provisioned, just created or still to come.
-func randomPlans(objects int) *rapid.Generator[[]Move] {
-	moves := rapid.SliceOfN(Moves(objects), 4+objects, 20+3*objects)
+func randomPlans(objects int, edits []Move) *rapid.Generator[[]Move] {
+	moves := rapid.SliceOfN(withEdits(Moves(objects), edits), 4+objects, 20+3*objects)
 	opening, created := uniform(3), uniform(objects)
 	return rapid.Custom(func(t *rapid.T) []Move {
 		plan := createAll(objects)

@@ -82,6 +82,7 @@ func (w *World) audit() {
 				w.Break("other owners' finalizers survive", fmt.Sprintf("%s lost %s", s, OtherFinalizer))
 			}
 		}
+		w.checkUses(s, after)
 		if slices.ContainsFunc(before, isTested) && !slices.ContainsFunc(after, isTested) {
 			w.checkChildrenGone(s, change.Old, "lost its finalizer", func(string) bool { return true })
 		}
@@ -153,7 +154,7 @@ func (k *Kind[T]) checkAdmitted(s *slot, obj T) {
 
 func (w *World) checkProvisioned() {
 	w.blame("every object gets provisioned", "is not provisioned", func(s *slot) bool {
-		return s.live != nil && !terminating(s.live) && s.of.controlled() && (!s.last.Proceed || s.last.err != nil)
+		return s.live != nil && !terminating(s.live) && s.of.controlled() && !s.last.unwanted && (!s.last.Proceed || s.last.err != nil)
 	})
 }
 

@@ -39,26 +39,26 @@ func (s searcher) begin(prepare func(*World)) *World {
 func Search(setup func(*World), seeds int) error {
 	s := searcher{setup, sim.Memo{}}
 	w := s.begin(func(w *World) { w.record = true })
-	calm := calmly(w.given, Provisioned)
+	calm := w.calmly(Provisioned)
 	w.Play(calm...)
 	if w.Finish(); !w.ok() {
 		return s.explain(calm, w)
 	}
 
 	for _, p := range w.points {
-		if err := s.failCall(p, w.given); err != nil {
+		if err := s.failCall(p, w); err != nil {
 			return err
 		}
 	}
 	for _, p := range w.points {
 		// Cleanup must cope with half-done work that no retry has completed.
 		if p.within != nil && p.within.provisions && p.first && p.during < w.given {
-			if err := s.try(calmly(w.given, Settle, p.move(Delete, false), p.move(Crash, false))); err != nil {
+			if err := s.try(w.calmly(Settle, p.move(Delete, false), p.move(Crash, false))); err != nil {
 				return err
 			}
 		}
 	}
-	plans := randomPlans(w.given)
+	plans := randomPlans(w.given, w.edits)
 	for seed := 1; seed <= seeds; seed++ {
 		if err := s.try(plans.Example(seed)); err != nil {
 			return err
@@ -84,9 +84,14 @@ func createAll(objects int) []Move {
 	return moves
 }
 
-// calmly returns the plan that sets the traps, creates every object and settles.
-func calmly(objects int, settle Op, traps ...Move) []Move {
-	return slices.Concat(traps, createAll(objects), []Move{{Op: settle}})
+// calmly returns the plan that sets the traps, creates every object and settles,
+// and then makes each edit and settles.
+func (w *World) calmly(settle Op, traps ...Move) []Move {
+	plan := slices.Concat(traps, createAll(w.given), []Move{{Op: settle}})
+	for _, edit := range w.edits {
+		plan = append(plan, edit, Move{Op: Settle})
+	}
+	return plan
 }
 
 func (p point) move(op Op, after bool) Move {
@@ -94,28 +99,28 @@ func (p point) move(op Op, after bool) Move {
 }
 
 // failCall makes one call of the calm run fail in each way that differs.
-func (s searcher) failCall(p point, objects int) error {
-	before := calmly(objects, Provisioned, p.move(FailAndRestart, false))
+func (s searcher) failCall(p point, calm *World) error {
+	before := calm.calmly(Provisioned, p.move(FailAndRestart, false))
 	w := s.run(before, nil)
 	if !w.ok() {
 		return s.explain(before, w)
 	}
 	// Users' code made up for the error with more calls, which a crash rules out.
 	if p.within != nil && w.handledFault {
-		if err := s.try(calmly(objects, Provisioned, p.move(Crash, false))); err != nil {
+		if err := s.try(calm.calmly(Provisioned, p.move(Crash, false))); err != nil {
 			return err
 		}
 	}
 	// A restart hides what users' code wrongly remembers of a failed call.
 	if p.within != nil {
-		if err := s.try(calmly(objects, Provisioned, p.move(Fail, false))); err != nil {
+		if err := s.try(calm.calmly(Provisioned, p.move(Fail, false))); err != nil {
 			return err
 		}
 	}
 	if p.reads {
 		return nil // It has no effect to come before or after.
 	}
-	return s.try(calmly(objects, Provisioned, p.move(FailAndRestart, true)))
+	return s.try(calm.calmly(Provisioned, p.move(FailAndRestart, true)))
 }
 
 func (s searcher) try(plan []Move) error {

@@ -108,6 +108,7 @@ func (w *World) Finish() {
 		// A move that waited for a call may bring an object back even now.
 		if w.settle(polled); !w.letOneGo() {
 			w.checkDrained()
+			w.checkNoHoldIsLeft()
 			w.checkInvariants()
 			break
 		}

@@ -22,7 +22,7 @@ func (s searcher) shrink(plan []Move, failure *Failure) []Move {
 	failsCalmly := func(plan []Move) bool {
 		return fails(append(slices.DeleteFunc(slices.Clone(plan), func(m Move) bool { return m.Op != Create || m.At > 0 }), Move{Op: Settle}))
 	}
-	needsMoves := !fails(calmly(s.begin(nil).given, Settle))
+	needsMoves := !fails(append(createAll(s.begin(nil).given), Move{Op: Settle}))
 	accept := func(candidate []Move) bool {
 		if !slices.ContainsFunc(candidate, func(m Move) bool { return m.Op == Create }) || !fails(candidate) || needsMoves && failsCalmly(candidate) {
 			return false

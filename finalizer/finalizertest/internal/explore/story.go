@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
@@ -167,7 +168,7 @@ func (w *World) noteCall(p *pass, c call, err error) {
 	case c.isUser:
 		w.note(c.label + " succeeds")
 	case c.isOwnWrite:
-		w.note(ownWrite(p.slot.live, w.Server.History()))
+		w.note(w.ownWrite(p.slot.live))
 	case !c.reads():
 		w.note(c.String())
 	}
@@ -181,12 +182,19 @@ func brief(err error) string {
 }
 
 // ownWrite names what a patch by package finalizer has just done.
-func ownWrite(old finalizer.Object, history []sim.Change) string {
+func (w *World) ownWrite(old finalizer.Object) string {
+	history := w.Server.History()
+	now := history[len(history)-1].Object
+	changed := func(key string) bool { return old.GetAnnotations()[key] != now.GetAnnotations()[key] }
 	switch {
-	case terminating(old):
+	case terminating(old) || len(now.GetFinalizers()) < len(old.GetFinalizers()):
 		return "the finalizer is removed"
-	case slices.Equal(old.GetFinalizers(), history[len(history)-1].Object.GetFinalizers()):
-		return "it is admitted"
+	case !slices.Equal(old.GetFinalizers(), now.GetFinalizers()):
+		return "the finalizer is added"
+	case slices.ContainsFunc(w.process.holds, func(h hold) bool { return changed(h.Name) }):
+		return "what it holds is recorded"
+	case slices.ContainsFunc(w.process.holds, func(h hold) bool { return changed(holdrecord.MarkKey(h.Name)) }):
+		return "its release is begun or called off"
 	}
-	return "the finalizer is added"
+	return "it is admitted"
 }

@@ -18,8 +18,7 @@ import (
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
-// MaxObjects keeps a search to seconds, and lists below the size at which a
-// relation spaces them out in real time.
+// MaxObjects keeps a search to seconds.
 const MaxObjects = 50
 
 // A World is a server, one controller process and the actors around them.
@@ -31,6 +30,7 @@ type World struct {
 	kinds      []anyKind
 	slots      []*slot // The given objects come first.
 	given      int
+	edits      []Move // One for each edit, in the order given.
 	byID       map[slotID]*slot
 	starts     []func() error
 	invariants []func() *Failure
@@ -45,6 +45,7 @@ type World struct {
 	progress int // Grows whenever some object gets further.
 	excused  map[types.UID]bool
 	stripped map[pair]bool // The ownerReferences that were removed.
+	uses     []use
 
 	story        *story // Nil unless narrating.
 	record       bool
@@ -68,6 +69,7 @@ type slot struct {
 	of       anyKind
 	index    int
 	template sim.Object // Nil unless the object was given.
+	edits    []func() error
 	live     sim.Object // The server's own copy; nil if there is none.
 	uid      types.UID  // That of the latest object, even if it is gone.
 	held     types.UID  // The object that carries the other owner's finalizer.
@@ -95,6 +97,7 @@ type process struct {
 	starting       bool
 	lacksFinalizer bool
 	awaited        []seam.Awaited // The relations that its finalizers wait on.
+	holds          []hold
 	crashed        bool
 	doomed         bool // It restarts when the reconcile under way has returned.
 }
