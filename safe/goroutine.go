@@ -34,7 +34,7 @@ func runTopmost(ctx context.Context, fn func(context.Context) error, opts []Opti
 		if returned {
 			return
 		}
-		e, fresh := newPanicError(fault{value: recover()}, opts)
+		e, fresh := newPanicError(ctx, fault{value: recover()}, opts)
 		err = e
 		deliver(ctx, e, fresh, opts)
 	}()

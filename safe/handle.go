@@ -8,6 +8,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/klog/v2"
 
+	"github.com/safereconcile/safereconcile/internal/redact"
 	"github.com/safereconcile/safereconcile/safe/internal/objectkey"
 )
 
@@ -24,7 +25,7 @@ func handle(ctx context.Context, f fault, opts []Option) *PanicError {
 	if f.value == http.ErrAbortHandler {
 		panic(f.value)
 	}
-	e, fresh := newPanicError(f, opts)
+	e, fresh := newPanicError(ctx, f, opts)
 	deliver(ctx, e, fresh, opts)
 	return e
 }
@@ -38,11 +39,11 @@ func deliver(ctx context.Context, e *PanicError, fresh bool, opts []Option) {
 	}
 }
 
-func newPanicError(f fault, opts []Option) (e *PanicError, fresh bool) {
+func newPanicError(ctx context.Context, f fault, opts []Option) (e *PanicError, fresh bool) {
 	if inner, ok := f.value.(*PanicError); ok && inner != nil {
 		return relay(inner, f.earlier, opts), false
 	}
-	e = &PanicError{value: f.value, stack: captureStack(), crash: wantsCrash(opts)}
+	e = &PanicError{value: redacted(ctx, f.value), stack: captureStack(), crash: wantsCrash(opts)}
 	e.goexit = f.value == nil && e.stack.exiting
 	if e.goexit {
 		if inner := exits.claim(e); inner != nil {
@@ -55,7 +56,7 @@ func newPanicError(f fault, opts []Option) (e *PanicError, fresh bool) {
 		e.message = describe(e.value, maxMessage)
 	}
 	if f.earlier != nil {
-		e.earlier = describe(f.earlier, maxEarlier)
+		e.earlier = describe(redacted(ctx, f.earlier), maxEarlier)
 	}
 	e.key = objectkey.Of(f.subject)
 	for _, opt := range opts {
@@ -65,6 +66,19 @@ func newPanicError(f fault, opts []Option) (e *PanicError, fresh bool) {
 	}
 	e.fingerprint = e.stack.fingerprint(e.value)
 	return e, true
+}
+
+// redacted returns value or, if it spells a secret that ctx knows of, its text
+// without that.
+func redacted(ctx context.Context, value any) any {
+	text, _ := value.(string)
+	if err, ok := value.(error); ok {
+		completes(func() { text = err.Error() })
+	}
+	if hidden := redact.Text(ctx, text); hidden != text {
+		return hidden
+	}
+	return value
 }
 
 // relay returns an inner wrapper's error, or a copy if there is more to say.
@@ -118,7 +132,7 @@ func callPanicHandlers(ctx context.Context, e *PanicError) {
 func observe(ctx context.Context, observer func(context.Context, *PanicError), e *PanicError) {
 	defer func() {
 		if value := recover(); value != nil {
-			if own, fresh := newPanicError(fault{value: value}, []Option{WithOperation("observer")}); fresh {
+			if own, fresh := newPanicError(ctx, fault{value: value}, []Option{WithOperation("observer")}); fresh {
 				report(ctx, own, nil)
 			}
 		}
