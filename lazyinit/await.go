@@ -20,9 +20,9 @@ func (g *Guard[T]) await(ctx context.Context) (*instance[T], error) {
 	if ctx == nil {
 		return nil, misuse(g.subject, "ctx is nil")
 	}
+	var awaited *attempt[T]
 	for {
-		readingExpected := g.heard.Load() || g.source.Demand()
-		step := g.nextStep(readingExpected)
+		step := g.nextStep(ctx, g.demand(), awaited)
 		if step.wait == nil {
 			return step.serve, step.err
 		}
@@ -32,12 +32,13 @@ func (g *Guard[T]) await(ctx context.Context) (*instance[T], error) {
 		select {
 		case <-step.wait:
 		case <-ctx.Done():
-			return nil, g.gaveUp(ctx.Err(), step.attempt != nil)
+			return nil, g.gaveUp(ctx.Err(), step)
 		}
 		// Those who shared a build share its failure, however short the backoff.
 		if step.attempt != nil && step.attempt.err != nil {
 			return nil, step.attempt.err
 		}
+		awaited = step.attempt
 	}
 }
 
@@ -49,7 +50,7 @@ type step[T any] struct {
 	attempt *attempt[T] // what wait belongs to, unless it is the source
 }
 
-func (g *Guard[T]) nextStep(readingExpected bool) step[T] {
+func (g *Guard[T]) nextStep(ctx context.Context, unsynced *part, awaited *attempt[T]) step[T] {
 	g.mu.Lock()
 	defer g.unlock()
 	if g.closed {
@@ -57,22 +58,27 @@ func (g *Guard[T]) nextStep(readingExpected bool) step[T] {
 	}
 	g.wanted = true
 	if !g.heard.Load() {
-		if !readingExpected {
-			return step[T]{err: newFailure(g.subject, ErrNotSynced, nil).retryIn(retrySoon)}
+		if unsynced != nil {
+			g.waiting = true
+			return step[T]{err: newFailure(g.subjectOf(unsynced), ErrNotSynced, nil).retryIn(retrySoon)}
 		}
 		g.expectReading()
 	}
-	g.buildIfDue()
+	g.age(awaited)
+	g.buildIfDue(ctx)
 	switch {
 	case g.held != nil:
+		g.waiting = g.waiting || !g.held.scope.creds.equal(g.creds)
 		return step[T]{serve: g.held}
 	case g.attempt != nil:
 		return step[T]{wait: g.attempt.done, attempt: g.attempt}
 	case g.reading != nil:
 		return step[T]{wait: g.reading}
 	case g.creds.isZero():
+		g.waiting = true
 		return step[T]{err: g.sourceErr}
 	default:
+		g.waiting = true
 		return step[T]{err: g.buildFailure()}
 	}
 }
@@ -91,30 +97,36 @@ func (g *Guard[T]) standingFailure() error {
 // buildFailure says why no build is running or has succeeded, if that is for a
 // reason. The caller holds g.mu.
 func (g *Guard[T]) buildFailure() error {
-	if pause := g.retryAt.Sub(g.cfg.clock.Now()); g.buildErr != nil && pause > 0 {
-		return g.buildErr.retryIn(pause)
+	if left := g.pauseLeft(); left > 0 {
+		return g.pause.err.retryIn(left)
 	}
 	if g.abandoned >= maxAbandoned && g.ready.Load() == nil && !g.creds.isZero() {
 		return newFailure(g.subject, ErrBuildFailed, errTooManyAbandoned).retryIn(retrySoon)
 	}
-	if g.buildErr != nil {
+	if g.pause != nil {
 		// The pause is over, but zero would say that waiting cannot help.
-		return g.buildErr.retryIn(time.Nanosecond)
+		return g.pause.err.retryIn(time.Nanosecond)
 	}
 	return nil
 }
 
 // gaveUp keeps the last failure in view of callers too hasty to see the next.
-func (g *Guard[T]) gaveUp(ctxErr error, building bool) error {
+func (g *Guard[T]) gaveUp(ctxErr error, left step[T]) error {
 	cause := fmt.Errorf("stopped waiting for the source: %w", ctxErr)
-	if building {
+	if left.attempt != nil {
 		cause = fmt.Errorf("stopped waiting for the build: %w", ctxErr)
 	}
 	g.mu.Lock()
-	last := g.buildErr
+	last := g.pause
+	g.waiting = true
+	select {
+	case <-left.wait:
+		g.wakeIfWaiting() // It ended just now, and knew nothing of this caller.
+	default:
+	}
 	g.unlock()
 	if last != nil {
-		cause = fmt.Errorf("%w; before that: %s", cause, last.text)
+		cause = fmt.Errorf("%w; before that: %s", cause, last.err.text)
 	}
 	return newFailure(g.subject, errGaveUp, cause).retryIn(retrySoon)
 }

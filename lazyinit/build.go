@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/internal/redact"
 )
 
 // maxAbandoned caps the goroutines lost to a builder that ignores its context.
@@ -17,12 +19,12 @@ const maxAbandoned = 4
 var (
 	errTooManyAbandoned = fmt.Errorf("%d cancelled builds have not returned, so no other is started; make the builder honour its context", maxAbandoned)
 	errSuperseded       = errors.New(errorPrefix + "the credentials changed during the build")
-	errGoexit           = errors.New("runtime.Goexit was called")
 )
 
 // attempt is one run of the builder. Only g.attempt may store its result.
 type attempt[T any] struct {
 	scope   *scope
+	log     klog.Logger
 	started time.Time
 	timer   clock.Timer
 	done    chan struct{}
@@ -30,50 +32,51 @@ type attempt[T any] struct {
 	err *failure
 }
 
-// buildIfDue starts a build if one is needed and nothing forbids it. The caller
-// holds g.mu.
-func (g *Guard[T]) buildIfDue() {
+// buildIfDue starts a build if one is needed and nothing forbids it. Of the
+// caller's context it takes only the logger. The caller holds g.mu.
+func (g *Guard[T]) buildIfDue(caller context.Context) {
 	needed := g.wanted && !g.closed && g.attempt == nil && g.ready.Load() == nil
 	possible := !g.creds.isZero() && g.reading == nil && g.abandoned < maxAbandoned
-	if !needed || !possible {
+	if !needed || !possible || g.pauseLeft() > 0 {
 		return
 	}
-	now := g.cfg.clock.Now()
-	if g.buildErr != nil && now.Before(g.retryAt) {
-		return
-	}
-	ctx, s := newScope(g.creds)
-	a := &attempt[T]{scope: s, started: now, done: make(chan struct{})}
+	ctx, s := newScope(g.creds, g.cfg.timeout)
+	a := &attempt[T]{scope: s, log: klog.FromContext(caller), started: g.cfg.clock.Now(), done: make(chan struct{})}
 	a.timer = g.cfg.clock.AfterFunc(g.cfg.timeout, func() { g.timeOut(a) })
 	g.attempt = a
 	go g.run(ctx, a)
 }
 
 func (g *Guard[T]) run(ctx context.Context, a *attempt[T]) {
-	var value T
-	err := errGoexit
-	defer func() {
-		var failed *failure
-		if err != nil {
-			failed = newFailure(g.subject, ErrBuildFailed, err, a.scope.creds)
-		}
-		g.finish(a, value, failed)
-	}()
-	err = protect("lazyinit build", a.scope.creds, func() (err error) {
-		value, err = g.build(ctx, a.scope.creds)
-		if err == nil && nilness.IsNil(value) {
+	in := newInstance[T](a.scope)
+	scrub := g.scrubWith(a.scope.creds)
+	err := protect("lazyinit build", scrub, func() (err error) {
+		// With this context, safe also scrubs the panics of the builder's goroutines.
+		in.value, err = g.build(redact.NewContext(ctx, scrub), a.scope.creds)
+		if err == nil && nilness.IsNil(in.value) {
 			return errors.New("the builder returned nil and no error")
 		}
 		return err
 	})
+	in.life, in.built = a.scope.endBuild(), g.cfg.clock.Now()
+	if err == nil && in.life != nil && !in.built.Before(in.life.expire) {
+		err = errBornExpired
+	}
+	var failed *failure
+	if err != nil {
+		failed = newFailure(g.subject, ErrBuildFailed, err, g.secrets(a.scope.creds)...)
+	}
+	g.finish(a, in, failed)
 }
 
-func (g *Guard[T]) finish(a *attempt[T], value T, failed *failure) {
+func (g *Guard[T]) finish(a *attempt[T], in *instance[T], failed *failure) {
 	rejected := failed != nil && isRejection(failed.cause())
 	g.mu.Lock()
 	defer g.unlock()
 	if g.attempt != a {
-		g.abandoned--
+		if g.abandoned--; g.abandoned == maxAbandoned-1 {
+			g.wakeIfWaiting()
+		}
 		g.closeInBackground(a.scope, failed == nil)
 		return
 	}
@@ -83,10 +86,12 @@ func (g *Guard[T]) finish(a *attempt[T], value T, failed *failure) {
 		g.closeInBackground(a.scope, false)
 	} else {
 		g.drop()
-		g.held = newInstance(value, a.scope)
-		g.ready.Store(g.held)
+		g.putOffIfOverdue(in.life, in.built)
+		g.held = in
+		g.ready.Store(in)
 		g.forgetFailures()
-		g.record(Event{Reason: Built, Duration: g.cfg.clock.Since(a.started)})
+		g.wakeIfWaiting()
+		g.record(Event{Reason: Built, Duration: in.built.Sub(a.started)})
 	}
 	g.endAttempt()
 }
@@ -103,24 +108,6 @@ func (g *Guard[T]) timeOut(a *attempt[T]) {
 }
 
 // The caller of each function below holds g.mu.
-
-func (g *Guard[T]) fail(a *attempt[T], failed *failure, rejected bool) {
-	if g.backoff == nil {
-		g.backoff = growingPauses(g.cfg.firstBackoff, g.cfg.maxBackoff)
-	}
-	pause := g.backoff()
-	if rejected {
-		pause = g.cfg.rejectionPause
-	}
-	now := g.cfg.clock.Now()
-	a.err = failed.retryIn(pause)
-	g.buildErr, g.retryAt = a.err, now.Add(pause)
-	g.record(Event{Reason: BuildFailed, Duration: now.Sub(a.started), Err: a.err})
-}
-
-func (g *Guard[T]) forgetFailures() {
-	g.buildErr, g.backoff = nil, nil
-}
 
 // abandon cancels the running build, if any, and lets the next one start.
 func (g *Guard[T]) abandon(why error) {

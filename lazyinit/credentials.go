@@ -7,27 +7,55 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/safereconcile/safereconcile/internal/text"
+	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
+	"github.com/safereconcile/safereconcile/lazyinit/internal/secret"
 )
 
 // Credentials is one immutable reading of a [Source]. It prints as "[redacted]"
 // with fmt, JSON and slog, and is safe for concurrent use. The zero value has no
 // keys.
 type Credentials struct {
-	// values is a function because printers that use reflection, as fmt does
-	// for an unexported field, cannot look inside one.
-	values func() map[string]string
+	// load is a function because printers that use reflection, as fmt does for
+	// an unexported field, cannot look inside one.
+	load func() *content
+}
+
+type content struct {
+	values map[string]string
+	public []string // as in feed.Part
+
+	prepare   sync.Once
+	spellings *secret.Spellings
 }
 
 // NewCredentials copies data. Use it to test a builder without a guard.
-func NewCredentials(data map[string][]byte) Credentials {
-	values := make(map[string]string, len(data))
+func NewCredentials(data map[string][]byte) Credentials { return credentialsOf(&feed.Part{}, data) }
+
+func credentialsOf(p *feed.Part, data map[string][]byte) Credentials {
+	c := &content{values: make(map[string]string, len(data))}
 	for key, value := range data {
-		values[key] = string(value)
+		c.values[keyPath(p.Path, key)] = string(value)
 	}
-	return Credentials{func() map[string]string { return values }}
+	for _, key := range p.Public {
+		c.public = append(c.public, keyPath(p.Path, key))
+	}
+	return Credentials{func() *content { return c }}
+}
+
+func joinCredentials(parts []*part) Credentials {
+	if len(parts) == 1 {
+		return parts[0].creds
+	}
+	c := &content{values: map[string]string{}}
+	for _, p := range parts {
+		maps.Copy(c.values, p.creds.load().values)
+		c.public = append(c.public, p.creds.load().public...)
+	}
+	return Credentials{func() *content { return c }}
 }
 
 // Text returns a required key as text, without what editors and shells add: a
@@ -78,15 +106,35 @@ func (Credentials) MarshalText() ([]byte, error) { return []byte(redacted), nil 
 func (Credentials) LogValue() slog.Value { return slog.StringValue(redacted) }
 
 func (c Credentials) content() map[string]string {
-	if c.values == nil {
+	if c.isZero() {
 		return nil
 	}
-	return c.values()
+	return c.load().values
 }
 
-func (c Credentials) isZero() bool { return c.values == nil }
+func (c Credentials) isZero() bool { return c.load == nil }
 
-func (c Credentials) equal(other Credentials) bool { return maps.Equal(c.content(), other.content()) }
+func (c Credentials) equal(other Credentials) bool {
+	if c.isZero() || other.isZero() {
+		return c.isZero() == other.isZero()
+	}
+	return c.load() == other.load() || maps.Equal(c.content(), other.content())
+}
+
+// spellings is prepared at the first failure, which most credentials never see.
+func (c Credentials) spellings() *secret.Spellings {
+	content := c.load()
+	content.prepare.Do(func() {
+		var values []string
+		for key, value := range content.values {
+			if !slices.ContainsFunc(content.public, func(dir string) bool { _, ok := below(dir, key); return ok }) {
+				values = append(values, value, decodeText(value))
+			}
+		}
+		content.spellings = secret.Prepare(values)
+	})
+	return content.spellings
+}
 
 func (c Credentials) required(key string) (string, error) {
 	raw, found := c.content()[key]

@@ -7,8 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,9 +27,10 @@ const (
 // slash-separated path below dir. An absent or empty directory is
 // [ErrNoCredentials]; one with more than 1,024 entries or 4 MiB is refused.
 //
-// It follows the kubelet's swap of the ..data link, and reads all keys from one
-// generation. A directory without that link is read file by file, with no such
-// promise. The kubelet never updates a subPath mount.
+// It follows the kubelet's swap of the ..data link, and reads all keys of a volume
+// from one generation. Volumes and files that are mounted below dir are read too.
+// A directory without that link is read file by file, with no such promise. The
+// kubelet never updates a subPath mount.
 func FromDir(dir string, interval time.Duration) Source {
 	if dir == "" {
 		return Source(feed.Misused(errors.New("FromDir: dir is empty")))
@@ -51,12 +52,11 @@ func readGeneration(ctx context.Context, dir string, list listFunc) (map[string]
 		return nil, errors.New("it is a file; give the directory that holds it")
 	}
 	for ctx.Err() == nil {
-		root := generation(dir)
-		files := dirReader{list: list, root: root, data: map[string][]byte{}}
-		err := files.readAll(".")
+		files := dirReader{list: list, generations: map[string]string{}, data: map[string][]byte{}}
+		err := files.readVolume(dir, "")
 		// The kubelet deletes the old generation after the swap, so whatever was
 		// read across one may be incomplete.
-		if generation(dir) == root {
+		if !files.swapped() {
 			return files.data, err
 		}
 	}
@@ -78,37 +78,60 @@ func generation(dir string) string {
 
 type dirReader struct {
 	list           listFunc
-	root           string
+	generations    map[string]string // by directory, as they were read
 	data           map[string][]byte
 	entries, bytes int
 }
 
-func (r *dirReader) readAll(subdir string) error {
-	entries, err := r.list(filepath.Join(r.root, subdir))
+func (r *dirReader) swapped() bool {
+	for dir, read := range r.generations {
+		if generation(dir) != read {
+			return true
+		}
+	}
+	return false
+}
+
+// readVolume reads a directory, which may be a volume of its own.
+func (r *dirReader) readVolume(dir, prefix string) error {
+	root := generation(dir)
+	r.generations[dir] = root
+	if err := r.readEntries(root, prefix, false); err != nil || root == dir {
+		return err
+	}
+	// Beside the kubelet's links lies what was mounted inside the volume.
+	return r.readEntries(dir, prefix, true)
+}
+
+func (r *dirReader) readEntries(dir, prefix string, skipLinks bool) error {
+	entries, err := r.list(dir)
 	if err != nil {
 		return err
+	}
+	if skipLinks {
+		entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
+			return entry.Type()&fs.ModeSymlink != 0 || isKubelets(entry)
+		})
 	}
 	if r.entries += len(entries); r.entries > maxDirEntries {
 		return fmt.Errorf("it has more than %d entries; give a directory that holds only credentials", maxDirEntries)
 	}
-	for _, entry := range entries {
-		// Keys may start with one dot, but two are the kubelet's own.
-		if strings.HasPrefix(entry.Name(), "..") {
-			continue
-		}
+	for _, entry := range slices.DeleteFunc(entries, isKubelets) {
 		read := r.readFile
 		if entry.IsDir() {
-			read = r.readAll
+			read = r.readVolume
 		}
-		if err := read(path.Join(subdir, entry.Name())); err != nil {
+		if err := read(filepath.Join(dir, entry.Name()), keyPath(prefix, entry.Name())); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (r *dirReader) readFile(key string) error {
-	name := filepath.Join(r.root, key)
+// Keys may start with one dot, but two are the kubelet's own.
+func isKubelets(entry fs.DirEntry) bool { return strings.HasPrefix(entry.Name(), "..") }
+
+func (r *dirReader) readFile(name, key string) error {
 	switch info, err := os.Stat(name); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil // A dangling link, such as an editor's lock.

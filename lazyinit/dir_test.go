@@ -128,3 +128,23 @@ func TestDirRefusesWhatCannotBeCredentials(t *testing.T) {
 		wantKind(t, getErr(g), ErrSourceFailed, says)
 	}
 }
+
+func TestDirReadsWhatIsMountedInsideAVolume(t *testing.T) {
+	dir := t.TempDir()
+	project(t, dir, 0, map[string]string{"token": "a"})
+	project(t, filepath.Join(dir, "ca"), 0, map[string]string{"ca.crt": "old", "certs/root.crt": "old"})
+	writeFiles(t, dir, map[string]string{"subpath.conf": "c"})
+	swapped := false
+	data, err := readGeneration(background, dir, func(name string) ([]os.DirEntry, error) {
+		if filepath.Base(name) == "certs" && !swapped {
+			swapped = true
+			project(t, filepath.Join(dir, "ca"), 1, map[string]string{"ca.crt": "new", "certs/root.crt": "new"})
+		}
+		return os.ReadDir(name)
+	})
+	must(t, err)
+	want := map[string]string{"token": "a", "ca/ca.crt": "new", "ca/certs/root.crt": "new", "subpath.conf": "c"}
+	if diff := cmp.Diff(want, NewCredentials(data).content()); diff != "" {
+		t.Error(diff)
+	}
+}

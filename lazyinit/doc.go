@@ -1,13 +1,10 @@
-// Package lazyinit gives a controller a usable client, or the true reason why
-// there is none, through late, bad and rotating credentials.
+// Package lazyinit builds a controller's client when it is first needed, and
+// again when its credentials change or expire. A caller gets a usable client, or
+// the reason why there is none.
 //
-// The usual guards fail it. [sync.OnceValues] keeps its first error for ever,
-// [sync.Once] hands out nil after a panic, a mutex ignores deadlines and turns 50
-// callers into 50 logins, and singleflight lets a stale build win.
+// Keep a [Guard] in place of the client:
 //
-// Keep a [Guard] in place of the client, so that no path can go around it:
-//
-//	cloud := lazyinit.NewFrom(lazyinit.FromDir("/etc/cloud", 10*time.Second),
+//	r.cloud = lazyinit.NewFrom(lazyinit.FromDir("/etc/cloud", 10*time.Second),
 //		func(ctx context.Context, creds lazyinit.Credentials) (*sdk.Client, error) {
 //			token, err := creds.Text("token")
 //			if err != nil {
@@ -15,20 +12,35 @@
 //			}
 //			return sdk.Login(ctx, token)
 //		})
-//	defer cloud.Close()
+//	defer r.cloud.Close()
 //
-//	client, err := cloud.Get(ctx) // in every Reconcile
+// and ask it in every Reconcile:
 //
-// Nothing wakes your objects when the credentials arrive. To spare them the
-// controller's growing backoff, wait with a result:
-//
+//	cloud, err := r.cloud.Get(ctx)
 //	if d := lazyinit.RetryAfter(err); d > 0 {
+//		// The guard logs failures. Requeue, or the controller's backoff adds to the wait.
 //		return ctrl.Result{RequeueAfter: min(d, time.Minute)}, nil
+//	} else if err != nil {
+//		return ctrl.Result{}, err
 //	}
 //
-// Credentials come from [FromDir], [FromFunc], or a Secret through package
-// [github.com/safereconcile/safereconcile/lazyinit/secretsource]. [New] needs no
-// source, and [Keyed] holds a guard per tenant.
+// The function that makes the client is the builder, and one run of it is a
+// build. The client is called the value, since it may be of any type.
+//
+// # What to use
+//
+//	one client                                   New, NewFrom
+//	objects that name their own credentials      NewPool, package ctrlsource
+//	objects reconciled when credentials change   the same
+//	a client for each key, with no sharing       NewKeyed, NewKeyedFrom
+//	a Secret or a ConfigMap                      package secretsource
+//	a mounted volume, or a vault                 FromDir, FromFunc
+//	several of these for one client              Join
+//	a token that expires                         RenewAt
+//	a client to close, or to log out             OnClose, OnCloseContext, Guard.Use
+//	a new login after a 401                      WithInvalidateOn, WithBrake
+//	an account that locks after failed logins    Reject
+//	a status condition                           ConditionReason
 //
 // # Guarantees
 //
@@ -36,31 +48,39 @@
 //     takes no lock and allocates nothing.
 //   - One build runs at a time, for all callers. Each can leave when its own
 //     context ends. A build that times out, or whose credentials change, is
-//     cancelled and abandoned; what it returns is closed and never served.
-//   - Failure does not stick. Callers get the cause at once during a backoff, and
-//     the first call after it builds again. See [RetryAfter] and [Reject].
+//     cancelled; what it still returns is closed and never handed out.
+//   - A failure, a panic included, is retried. Callers get the cause at once
+//     during a pause, and the first call after it builds again.
 //   - Once the value has been asked for, changed credentials are tried at once,
-//     whatever the backoff. Equal content rebuilds nothing.
+//     whatever the pause. Equal content rebuilds nothing.
 //   - A source that cannot be read has not changed, so the value stays. Missing
 //     credentials drop it, unless [WithKeepLastGood] is set.
-//   - A replaced value is closed exactly once, after its last lease. See
-//     [OnClose] and [Guard.Use].
-//   - An error is one line of at most 1 KiB, scrubbed of the source's values and
-//     never a Kubernetes NotFound. See [ErrNotSynced] and its neighbours.
+//   - A replaced value is closed exactly once, after its last [Guard.Use].
+//   - An error is one line of at most 1 KiB, and never a Kubernetes NotFound.
+//   - Failures are logged: a build's to the logger of the call that started it,
+//     others to klog. A guard, a [Pool] or a [Keyed] writes five lines a minute
+//     after the first five, and counts the rest. Panics are reported as by package
+//     safe. [WithObserver] sees everything.
+//
+// # Secrets in errors
+//
+// No eight bytes in a row from a secret value reach an error's text, the log, an
+// observer or a panic handler. That holds for the current credentials and the
+// ones before, as they are or quoted, URL-escaped or in base64. A shorter value,
+// or a short setting in a value that is a file, is hidden where it appears whole;
+// under six bytes, only as a word of its own. To keep an address or a user name
+// readable, use [Source.NotSecret].
+//
+// What was derived from a value, such as a session token, cannot be found. The
+// errors that [errors.As] reaches, and those of a [Guard.Use] callback, are left
+// as they are.
 //
 // # Limits
 //
 //   - Go cannot stop a goroutine. A builder that ignores its context outlives
 //     [Guard.Close], and while four such builds are running no other is started.
-//   - Nothing is retried in the background. Callers and [Guard.Check] drive the
-//     retries.
-//   - No pause follows an invalidation. If logging in works and every call is
-//     refused, each round of calls costs a login.
-//   - Pauses are kept in memory. A restart, an evicted key and each further
-//     replica cost one more login with rejected credentials.
-//   - Scrubbing finds each value, and the lines and settings of one that is a
-//     file, as they are or quoted, URL-escaped or in base64. A value under six
-//     bytes is found only as a whole word. It cannot find what was derived from a
-//     value, and leaves alone the errors that [errors.As] reaches and those of a
-//     [Guard.Use] callback.
+//   - Nothing is retried or renewed in the background. Callers and [Guard.Check]
+//     drive both.
+//   - Pauses are kept in memory. A restart and each further replica cost one more
+//     login with rejected credentials.
 package lazyinit

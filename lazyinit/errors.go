@@ -1,9 +1,12 @@
 package lazyinit
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/safereconcile/safereconcile/internal/apistatus"
 	"github.com/safereconcile/safereconcile/internal/text"
@@ -26,7 +29,8 @@ var (
 	// ErrBuildFailed means that the builder returned an error or nil, panicked,
 	// exited its goroutine or timed out.
 	ErrBuildFailed = errors.New(errorPrefix + "build failed")
-	// ErrRejected comes with ErrBuildFailed when the builder used [Reject].
+	// ErrRejected comes with ErrBuildFailed when the builder used [Reject], or
+	// [WithBrake] has stopped the logins.
 	ErrRejected = errors.New(errorPrefix + "credentials rejected")
 	// ErrClosed means that the guard was closed, or its key forgotten.
 	ErrClosed = errors.New(errorPrefix + "guard is closed")
@@ -76,6 +80,48 @@ func RetryAfter(err error) time.Duration {
 	return 0
 }
 
+// ConditionReason returns the reason for a status condition or an Event whose
+// message is err, the result of a call of a guard or a pool. More may be added.
+//
+//	Ready                  err is nil
+//	CredentialsNotSynced   ErrNotSynced
+//	CredentialsMissing     ErrNoCredentials
+//	CredentialsForbidden   ErrSourceFailed, for lack of RBAC
+//	CredentialsUnreadable  any other ErrSourceFailed
+//	CredentialsInvalid     a key is missing, empty or not text
+//	CredentialsRejected    ErrRejected
+//	ClientFailed           any other ErrBuildFailed
+//	ClientNotReady         the caller's context ended first
+//	ClientClosed           ErrClosed
+//	InvalidConfiguration   a bad argument, such as a name that no Secret can have
+//	Error                  anything else, such as the error of a Use callback
+func ConditionReason(err error) string {
+	var f *failure
+	switch {
+	case err == nil:
+		return "Ready"
+	case !errors.As(err, &f):
+		return "Error"
+	case f.kind == ErrSourceFailed && apierrors.IsForbidden(f):
+		return "CredentialsForbidden"
+	case f.kind == ErrBuildFailed && errors.Is(f, ErrRejected):
+		return "CredentialsRejected"
+	case f.kind == ErrBuildFailed && errors.As(f, new(*keyError)):
+		return "CredentialsInvalid"
+	}
+	return cmp.Or(conditionReasons[f.kind], "Error")
+}
+
+var conditionReasons = map[error]string{
+	ErrNotSynced:     "CredentialsNotSynced",
+	ErrNoCredentials: "CredentialsMissing",
+	ErrSourceFailed:  "CredentialsUnreadable",
+	ErrBuildFailed:   "ClientFailed",
+	errGaveUp:        "ClientNotReady",
+	ErrClosed:        "ClientClosed",
+	errMisuse:        "InvalidConfiguration",
+}
+
 // failure is every error that a guard makes. It has no Unwrap, which would let
 // errors.As find a NotFound in the cause.
 type failure struct {
@@ -115,6 +161,8 @@ func (f failure) retryIn(d time.Duration) *failure {
 	f.retryAfter = d
 	return &f
 }
+
+func (f *failure) sameAs(other *failure) bool { return other != nil && f.text == other.text }
 
 func (f *failure) Error() string { return f.text }
 

@@ -3,6 +3,8 @@ package lazyinit
 import (
 	"context"
 	"errors"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -59,6 +61,59 @@ func (s *pushSource) source() Source {
 func (s *pushSource) set(password string) { s.publish(feed.Reading{Data: withPassword(password)}) }
 func (s *pushSource) fail(err error)      { s.publish(feed.Reading{Err: err}) }
 
+// secretStore is a synced informer under the test's control, for many guards.
+type secretStore struct {
+	mu        sync.Mutex
+	passwords map[string]string
+	readers   map[*feed.Subscriber]string
+}
+
+func newSecretStore() *secretStore {
+	return &secretStore{passwords: map[string]string{}, readers: map[*feed.Subscriber]string{}}
+}
+
+func (s *secretStore) source(name string) Source {
+	return Source(feed.New("Secret "+name, func(to feed.Subscriber) (feed.Subscription, error) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.readers[&to] = name
+		to.Publish(s.reading(name))
+		return feed.Subscription{Demand: func() bool { return true }, Stop: func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			delete(s.readers, &to)
+		}}, nil
+	}))
+}
+
+func (s *secretStore) reading(name string) feed.Reading {
+	if s.passwords[name] == "" {
+		return feed.Reading{Err: ErrNoCredentials}
+	}
+	return feed.Reading{Data: withPassword(s.passwords[name])}
+}
+
+// set deletes the Secret if password is empty.
+func (s *secretStore) set(name, password string) {
+	s.mu.Lock()
+	s.passwords[name] = password
+	reading := s.reading(name)
+	var readers []*feed.Subscriber
+	for to, reads := range s.readers {
+		if reads == name {
+			readers = append(readers, to)
+		}
+	}
+	s.mu.Unlock()
+	feed.Broadcast(readers, reading)
+}
+
+func (s *secretStore) open() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.readers)
+}
+
 func withPassword(password string) map[string][]byte {
 	return map[string][]byte{"password": []byte(password)}
 }
@@ -96,6 +151,19 @@ func (b *backend) login(ctx context.Context, creds Credentials) (*client, error)
 	}
 	c := &client{ctx: ctx, password: password}
 	return c, OnClose(ctx, c.close)
+}
+
+// loginJoined makes a client whose password lists all keys and their values.
+func (b *backend) loginJoined(ctx context.Context, creds Credentials) (*client, error) {
+	var all []string
+	for _, key := range creds.Keys() {
+		all = append(all, key+"="+creds.content()[key])
+	}
+	c, err := b.dial(ctx)
+	if c.password = strings.Join(all, " "); strings.Contains(c.password, "wrong") {
+		return nil, Reject(errors.New("status 401 for " + c.password))
+	}
+	return c, err
 }
 
 func (b *backend) wantLogins(t tester, want int32) {

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
-
-	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
 
 // checkPatience is how long Check waits for a build. A kubelet's probe gives up
@@ -19,9 +17,9 @@ const checkPatience = 500 * time.Millisecond
 // Guard builds a value when it is first needed, and again when it has to. Make
 // one with [New] or [NewFrom]. All methods are safe for concurrent use.
 type Guard[T any] struct {
-	// ready is the held value while that is up to date, and otherwise nil.
+	// ready is the held value until it is outdated or found due for renewal.
 	ready atomic.Pointer[instance[T]]
-	// heard is set by the source's first reading.
+	// heard is set once every part of the source has been read.
 	heard   atomic.Bool
 	closing sync.WaitGroup
 
@@ -30,7 +28,8 @@ type Guard[T any] struct {
 	build   func(context.Context, Credentials) (T, error)
 	subject string
 	key     any
-	source  feed.Subscription
+	parts   []*part
+	wake    func()   // enqueues the objects that use it; nil outside a Pool
 	broken  *failure // what was wrong with the construction
 
 	// The first row that fits is the guard's state. "-" is nil, zero or false.
@@ -39,37 +38,46 @@ type Guard[T any] struct {
 	//	closed    set    any   -     -    -     -        ErrClosed
 	//	unread    -      -     -     -    -     -        the first reading, or ErrNotSynced
 	//	ready     -      set   set   set  held  -        held, without the lock
-	//	outdated  -      set   any   set  -     any      held (WithKeepLastGood)
+	//	outgoing  -      set   any   set  -     any      held: being renewed, or kept as the last good
 	//	building  -      set   set   -    -     set      the attempt's result
 	//	missing   -      set   -     -    -     -        sourceErr
-	//	idle      -      set   set   -    -     -        buildErr until retryAt, then a build
+	//	idle      -      set   set   -    -     -        the pause's error until it ends, then a build
 	//
 	// Every write, to ready and heard too, is made under mu.
 	//
-	//	writer                     writes
-	//	a caller (nextStep)        wanted, reading; starts attempt
-	//	the source (publish)       heard, creds, sourceErr, revision, reading; abandons
-	//	                           and starts attempt; clears held, ready and the failures
-	//	the build (finish)         held, ready and the failures, only while it is attempt
-	//	its timer (timeOut)        the failures; abandons attempt
-	//	a refused call (invalidate) reading; clears held and ready
-	//	Close                      closed; clears the rest
+	//	writer                       sets                            clears
+	//	a caller (nextStep)          wanted, reading, attempt        ready and held, by their age
+	//	the source (publish)         heard, creds, sourceErr,        reading, attempt, pause, brake,
+	//	                             attempt; ready on a rollback    ready, held
+	//	the current build (finish)   held and ready, or pause        attempt; on success, pause
+	//	its timer (timeOut)          pause                           attempt
+	//	a refused call (invalidate)  reading, brake, pause           ready, held
+	//	idle expiry (rest)                                           wanted, ready, held
+	//	Close                        closed                          all that is in the table above
 	mu     sync.Mutex
-	events []Event
 	closed bool
 	wanted bool // someone has asked for the value
 
 	creds     Credentials // zero while there are none
 	sourceErr *failure
-	revision  uint64
 	reading   chan struct{} // non-nil while callers wait for the source
 
 	held      *instance[T]
+	overdue   bool // the last value was due for renewal as soon as it was built
 	attempt   *attempt[T]
 	abandoned int
-	buildErr  *failure
+
+	pause     *pause         // stays after its end, until a build succeeds
 	backoff   wait.DelayFunc // nil until a build fails
-	retryAt   time.Time
+	brake     wait.DelayFunc // nil until a young value is invalidated
+	inherited *refusal       // until the credentials are known
+
+	// waiting is set if, since the last wake, an object may have gone without an
+	// up-to-date value.
+	waiting bool
+	// What unlock has to deliver.
+	wakeDue bool
+	events  []report
 }
 
 // New returns a guard for a value that needs no credentials, or fetches its own.
@@ -77,7 +85,8 @@ type Guard[T any] struct {
 //
 // The context given to build is not a caller's. It has no deadline and lives as
 // long as the value, so an SDK may keep it. It is cancelled when the build fails
-// or is abandoned, and when the value is closed. See [OnClose] and [Reject].
+// or is abandoned, and when the value is closed. See [OnClose], [RenewAt] and
+// [Reject].
 func New[T any](build func(context.Context) (T, error), opts ...Option) *Guard[T] {
 	g := checkedGuard[T](build == nil, opts)
 	g.build = func(ctx context.Context, _ Credentials) (T, error) { return build(ctx) }
@@ -106,7 +115,7 @@ func checkedGuard[T any](nilBuild bool, opts []Option) *Guard[T] {
 	case err != nil:
 		g.broken = newFailure(cfg.name, errMisuse, err)
 	case cfg.idleExpiry != 0:
-		g.broken = misuse(cfg.name, "WithIdleExpiry applies only to NewKeyed and NewKeyedFrom")
+		g.broken = misuse(cfg.name, "WithIdleExpiry applies only to NewKeyed, NewKeyedFrom and NewPool")
 	}
 	return g
 }
@@ -116,14 +125,14 @@ func checkedGuard[T any](nilBuild bool, opts []Option) *Guard[T] {
 // the pause after a failure it returns that failure at once; see [RetryAfter].
 // It also reports a misused constructor.
 //
-// Get takes no lease. The value was current at some moment during the call, and
+// The value was current at some moment during the call, and
 // may be replaced right after: its builder's context is then cancelled and its
 // [OnClose] functions run, even while you use it. If that would harm a call in
 // flight, use [Guard.Use]. Either way, ask for each operation and do not store
 // the value.
 func (g *Guard[T]) Get(ctx context.Context) (T, error) {
 	if g != nil {
-		if in := g.ready.Load(); in != nil {
+		if in := g.ready.Load(); in != nil && (in.life == nil || g.isFresh(in)) {
 			return in.value, nil
 		}
 	}
@@ -165,9 +174,12 @@ func (g *Guard[T]) Invalidate(failed T) bool {
 	return g.usable() == nil && g.invalidate(func(held *instance[T]) bool { return identical(held.value, failed) })
 }
 
-// Check is a readiness check, of the type of controller-runtime's
-// healthz.Checker. It passes when [Guard.Get] would. Like Get it starts a build
-// that is due, so an idle controller becomes ready, but it waits for no more
+// Check tells a readiness probe whether the guard has a usable value:
+//
+//	mgr.AddReadyzCheck("cloud", cloud.Check)
+//
+// It returns the error of [Guard.Get]. Like Get it starts a build that is due, so
+// a controller with nothing to do becomes ready too, but it waits for no more
 // than half a second. The request may be nil.
 func (g *Guard[T]) Check(req *http.Request) error {
 	ctx := context.Background()
@@ -180,9 +192,13 @@ func (g *Guard[T]) Check(req *http.Request) error {
 	return err
 }
 
-// Err returns the failure that stands now, if any, without starting or waiting
-// for anything. It shows what a successful [Guard.Get] hides: a bad rotation
-// under [WithKeepLastGood], or a source that can no longer be read.
+// Err returns why the last build or the last read of the credentials failed, or
+// nil if neither did. It starts nothing and does not wait, so it is also nil
+// before the first use.
+//
+// Use it to report trouble while [Guard.Get] still succeeds: a renewal that
+// fails, a source that can no longer be read, or a bad rotation under
+// [WithKeepLastGood].
 func (g *Guard[T]) Err() error {
 	if err := g.usable(); err != nil {
 		return err
@@ -197,7 +213,7 @@ func (g *Guard[T]) Err() error {
 
 // Close stops the source, cancels a running build without waiting for it, and
 // closes the value, returning what its [OnClose] functions return. It waits for
-// replaced values that are being closed. A value that is leased is closed when
+// replaced values that are being closed. A value that is in use is closed when
 // its last [Guard.Use] returns instead. Further calls do nothing.
 func (g *Guard[T]) Close() error {
 	if g == nil || g.cfg == nil {
@@ -211,18 +227,24 @@ func (g *Guard[T]) Close() error {
 	g.closed = true
 	g.abandon(ErrClosed)
 	g.wakeReaders()
+	g.endPause()
 	last := g.held
 	g.held, g.creds = nil, Credentials{}
 	g.ready.Store(nil)
+	for _, p := range g.parts {
+		p.creds, p.previous = Credentials{}, Credentials{}
+	}
 	g.unlock()
 
-	if g.source.Stop != nil {
-		g.source.Stop()
+	for _, p := range g.parts {
+		if p.subscription.Stop != nil {
+			p.subscription.Stop()
+		}
 	}
 	defer g.closing.Wait()
 	if last != nil && last.refs.Add(-1) == 0 {
 		err := g.closeScope(last.scope)
-		g.notify(Event{Reason: Closed, Err: err})
+		g.notifyClosed(err)
 		return err
 	}
 	return nil

@@ -62,14 +62,14 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// leakedGoroutines returns the stacks of those that this package started and
+// leakedGoroutines returns the stacks of those that the library started and
 // that do not end.
 func leakedGoroutines() (stacks string) {
 	buf := make([]byte, 1<<20)
 	holds(func() bool {
 		stacks = ""
 		for _, stack := range strings.Split(string(buf[:runtime.Stack(buf, true)]), "\n\n") {
-			if strings.Contains(stack, "created by github.com/safereconcile/safereconcile/lazyinit") {
+			if strings.Contains(stack, "created by github.com/safereconcile/safereconcile/") {
 				stacks += stack + "\n\n"
 			}
 		}

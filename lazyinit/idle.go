@@ -34,7 +34,13 @@ func (k *Keyed[K, T]) sweep() {
 	for key, t := range k.tenants {
 		if t.callers.Load() > 0 || t.usedSinceSweep.Swap(false) {
 			t.idleSweeps = 0
-		} else if t.idleSweeps++; t.idleSweeps >= sweepsPerExpiry {
+			continue
+		}
+		switch t.idleSweeps++; {
+		case t.idleSweeps < sweepsPerExpiry:
+		case len(t.users) > 0:
+			t.guard.rest()
+		default:
 			k.evict(key, t)
 		}
 	}

@@ -12,55 +12,70 @@ import (
 // waits for another's build or close. Make one with [NewKeyed] or
 // [NewKeyedFrom]. All methods are safe for concurrent use.
 //
-// A key stays until [Keyed.Forget] or [WithIdleExpiry] evicts it.
+// A key stays until [Keyed.Forget] or [WithIdleExpiry] evicts it, and keeps the
+// source that it was first given. If objects share credentials or can be pointed
+// at others, use a [Pool].
 type Keyed[K comparable, T any] struct {
 	cfg    *config
 	source func(K) Source // nil for NewKeyed
 	build  func(context.Context, K, Credentials) (T, error)
+	wake   func(K) // nil outside a Pool
 	broken *failure
 
 	// closing counts evicted guards that are being closed in the background.
 	closing sync.WaitGroup
 
-	mu      sync.RWMutex
-	tenants map[K]*tenant[T] // nil once closed
-	sweeper clock.Timer      // nil unless a sweep is scheduled
+	mu       sync.RWMutex
+	tenants  map[K]*tenant[T] // nil once closed
+	refusals map[K]*keptRefusal
+	sweeper  clock.Timer // nil unless a sweep is scheduled
 }
 
-// NewKeyed is [New] for many tenants. The options apply to each.
+// NewKeyed returns a guard for each key, made as by [New].
+// The options apply to each.
 func NewKeyed[K comparable, T any](build func(context.Context, K) (T, error), opts ...Option) *Keyed[K, T] {
-	k := checkedKeyed[K, T](build == nil, opts)
+	k := &Keyed[K, T]{}
+	k.init(build == nil, opts)
 	k.build = func(ctx context.Context, key K, _ Credentials) (T, error) { return build(ctx, key) }
 	return k
 }
 
-// NewKeyedFrom is [NewFrom] for many tenants. The function source says where a
+// NewKeyedFrom returns a guard for each key, made as by [NewFrom].
+// The function source says where a
 // key's credentials are. It must not block, and may be called more than once for
 // a key.
 func NewKeyedFrom[K comparable, T any](source func(K) Source, build func(context.Context, K, Credentials) (T, error), opts ...Option) *Keyed[K, T] {
-	k := checkedKeyed[K, T](build == nil, opts)
+	k := &Keyed[K, T]{}
+	k.initFrom(source, build, opts)
+	return k
+}
+
+func (k *Keyed[K, T]) initFrom(source func(K) Source, build func(context.Context, K, Credentials) (T, error), opts []Option) {
+	k.init(build == nil, opts)
 	k.source, k.build = source, build
 	if source == nil {
 		k.broken = misuse(k.cfg.name, "source is nil")
 	}
-	return k
 }
 
-func checkedKeyed[K comparable, T any](nilBuild bool, opts []Option) *Keyed[K, T] {
+func (k *Keyed[K, T]) init(nilBuild bool, opts []Option) {
 	cfg, err := newConfig(opts)
-	k := &Keyed[K, T]{cfg: cfg, tenants: map[K]*tenant[T]{}}
+	k.cfg, k.tenants, k.refusals = cfg, map[K]*tenant[T]{}, map[K]*keptRefusal{}
 	switch {
 	case nilBuild:
 		k.broken = misuse(cfg.name, "build is nil")
 	case err != nil:
 		k.broken = newFailure(cfg.name, errMisuse, err)
 	}
-	return k
 }
 
-// Get is [Guard.Get] for one key. The owner is the UID of the object that the key
+// Get returns the value for one key, as [Guard.Get] does.
+//
+// The owner is the UID of the object that the key
 // names, or empty if there is none. A different owner than last time evicts the
-// key first, so a re-created object never inherits its namesake's value.
+// key first, so an object that is created again under the same name never gets
+// the old one's value. A pause after a rejection does carry over, as it does past
+// [WithIdleExpiry], unless the credentials differ.
 func (k *Keyed[K, T]) Get(ctx context.Context, key K, owner types.UID) (T, error) {
 	t, err := k.enter(key, owner)
 	if err != nil {
@@ -71,8 +86,8 @@ func (k *Keyed[K, T]) Get(ctx context.Context, key K, owner types.UID) (T, error
 	return t.guard.Get(ctx)
 }
 
-// Use is [Guard.Use] for one key, with the owner as in [Keyed.Get]. The lease
-// holds even if the key is evicted.
+// Use calls fn with the value that [Keyed.Get] would return. The value
+// stays open even if the key is evicted.
 func (k *Keyed[K, T]) Use(ctx context.Context, key K, owner types.UID, fn func(context.Context, T) error) error {
 	t, err := k.enter(key, owner)
 	if err != nil {
@@ -82,13 +97,14 @@ func (k *Keyed[K, T]) Use(ctx context.Context, key K, owner types.UID, fn func(c
 	return t.guard.Use(ctx, fn)
 }
 
-// Invalidate is [Guard.Invalidate] for one key.
+// Invalidate drops one key's value after an auth failure, as [Guard.Invalidate] does.
 func (k *Keyed[K, T]) Invalidate(key K, failed T) bool {
 	g, _ := k.existing(key)
 	return g != nil && g.Invalidate(failed)
 }
 
-// Err is [Guard.Err] for one key. It is nil for a key that is not held.
+// Err returns what is wrong with one key now, as [Guard.Err] does.
+// It is nil for a key that is not held.
 func (k *Keyed[K, T]) Err(key K) error {
 	g, err := k.existing(key)
 	if g == nil {
@@ -98,7 +114,8 @@ func (k *Keyed[K, T]) Err(key K) error {
 }
 
 // Forget evicts a key, and closes its guard as [Guard.Close] does. Callers who
-// are waiting for that key get [ErrClosed]; the next one starts afresh.
+// are waiting for that key get [ErrClosed]; the next one starts afresh, even
+// during a pause.
 func (k *Keyed[K, T]) Forget(key K) error {
 	if err := k.usable(); err != nil {
 		return err
@@ -118,6 +135,9 @@ func (k *Keyed[K, T]) Close() error {
 	k.mu.Lock()
 	tenants := k.tenants
 	k.tenants = nil
+	for key := range k.refusals {
+		k.takeRefusal(key)
+	}
 	if k.sweeper != nil {
 		k.sweeper.Stop()
 	}
@@ -129,11 +149,7 @@ func (k *Keyed[K, T]) Close() error {
 	defer k.closing.Wait()
 	results := make(chan error, len(tenants))
 	for _, t := range tenants {
-		go func() {
-			err := errGoexit
-			defer func() { results <- err }()
-			err = t.guard.Close()
-		}()
+		go func() { results <- t.guard.Close() }()
 	}
 	var first error
 	for range tenants {

@@ -4,18 +4,21 @@ import (
 	"context"
 	"reflect"
 	"sync/atomic"
+	"time"
 )
 
 // instance is a built value. Whoever takes refs to zero closes it.
 type instance[T any] struct {
 	value T
+	life  *lifetime // nil if it does not expire
 	scope *scope
+	built time.Time
 	// refs counts the leases, plus one while the guard holds the instance.
 	refs atomic.Int64
 }
 
-func newInstance[T any](value T, s *scope) *instance[T] {
-	in := &instance[T]{value: value, scope: s}
+func newInstance[T any](s *scope) *instance[T] {
+	in := &instance[T]{scope: s}
 	in.refs.Store(1)
 	return in
 }
@@ -35,7 +38,7 @@ func (in *instance[T]) retain() bool {
 
 func (g *Guard[T]) lease(ctx context.Context) (*instance[T], error) {
 	if g != nil {
-		if in := g.ready.Load(); in != nil && in.retain() {
+		if in := g.ready.Load(); in != nil && (in.life == nil || g.isFresh(in)) && in.retain() {
 			return in, nil
 		}
 	}
@@ -58,7 +61,7 @@ func (g *Guard[T]) release(in *instance[T]) {
 	}
 	g.unlock()
 	if closed {
-		g.notify(Event{Reason: Closed, Err: g.closeScope(in.scope)})
+		g.notifyClosed(g.closeScope(in.scope))
 	}
 }
 
@@ -67,7 +70,13 @@ func (g *Guard[T]) drop() {
 	in := g.held
 	g.held = nil
 	g.ready.Store(nil)
-	if in != nil && in.refs.Add(-1) == 0 {
+	if in == nil {
+		return
+	}
+	if g.cfg.clock.Since(in.built) >= provenAfter {
+		g.brake = nil
+	}
+	if in.refs.Add(-1) == 0 {
 		g.closeInBackground(in.scope, true)
 	}
 }
@@ -78,15 +87,26 @@ func (g *Guard[T]) invalidate(failed func(*instance[T]) bool) bool {
 	if g.held == nil || !failed(g.held) {
 		return false
 	}
+	refused := g.held
 	g.drop()
-	g.record(Event{Reason: Invalidated})
+	event := Event{Reason: Invalidated}
+	// The last good value says nothing about the credentials that came after it.
+	if refused.scope.creds.equal(g.creds) {
+		event.Err = g.applyBrake(g.cfg.clock.Since(refused.built))
+	}
+	g.record(event)
 	// The likely cause is a rotation that a polled source has yet to see. Read
 	// it first, rather than log in with the old password.
-	if g.source.Refresh != nil && g.sourceErr == nil {
-		g.expectReading()
-		g.source.Refresh()
-	}
+	g.refresh()
 	return true
+}
+
+// rest closes the value until it is next asked for, and goes on reading the source.
+func (g *Guard[T]) rest() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.wanted = false
+	g.drop()
 }
 
 // identical is == for any type, including those on which == panics.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func TestFiftyCallersWithOneAuthFailureCauseOneRebuild(t *testing.T) {
@@ -203,5 +204,33 @@ func TestClosedInstanceCannotBeLeased(t *testing.T) {
 	seenByASlowCaller := g.ready.Load()
 	if err := g.Close(); err != nil || seenByASlowCaller.retain() {
 		t.Errorf("leased a closed value; Close returned %v", err)
+	}
+}
+
+func TestCloserGetsALiveBoundedContext(t *testing.T) {
+	var left time.Duration
+	g := New(func(ctx context.Context) (int, error) {
+		return 1, OnCloseContext(ctx, func(ctx context.Context) error {
+			deadline, _ := ctx.Deadline()
+			left = time.Until(deadline)
+			return ctx.Err()
+		})
+	}, WithTimeout(time.Hour))
+	mustGet(t, g)
+	if err := g.Close(); err != nil || left <= 0 || left > time.Hour {
+		t.Errorf("got %v, with %v left", err, left)
+	}
+	wantKind(t, OnCloseContext(background, nil), errMisuse, "closeValue is nil")
+}
+
+func TestGoexitInACloserSkipsNoOther(t *testing.T) {
+	c := &client{}
+	g := New(func(ctx context.Context) (*client, error) {
+		return c, errors.Join(OnClose(ctx, c.close), OnClose(ctx, func() error { runtime.Goexit(); return nil }))
+	})
+	mustGet(t, g)
+	wantKind(t, g.Close(), errCloseFailed, "Goexit")
+	if !c.isClosed() {
+		t.Error("the other closer was skipped")
 	}
 }

@@ -17,6 +17,8 @@ const (
 	modelBackoff = time.Second
 	modelCap     = 4 * time.Second
 	modelPause   = time.Minute
+	modelRenew   = 5 * time.Second
+	modelExpire  = 25 * time.Second
 )
 
 // gatedBuild is a run of the builder that ends when and how the test says.
@@ -24,6 +26,7 @@ type gatedBuild struct {
 	*client
 	outcome  chan string
 	deadline time.Time
+	life     *lifetime
 	returned bool
 	leases   int
 }
@@ -35,23 +38,25 @@ type lease struct {
 
 // machine drives a guard beside a sequential model of it.
 type machine struct {
-	guard   *Guard[*client]
-	clock   *fakeClock
-	source  pushSource
-	started chan *gatedBuild
-	events  <-chan Event
+	guard            *Guard[*client]
+	clock            *fakeClock
+	source, caSource pushSource
+	started          chan *gatedBuild
+	events           <-chan Event
 
 	keepLastGood, wanted, closed bool
 
-	password  string // empty while there are no credentials
-	sourceErr error
-	failures  int
-	retryAt   time.Time
-	running   *gatedBuild
-	held      *gatedBuild
-	builds    []*gatedBuild
-	waiters   []*waiter
-	leases    []lease
+	secret, ca string
+	password   string // both joined, and empty while there is no secret
+	renewing   bool   // a caller has found held due for renewal
+	sourceErr  error
+	failures   int
+	retryAt    time.Time
+	running    *gatedBuild
+	held       *gatedBuild
+	builds     []*gatedBuild
+	waiters    []*waiter
+	leases     []lease
 }
 
 func TestGuardFollowsItsModel(t *testing.T) {
@@ -73,11 +78,12 @@ func runMachine(t *rapid.T) {
 	if m.keepLastGood = rapid.Bool().Draw(t, "keepLastGood"); m.keepLastGood {
 		opts = append(opts, WithKeepLastGood())
 	}
-	m.guard = NewFrom(m.source.source(), m.builder, opts...)
+	m.guard = NewFrom(Join(map[string]Source{"auth": m.source.source(), "ca": m.caSource.source().Optional()}), m.builder, opts...)
+	m.caSource.fail(ErrNoCredentials)
 	t.Repeat(map[string]func(*rapid.T){
 		"": m.check, "get": m.get, "leave": m.leave, "publish": m.publish, "breakSource": m.breakSource,
 		"finishLatest": m.finishLatest, "finishAny": m.finishAny, "advance": m.advance,
-		"lease": m.lease, "endLease": m.endLease, "invalidate": m.invalidate,
+		"lease": m.lease, "endLease": m.endLease, "invalidate": m.invalidate, "publishCA": m.publishCA,
 	})
 
 	m.close(t)
@@ -99,11 +105,16 @@ func runMachine(t *rapid.T) {
 }
 
 func (m *machine) builder(ctx context.Context, creds Credentials) (*client, error) {
-	password, _ := creds.Text("password")
-	b := &gatedBuild{client: &client{ctx: ctx, password: password}, outcome: make(chan string)}
+	password, _ := creds.Text("auth/password")
+	ca, _ := creds.Text("ca/password")
+	b := &gatedBuild{client: &client{ctx: ctx, password: password + ca}, outcome: make(chan string)}
 	err := OnClose(ctx, b.close)
 	m.started <- b
 	switch <-b.outcome {
+	case "expiring":
+		err = errors.Join(err, RenewAt(ctx, b.life.renew, b.life.expire))
+	case "expired":
+		err = errors.Join(err, RenewAt(ctx, time.Time{}, m.clock.Now()))
 	case "error":
 		return nil, errBoom
 	case "reject":
@@ -122,7 +133,20 @@ func (m *machine) unreturned() []*gatedBuild {
 	return slices.DeleteFunc(slices.Clone(m.builds), func(b *gatedBuild) bool { return b.returned })
 }
 
-func (m *machine) upToDate() bool { return m.held != nil && m.held.password == m.password }
+func (m *machine) upToDate() bool {
+	return m.held != nil && m.held.password == m.password && !m.renewing
+}
+
+// lookAtTheClock is what each call does first.
+func (m *machine) lookAtTheClock() {
+	if m.held == nil || m.held.life == nil {
+		return
+	}
+	m.renewing = !m.clock.Now().Before(m.held.life.renew)
+	if !m.clock.Now().Before(m.held.life.expire) {
+		m.held = nil
+	}
+}
 
 func (m *machine) expectBuildIfDue(t *rapid.T) {
 	if !m.wanted || m.closed || m.password == "" || m.running != nil || m.upToDate() ||
@@ -193,11 +217,16 @@ func (m *machine) expectFailure(t *rapid.T, rejected bool) {
 	m.wakeWaiters(t)
 }
 
-func (m *machine) change(t *rapid.T, password string) {
+func (m *machine) change(t *rapid.T) {
+	password := ""
+	if m.secret != "" {
+		password = m.secret + m.ca
+	}
 	if password == m.password {
 		return
 	}
 	m.password, m.running, m.failures, m.retryAt = password, nil, 0, time.Time{}
+	m.renewing = false
 	if !m.keepLastGood {
 		m.held = nil
 	}
@@ -208,6 +237,7 @@ func (m *machine) change(t *rapid.T, password string) {
 func (m *machine) get(t *rapid.T) {
 	value, err := m.guard.Get(cancelled())
 	m.wanted = true
+	m.lookAtTheClock()
 	m.expectBuildIfDue(t)
 	m.expectAnswer(t, result{value, err})
 	if errors.Is(err, errGaveUp) {
@@ -227,15 +257,24 @@ func (m *machine) leave(t *rapid.T) {
 func (m *machine) publish(t *rapid.T) {
 	password := rapid.SampledFrom([]string{"red", "green", "blue"}).Draw(t, "password")
 	m.source.set(password)
-	m.sourceErr = nil
-	m.change(t, password)
+	m.secret, m.sourceErr = password, nil
+	m.change(t)
+}
+
+func (m *machine) publishCA(t *rapid.T) {
+	if m.ca = rapid.SampledFrom([]string{"", "+ca"}).Draw(t, "ca"); m.ca == "" {
+		m.caSource.fail(ErrNoCredentials)
+	} else {
+		m.caSource.set(m.ca)
+	}
+	m.change(t)
 }
 
 func (m *machine) breakSource(t *rapid.T) {
 	if rapid.IntRange(0, 2).Draw(t, "trouble") == 2 {
 		m.source.fail(ErrNoCredentials)
-		m.sourceErr = ErrNoCredentials
-		m.change(t, "")
+		m.secret, m.sourceErr = "", ErrNoCredentials
+		m.change(t)
 	} else {
 		m.source.fail(errBoom)
 		m.sourceErr = ErrSourceFailed
@@ -257,15 +296,18 @@ func (m *machine) finishAny(t *rapid.T) {
 }
 
 func (m *machine) finish(t *rapid.T, b *gatedBuild) {
-	outcome := rapid.SampledFrom([]string{"ok", "error", "ok", "reject", "ok", "nil", "panic", "goexit"}).Draw(t, "outcome")
+	outcome := rapid.SampledFrom([]string{"expiring", "ok", "error", "expiring", "reject", "ok", "nil", "panic", "goexit", "expired"}).Draw(t, "outcome")
+	if outcome == "expiring" {
+		b.life = &lifetime{m.clock.Now().Add(modelRenew), m.clock.Now().Add(modelExpire)}
+	}
 	b.outcome <- outcome
 	b.returned = true
 	switch {
 	case b != m.running:
 		eventually(t, "an abandoned build is closed", b.isClosed)
-	case outcome == "ok":
+	case outcome == "ok", outcome == "expiring":
 		nextEvent(t, m.events, Built)
-		m.held, m.running, m.failures = b, nil, 0
+		m.held, m.running, m.failures, m.renewing = b, nil, 0, false
 		m.wakeWaiters(t)
 	default:
 		m.expectFailure(t, outcome == "reject")
@@ -281,9 +323,10 @@ func (m *machine) advance(t *rapid.T) {
 }
 
 func (m *machine) lease(t *rapid.T) {
-	if m.held == nil {
+	if m.held == nil || m.held.life != nil && !m.clock.Now().Before(m.held.life.expire) {
 		t.Skip("no value")
 	}
+	m.lookAtTheClock()
 	c, end := hold(t, m.guard.Use)
 	m.expectBuildIfDue(t)
 	m.expectAnswer(t, result{value: c})

@@ -4,20 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
+
+	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
 
-// Option configures a [Guard] or a [Keyed]. The zero Option does nothing. One
-// with a bad argument makes every call report it.
+// Option configures a [Guard], a [Pool] or a [Keyed]. The zero Option does nothing.
+// One with a bad argument makes every call report it.
 type Option struct {
 	apply func(*config) error
 }
 
-// config is read-only once made, and shared by all guards of a Keyed.
+// config is shared by all guards of a Keyed or a Pool. Its settings are read-only
+// once it is made.
 type config struct {
 	name           string
 	timeout        time.Duration
@@ -26,9 +27,13 @@ type config struct {
 	rejectionPause time.Duration
 	idleExpiry     time.Duration
 	keepLastGood   bool
+	brake          bool
 	invalidateOn   func(error) bool
 	observers      []func(context.Context, Event)
 	clock          clock.WithDelayedExecution
+
+	streams  feed.Streams
+	failures *failureLog
 }
 
 // newConfig returns a usable config even with an error, for the name in it.
@@ -39,6 +44,7 @@ func newConfig(opts []Option) (*config, error) {
 		maxBackoff:     30 * time.Second,
 		rejectionPause: 15 * time.Minute,
 		clock:          clock.RealClock{},
+		failures:       newFailureLog(),
 	}
 	var first error
 	for _, opt := range opts {
@@ -52,12 +58,6 @@ func newConfig(opts []Option) (*config, error) {
 	return c, first
 }
 
-// growingPauses doubles from first up to limit. The jitter only shortens a pause,
-// so that the limit holds and still spreads replicas out.
-func growingPauses(first, limit time.Duration) wait.DelayFunc {
-	return wait.Backoff{Duration: first - first/5, Cap: limit - limit/5, Factor: 2, Jitter: 0.249, Steps: math.MaxInt}.DelayFunc()
-}
-
 // WithName names the guard in errors, logs and events.
 func WithName(name string) Option {
 	return Option{func(c *config) error {
@@ -66,7 +66,8 @@ func WithName(name string) Option {
 	}}
 }
 
-// WithTimeout bounds one build, and one read of the source. The default is 30s.
+// WithTimeout bounds one build, one read of the source, and the context of an
+// [OnCloseContext] function. The default is 30s.
 func WithTimeout(timeout time.Duration) Option {
 	return Option{func(c *config) error {
 		c.timeout = timeout
@@ -107,8 +108,9 @@ func WithKeepLastGood() Option {
 	}}
 }
 
-// WithInvalidateOn makes [Guard.Use] drop the value it leased when the callback
+// WithInvalidateOn makes [Guard.Use] drop the value it passed when the callback
 // returns an error for which isAuthFailure is true. The callback is not run again.
+// Set [WithBrake] too.
 func WithInvalidateOn(isAuthFailure func(error) bool) Option {
 	return Option{func(c *config) error {
 		if isAuthFailure == nil {
@@ -119,8 +121,23 @@ func WithInvalidateOn(isAuthFailure func(error) bool) Option {
 	}}
 }
 
+// WithBrake stops a loop of logins that succeed while every call is refused,
+// which can lock an account. Without it, each invalidation costs a login.
+//
+// From the second value in a row that is invalidated within a minute of its
+// build, the guard pauses, and callers get [ErrRejected]. The pause starts at
+// about a second and doubles up to the one set by [WithRejectionPause]. Changed
+// credentials, or a value that lasts a minute, start the count again.
+func WithBrake() Option {
+	return Option{func(c *config) error {
+		c.brake = true
+		return nil
+	}}
+}
+
 // WithIdleExpiry makes a [Keyed] forget keys that have not been used for idle,
-// at the latest half as long again after that. A single [Guard] refuses it.
+// at the latest half as long again after that. A [Pool] closes only the client,
+// and goes on waking its objects. A single [Guard] refuses it.
 func WithIdleExpiry(idle time.Duration) Option {
 	return Option{func(c *config) error {
 		c.idleExpiry = idle

@@ -61,8 +61,6 @@ type poller struct {
 	fetch    fetchFunc
 	interval time.Duration
 	refresh  chan struct{}
-	// last is kept to scrub the log of a panic.
-	last Credentials
 }
 
 func (p *poller) readSoon() {
@@ -79,7 +77,7 @@ func (p *poller) run(ctx context.Context) {
 		reading := p.read(ctx)
 		pause := p.interval
 		if reading.Err == nil {
-			p.last, reread = NewCredentials(reading.Data), afterSuccess
+			reread = afterSuccess
 		} else {
 			pause = reread.Step()
 		}
@@ -94,8 +92,8 @@ func (p *poller) run(ctx context.Context) {
 	}
 }
 
-// read calls fetch on a goroutine of its own, to outlast a Goexit and to report
-// a timeout even if fetch ignores its context.
+// read calls fetch on a goroutine of its own, to report a timeout even if fetch
+// ignores its context.
 func (p *poller) read(ctx context.Context) feed.Reading {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -104,14 +102,14 @@ func (p *poller) read(ctx context.Context) feed.Reading {
 
 	result := make(chan feed.Reading, 1)
 	go func() {
-		reading := feed.Reading{Err: errGoexit}
-		defer func() { result <- reading }()
-		reading.Err = protect("lazyinit fetch", p.last, func() (err error) {
+		var reading feed.Reading
+		reading.Err = protect("lazyinit fetch", p.to.Scrub, func() (err error) {
 			if reading.Data, err = p.fetch(ctx); err == nil && len(reading.Data) == 0 {
 				return ErrNoCredentials
 			}
 			return err
 		})
+		result <- reading
 	}()
 
 	select {

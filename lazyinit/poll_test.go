@@ -114,3 +114,32 @@ func TestInvalidationRereadsBeforeLoggingIn(t *testing.T) {
 	}
 	b.wantLogins(t, 2)
 }
+
+func TestGoexitInAnObserverStopsNothing(t *testing.T) {
+	var b backend
+	var v vault
+	observer, events := observed()
+	v.store("first")
+	g := closing(t, NewFrom(FromFunc(v.fetch, time.Millisecond), b.login,
+		WithObserver(func(context.Context, Event) { runtime.Goexit() }), observer))
+	mustGet(t, g)
+	nextEvent(t, events, CredentialsChanged)
+	v.store("second")
+	eventually(t, "the change is seen", func() bool { return mustGet(t, g).password == "second" })
+}
+
+func TestInvalidationRereadsEveryPolledPartAndLogsInOnce(t *testing.T) {
+	var b backend
+	var user, password vault
+	user.store("old")
+	password.store("old")
+	g := closing(t, NewFrom(Join(map[string]Source{"a": FromFunc(user.fetch, time.Hour), "b": FromFunc(password.fetch, time.Hour)}), b.loginJoined))
+	old := mustGet(t, g)
+	user.store("new")
+	password.store("new")
+	g.Invalidate(old)
+	if got := mustGet(t, g).password; got != "a/password=new b/password=new" {
+		t.Errorf("logged in with %q", got)
+	}
+	b.wantLogins(t, 2)
+}

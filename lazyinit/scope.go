@@ -5,25 +5,33 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 )
+
+const notABuilder = "ctx is not the one given to a builder, nor derived from it"
 
 var errValueClosed = errors.New(errorPrefix + "the value was replaced or its guard closed")
 
 // scope is the lifetime of one build, and then of its value.
 type scope struct {
-	creds  Credentials
-	cancel context.CancelCauseFunc
+	creds   Credentials
+	cancel  context.CancelCauseFunc
+	timeout time.Duration // for each closer
 
-	mu      sync.Mutex
-	closers []func() error
-	closed  bool
+	mu       sync.Mutex
+	life     *lifetime
+	returned bool // the builder has
+	closers  []closer
+	closed   bool
 }
+
+type closer = func(context.Context) error
 
 type scopeKey struct{}
 
-func newScope(creds Credentials) (context.Context, *scope) {
+func newScope(creds Credentials, timeout time.Duration) (context.Context, *scope) {
 	ctx, cancel := context.WithCancelCause(context.Background())
-	s := &scope{creds: creds, cancel: cancel}
+	s := &scope{creds: creds, cancel: cancel, timeout: timeout}
 	return context.WithValue(ctx, scopeKey{}, s), s
 }
 
@@ -40,19 +48,38 @@ func scopeOf(ctx context.Context) *scope {
 //	return conn, lazyinit.OnClose(ctx, conn.Close)
 //
 // The functions run exactly once, last first, after ctx has been cancelled: when
-// the value has been replaced and its last lease has ended, or when the build
+// the value has been replaced and its last [Guard.Use] has returned, or when the build
 // has failed or come too late. They must not call the guard's Close. A value is
-// never closed in any other way, even if it has a Close method.
+// never closed in any other way, even if it has a Close method. To send a request
+// while closing, use [OnCloseContext].
 //
 // OnClose fails if ctx does not come from a builder. If the value is already
 // closed, it calls closeValue at once and returns its error.
 func OnClose(ctx context.Context, closeValue func() error) error {
-	s := scopeOf(ctx)
-	switch {
-	case s == nil:
-		return misuse("", "OnClose: ctx is not the one given to a builder, nor derived from it")
-	case closeValue == nil:
+	if closeValue == nil {
 		return misuse("", "OnClose: closeValue is nil")
+	}
+	return addCloser(ctx, "OnClose", func(context.Context) error { return closeValue() })
+}
+
+// OnCloseContext registers, from a builder, a way to close its value that needs
+// a context, such as a logout:
+//
+//	return session, lazyinit.OnCloseContext(ctx, session.Logout)
+//
+// The builder's context has been cancelled by then, so closeValue gets one of its
+// own, which ends after the time set by [WithTimeout]. All else is as for [OnClose].
+func OnCloseContext(ctx context.Context, closeValue func(context.Context) error) error {
+	if closeValue == nil {
+		return misuse("", "OnCloseContext: closeValue is nil")
+	}
+	return addCloser(ctx, "OnCloseContext", closeValue)
+}
+
+func addCloser(ctx context.Context, caller string, closeValue closer) error {
+	s := scopeOf(ctx)
+	if s == nil {
+		return misuse("", caller+": "+notABuilder)
 	}
 	s.mu.Lock()
 	closed := s.closed
@@ -61,9 +88,15 @@ func OnClose(ctx context.Context, closeValue func() error) error {
 	}
 	s.mu.Unlock()
 	if closed {
-		return closeValue()
+		return s.runCloser(closeValue)
 	}
 	return nil
+}
+
+func (s *scope) runCloser(closeValue closer) error {
+	ctx, cancel := context.WithTimeout(unattended, s.timeout)
+	defer cancel()
+	return closeValue(ctx)
 }
 
 // closeScope cancels first, since a closer may wait for goroutines that end with
@@ -77,10 +110,10 @@ func (g *Guard[T]) closeScope(s *scope) error {
 
 	var errs []error
 	for _, closeValue := range slices.Backward(closers) {
-		errs = append(errs, protect("lazyinit close", s.creds, closeValue))
+		errs = append(errs, protect("lazyinit close", g.scrubWith(s.creds), func() error { return s.runCloser(closeValue) }))
 	}
 	if err := errors.Join(errs...); err != nil {
-		return newFailure(g.subject, errCloseFailed, err, s.creds)
+		return newFailure(g.subject, errCloseFailed, err, g.secrets(s.creds)...)
 	}
 	return nil
 }
@@ -97,15 +130,12 @@ func (g *Guard[T]) closeInBackground(s *scope, hasValue bool) {
 		s.mu.Lock()
 		worthReporting := hasValue || len(s.closers) > 0
 		s.mu.Unlock()
-		err := errGoexit
-		defer func() {
-			if awaited {
-				g.closing.Done()
-			}
-			if worthReporting {
-				g.notify(Event{Reason: Closed, Err: err})
-			}
-		}()
-		err = g.closeScope(s)
+		err := g.closeScope(s)
+		if awaited {
+			g.closing.Done()
+		}
+		if worthReporting {
+			g.notifyClosed(err)
+		}
 	}()
 }

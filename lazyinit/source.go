@@ -1,121 +1,119 @@
 package lazyinit
 
 import (
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
 
-// Source says where credentials come from. Get one from [FromDir], [FromFunc] or
-// package [github.com/safereconcile/safereconcile/lazyinit/secretsource]. It is
-// only a description: each guard that is given it reads for itself, and stops
-// when it is closed.
+// Source says where credentials come from. Get one from [FromDir], [FromFunc],
+// [Join] or package [github.com/safereconcile/safereconcile/lazyinit/secretsource].
+// It is only a description, and never changes: a guard that is given it starts
+// to read, and stops when it is closed.
 type Source feed.Spec
 
-// noCredentials is what a guard without a source builds from.
-var noCredentials = NewCredentials(nil)
+var errZeroSource = errors.New("the Source is zero; get one from FromDir, FromFunc or package secretsource")
 
-func (g *Guard[T]) withoutSource() {
-	g.creds = noCredentials
-	g.heard.Store(true)
+// Join makes one source of several, for a client that is built from more than
+// one Secret, ConfigMap or value. The builder finds the key "password" of the
+// part "auth" as "auth/password".
+//
+// Nothing is built until every part has been read, and a change in any part
+// rebuilds once. An error names the part that is missing or cannot be read.
+func Join(parts map[string]Source) Source {
+	if len(parts) == 0 {
+		return Source(feed.Misused(errors.New("Join: parts is empty")))
+	}
+	var joined []feed.Part
+	for _, name := range slices.Sorted(maps.Keys(parts)) {
+		if name == "" || strings.Contains(name, "/") {
+			return Source(feed.Misused(fmt.Errorf("Join: the name %q is empty or has a slash", name)))
+		}
+		for _, p := range parts[name].parts() {
+			p.Path = keyPath(name, p.Path)
+			joined = append(joined, p)
+		}
+	}
+	return Source(feed.Of(joined...))
 }
 
-func (g *Guard[T]) subscribe(src Source) {
-	spec := feed.Spec(src)
-	switch {
-	case spec.IsZero():
-		g.broken = misuse(g.subject, "the Source is zero; get one from FromDir, FromFunc or package secretsource")
-		return
-	case spec.Misuse() != nil:
-		g.broken = newFailure(g.subject, errMisuse, spec.Misuse())
-		return
-	case g.subject == "":
-		g.subject = spec.Name()
-	case spec.Name() != "":
-		g.subject += " (" + spec.Name() + ")"
-	}
-	var err error
-	g.source, err = spec.Open(feed.Subscriber{Publish: g.publish, Clock: g.cfg.clock, Timeout: g.cfg.timeout})
-	if err != nil {
-		g.broken = newFailure(g.subject, ErrSourceFailed, err)
-	}
+// FromValue returns a part for [Join] that holds a plain value, such as an
+// endpoint from an object's spec. Its key is the part's name, and it is not
+// secret.
+func FromValue(value string) Source {
+	return Source(feed.Of(feed.Part{Open: constant(map[string][]byte{"": []byte(value)}), Public: []string{""}}))
 }
 
-func (g *Guard[T]) publish(r feed.Reading) {
-	// Errors are the user's code, so they are looked into outside the lock.
-	var creds Credentials
-	var failed *failure
-	if r.Err == nil {
-		creds = NewCredentials(r.Data)
-	} else {
-		failed = g.sourceFailure(r.Err)
+// Optional returns a source that has no keys where s would be missing, or where
+// the name of its Secret or ConfigMap is empty. Test for a key with
+// [Credentials.Has]. A source that cannot be read is still an error, since it
+// may exist.
+func (s Source) Optional() Source {
+	parts := s.parts()
+	for i := range parts {
+		p := &parts[i]
+		p.Optional = true
+		if errors.Is(p.Misuse, feed.ErrUnnamed) {
+			p.Open, p.Misuse = constant(nil), nil
+		}
 	}
-
-	g.mu.Lock()
-	defer g.unlock()
-	if g.closed || r.Revision < g.revision {
-		return
-	}
-	g.revision = r.Revision
-	g.heard.Store(true)
-	g.wakeReaders()
-	if failed != nil && (g.sourceErr == nil || g.sourceErr.text != failed.text) {
-		g.record(Event{Reason: SourceFailed, Err: failed})
-	}
-	g.sourceErr = failed
-
-	switch {
-	case failed == nil && (g.creds.isZero() || !g.creds.equal(creds)):
-		g.record(Event{Reason: CredentialsChanged})
-		g.change(creds)
-	case failed != nil && failed.kind == ErrNoCredentials:
-		g.change(Credentials{})
-	}
-	// A source that cannot be read has not changed: what it last said stands.
+	return Source(feed.Of(parts...))
 }
 
-func (g *Guard[T]) sourceFailure(cause error) *failure {
-	kind := ErrSourceFailed
-	if says(cause, ErrNoCredentials) || apierrors.IsNotFound(cause) {
-		kind = ErrNoCredentials
+// NotSecret returns a source whose given keys, such as an address or a user
+// name, stay readable in errors. The name of a part of a [Join], or of a
+// subdirectory, stands for all keys in it. Text that a secret value holds too is
+// hidden all the same.
+func (s Source) NotSecret(keys ...string) Source {
+	if slices.Contains(keys, "") {
+		return Source(feed.Misused(errors.New("NotSecret: a key is empty")))
 	}
-	g.mu.Lock()
-	secrets := []Credentials{g.creds}
-	if g.held != nil {
-		secrets = append(secrets, g.held.scope.creds)
+	parts := s.parts()
+	for i := range parts {
+		p := &parts[i]
+		p.Public = slices.Clone(p.Public)
+		for _, key := range keys {
+			if _, whole := below(key, p.Path); whole {
+				p.Public = append(p.Public, "")
+			} else if own, ok := below(p.Path, key); ok {
+				p.Public = append(p.Public, own)
+			}
+		}
 	}
-	g.unlock()
-	return newFailure(g.subject, kind, cause, secrets...).retryIn(retryAfterSource)
+	return Source(feed.Of(parts...))
 }
 
-// The caller of each function below holds g.mu.
-
-// change moves to other credentials, or to none.
-func (g *Guard[T]) change(creds Credentials) {
-	g.creds = creds
-	g.abandon(errSuperseded)
-	g.forgetFailures()
-	switch {
-	case !g.cfg.keepLastGood:
-		g.drop()
-	case g.held != nil && !creds.isZero() && g.held.scope.creds.equal(creds):
-		// A bad rotation was rolled back.
-		g.ready.Store(g.held)
-	default:
-		g.ready.Store(nil)
+// parts returns a copy, with at least one part.
+func (s Source) parts() []feed.Part {
+	if parts := feed.Spec(s).Parts(); len(parts) > 0 {
+		return parts
 	}
-	g.buildIfDue()
+	return []feed.Part{{Misuse: errZeroSource}}
 }
 
-func (g *Guard[T]) expectReading() {
-	if g.reading == nil {
-		g.reading = make(chan struct{})
+func constant(data map[string][]byte) func(feed.Subscriber) (feed.Subscription, error) {
+	return func(to feed.Subscriber) (feed.Subscription, error) {
+		to.Publish(feed.Reading{Data: data})
+		return feed.Subscription{Demand: func() bool { return true }}, nil
 	}
 }
 
-func (g *Guard[T]) wakeReaders() {
-	if g.reading != nil {
-		close(g.reading)
-		g.reading = nil
+// keyPath is not path.Join, which would rewrite a key with dots or slashes.
+func keyPath(dir, key string) string {
+	if dir == "" || key == "" {
+		return dir + key
 	}
+	return dir + "/" + key
+}
+
+// below undoes keyPath.
+func below(dir, path string) (key string, ok bool) {
+	if dir == "" || dir == path {
+		return path[len(dir):], true
+	}
+	return strings.CutPrefix(path, dir+"/")
 }

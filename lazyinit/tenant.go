@@ -5,12 +5,14 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 )
 
 // tenant is what a Keyed holds for one key.
 type tenant[T any] struct {
 	guard *Guard[T]
 	owner types.UID
+	users map[user]struct{} // only in a Pool
 	// callers and usedSinceSweep are kept only under WithIdleExpiry.
 	callers        atomic.Int64
 	usedSinceSweep atomic.Bool
@@ -70,23 +72,32 @@ func (k *Keyed[K, T]) remove(key K) *tenant[T] {
 	defer k.mu.Unlock()
 	t := k.tenants[key]
 	delete(k.tenants, key)
+	k.takeRefusal(key)
 	return t
 }
 
 func (k *Keyed[K, T]) newGuard(key K) (*Guard[T], error) {
 	g := &Guard[T]{cfg: k.cfg, subject: k.cfg.name, key: key}
 	g.build = func(ctx context.Context, creds Credentials) (T, error) { return k.build(ctx, key, creds) }
+	if k.wake != nil {
+		g.wake = func() { k.wake(key) }
+	}
 	if k.source == nil {
 		g.withoutSource()
 		return g, nil
 	}
-	if err := protect("lazyinit source", Credentials{}, func() error {
+	err := protect("lazyinit source", nothingToScrub, func() error {
 		g.subscribe(k.source(key))
 		return nil
-	}); err != nil {
-		return nil, newFailure(k.cfg.name, errMisuse, err)
+	})
+	if err != nil {
+		g.broken = newFailure(k.cfg.name, errMisuse, err)
 	}
-	return g, g.usable()
+	if g.broken != nil {
+		_ = g.Close() // Some parts may be open. It has built nothing, so this cannot fail.
+		return nil, g.broken
+	}
+	return g, nil
 }
 
 // admit stores fresh, unless another caller was quicker.
@@ -102,6 +113,7 @@ func (k *Keyed[K, T]) admit(key K, fresh *tenant[T]) (*tenant[T], error) {
 			k.evict(key, t)
 		}
 		t = fresh
+		t.guard.inherit(k.takeRefusal(key))
 		k.tenants[key] = t
 		k.scheduleSweep()
 	}
@@ -112,9 +124,45 @@ func (k *Keyed[K, T]) admit(key K, fresh *tenant[T]) (*tenant[T], error) {
 // evict closes in the background. The caller holds k.mu.
 func (k *Keyed[K, T]) evict(key K, t *tenant[T]) {
 	delete(k.tenants, key)
+	k.keepRefusal(key, t.guard.bequest())
 	k.closing.Add(1)
 	go func() {
 		defer k.closing.Done()
 		_ = t.guard.Close() // Observers are told of a failure.
 	}()
+}
+
+// keptRefusal is all that stays of an evicted key, and only until its pause ends.
+type keptRefusal struct {
+	*refusal
+	timer clock.Timer
+}
+
+// keepRefusal keeps an eviction from costing a login with rejected credentials.
+// The caller holds k.mu.
+func (k *Keyed[K, T]) keepRefusal(key K, r *refusal) {
+	now := k.cfg.clock.Now()
+	if r == nil || !now.Before(r.until) {
+		return
+	}
+	kept := &keptRefusal{refusal: r}
+	kept.timer = k.cfg.clock.AfterFunc(r.until.Sub(now), func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.refusals[key] == kept {
+			delete(k.refusals, key)
+		}
+	})
+	k.refusals[key] = kept
+}
+
+// takeRefusal returns nil if none is kept. The caller holds k.mu.
+func (k *Keyed[K, T]) takeRefusal(key K) *refusal {
+	kept := k.refusals[key]
+	if kept == nil {
+		return nil
+	}
+	kept.timer.Stop()
+	delete(k.refusals, key)
+	return kept.refusal
 }

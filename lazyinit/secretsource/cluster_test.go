@@ -21,6 +21,7 @@ var errForbidden = apierrors.NewForbidden(corev1.Resource("secrets"), "cloud", e
 type cluster struct {
 	store     *cachetesting.FakeControllerSource
 	forbidden atomic.Bool
+	lists     atomic.Int32
 	// misrouted answers a list with 404, as a proxy in front of the server can.
 	misrouted atomic.Bool
 	// refusedWatches, if set, receives a value for each watch, which is refused.
@@ -44,6 +45,7 @@ func (c *cluster) informer() cache.SharedIndexInformer {
 func (c *cluster) Secrets(string) *cluster { return c }
 
 func (c *cluster) List(_ context.Context, options metav1.ListOptions) (*corev1.SecretList, error) {
+	c.lists.Add(1)
 	if c.forbidden.Load() {
 		return nil, errForbidden
 	}
@@ -72,4 +74,17 @@ func (c *cluster) Watch(_ context.Context, options metav1.ListOptions) (watch.In
 	w := watch.NewRaceFreeFake()
 	c.scripted <- w
 	return w, nil
+}
+
+// oneConfigMap stands for a clientset with a ConfigMap that never changes.
+type oneConfigMap struct{ corev1.ConfigMap }
+
+func (c *oneConfigMap) ConfigMaps(string) *oneConfigMap { return c }
+
+func (c *oneConfigMap) List(context.Context, metav1.ListOptions) (*corev1.ConfigMapList, error) {
+	return &corev1.ConfigMapList{Items: []corev1.ConfigMap{c.ConfigMap}}, nil
+}
+
+func (c *oneConfigMap) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
+	return watch.NewRaceFreeFake(), nil
 }

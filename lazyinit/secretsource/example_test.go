@@ -62,6 +62,20 @@ func ExampleFromInformer_tenants() {
 	// lazyinit: Secret default/green: credentials missing: create the Secret
 }
 
+func ExampleWatchConfigMap() {
+	// In a controller: clientset.CoreV1()
+	coreV1 := &oneConfigMap{}
+	coreV1.Name, coreV1.Data = "trust", map[string]string{"ca.crt": "a certificate"}
+
+	ca := lazyinit.NewFrom(secretsource.WatchConfigMap(coreV1.ConfigMaps, "default", "trust"),
+		func(_ context.Context, creds lazyinit.Credentials) (string, error) { return creds.Text("ca.crt") })
+	defer func() { _ = ca.Close() }()
+
+	fmt.Println(ca.Get(context.Background()))
+	// Output:
+	// a certificate <nil>
+}
+
 func ExampleWatch() {
 	// In a controller: clientset.CoreV1()
 	coreV1 := newCluster(secret("cloud", "admin"))

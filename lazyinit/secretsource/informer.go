@@ -37,8 +37,8 @@ type Secrets struct {
 // report [lazyinit.ErrNotSynced] until it has synced.
 //
 // An informer does not tell its handlers why it cannot list, so a lack of RBAC
-// also shows as "not synced", and a Secret that its selectors leave out shows as
-// missing. [Watch] has neither limit.
+// also shows as "not synced", and a Secret that its selectors or namespaces leave
+// out shows as missing. [Watch] has neither limit.
 func FromInformer(informer sharedInformer) *Secrets {
 	return &Secrets{informer: informer}
 }
@@ -48,7 +48,7 @@ func (s *Secrets) Secret(namespace, name string) lazyinit.Source {
 	if s == nil || nilness.IsNil(s.informer) {
 		return lazyinit.Source(feed.Misused(errors.New("secretsource.FromInformer: informer is nil")))
 	}
-	if err := validateName(namespace, name); err != nil {
+	if err := validateName(secretKind, namespace, name); err != nil {
 		return lazyinit.Source(feed.Misused(err))
 	}
 	key := cache.NewObjectName(namespace, name).String()
@@ -82,6 +82,7 @@ func (s *Secrets) acquire() (*mirror, error) {
 	if s.guards == 0 {
 		m := &mirror{
 			data:        map[string]map[string][]byte{},
+			namespaces:  map[string]int{},
 			subscribers: map[string][]*feed.Subscriber{},
 		}
 		var err error

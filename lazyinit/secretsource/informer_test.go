@@ -154,3 +154,13 @@ func TestMisuseNamesTheArgument(t *testing.T) {
 		wantError(t, newGuard(t, src), nil, says)
 	}
 }
+
+func TestSecretOutsideTheCachedNamespacesIsNotSaidToBeAbsent(t *testing.T) {
+	informer := syncedInformer()
+	secrets := secretsource.FromInformer(informer)
+	cached, uncached := newGuard(t, secrets.Secret("default", "cloud")), newGuard(t, secrets.Secret("tenant", "cloud"))
+	informer.OnAdd(secret("cloud", "admin"), true)
+	wantError(t, uncached, lazyinit.ErrNoCredentials, "does not cover the namespace")
+	awaitUser(t, cached, "admin")
+	wantError(t, newGuard(t, secrets.Secret("default", "absent")), lazyinit.ErrNoCredentials, "create the Secret")
+}

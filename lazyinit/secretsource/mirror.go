@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,6 +26,7 @@ type mirror struct {
 
 	mu          sync.Mutex
 	data        map[string]map[string][]byte
+	namespaces  map[string]int // how many Secrets each has
 	subscribers map[string][]*feed.Subscriber
 	revision    uint64
 	wrongType   error
@@ -37,6 +39,9 @@ func (m *mirror) OnAdd(obj any, _ bool) { m.OnUpdate(nil, obj) }
 func (m *mirror) OnUpdate(_, obj any) {
 	m.update(obj, func(key string) {
 		if secret, ok := obj.(*corev1.Secret); ok {
+			if _, known := m.data[key]; !known {
+				m.namespaces[namespaceOf(key)]++
+			}
 			m.data[key] = secret.Data
 		} else if m.wrongType == nil {
 			m.wrongType = fmt.Errorf("the informer holds %T, want *v1.Secret", obj)
@@ -45,7 +50,25 @@ func (m *mirror) OnUpdate(_, obj any) {
 }
 
 func (m *mirror) OnDelete(obj any) {
-	m.update(obj, func(key string) { delete(m.data, key) })
+	var namespace string
+	m.update(obj, func(key string) {
+		if _, known := m.data[key]; known {
+			namespace = namespaceOf(key)
+			m.namespaces[namespace]--
+			delete(m.data, key)
+		}
+	})
+	// Only now, so that the deletion was told as one in a namespace that is cached.
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.namespaces[namespace] == 0 {
+		delete(m.namespaces, namespace)
+	}
+}
+
+func namespaceOf(key string) string {
+	namespace, _, _ := strings.Cut(key, "/")
+	return namespace
 }
 
 func (m *mirror) update(obj any, apply func(key string)) {
@@ -64,7 +87,10 @@ func (m *mirror) publish(key string, only *feed.Subscriber) {
 	data, found := m.data[key]
 	reading := feed.Reading{Data: data, Err: m.wrongType, Revision: m.revision}
 	if !found && reading.Err == nil {
-		reading.Err = errAbsent
+		reading.Err = errUncached
+		if _, cached := m.namespaces[namespaceOf(key)]; cached {
+			reading.Err = absent(secretKind)
+		}
 	}
 	subscribers := []*feed.Subscriber{only}
 	if only == nil {
@@ -73,9 +99,7 @@ func (m *mirror) publish(key string, only *feed.Subscriber) {
 		subscribers = nil
 	}
 	m.mu.Unlock()
-	for _, to := range subscribers {
-		to.Publish(reading)
-	}
+	feed.Broadcast(subscribers, reading)
 }
 
 func (m *mirror) subscribe(key string, to *feed.Subscriber) {
@@ -134,7 +158,5 @@ func (m *mirror) reportStall(timeout time.Duration) {
 		}
 	}
 	m.mu.Unlock()
-	for _, to := range waiting {
-		to.Publish(reading)
-	}
+	feed.Broadcast(waiting, reading)
 }

@@ -6,17 +6,31 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/safereconcile/safereconcile/lazyinit"
+	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
 
-var errAbsent = fmt.Errorf("%w: create the Secret", lazyinit.ErrNoCredentials)
+// The kinds that can be read.
+const (
+	secretKind    = "Secret"
+	configMapKind = "ConfigMap"
+)
 
-// validateName refuses what would otherwise look like a missing Secret for ever.
-func validateName(namespace, name string) error {
-	if len(validation.IsDNS1123Label(namespace)) > 0 {
+// errUncached is for an informer, which cannot tell what its cache leaves out.
+var errUncached = fmt.Errorf("%w: the informer holds no Secret of this namespace; either there is none, or its cache does not cover the namespace", lazyinit.ErrNoCredentials)
+
+func absent(kind string) error {
+	return fmt.Errorf("%w: create the %s", lazyinit.ErrNoCredentials, kind)
+}
+
+// validateName refuses what would otherwise look like a missing object for ever.
+func validateName(kind, namespace, name string) error {
+	switch {
+	case name == "":
+		return fmt.Errorf(`secretsource: name "" is not a valid %s name: %w`, kind, feed.ErrUnnamed)
+	case len(validation.IsDNS1123Label(namespace)) > 0:
 		return fmt.Errorf("secretsource: namespace %q is not a valid namespace name", namespace)
-	}
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return fmt.Errorf("secretsource: name %q is not a valid Secret name", name)
+	case len(validation.IsDNS1123Subdomain(name)) > 0:
+		return fmt.Errorf("secretsource: name %q is not a valid %s name", name, kind)
 	}
 	return nil
 }

@@ -1,34 +1,22 @@
 package secretsource
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
-	"math"
+	"reflect"
+	"strings"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/utils/ptr"
+	"k8s.io/client-go/rest"
 
 	"github.com/safereconcile/safereconcile/lazyinit"
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 	"github.com/safereconcile/safereconcile/safe"
 )
-
-// minWatchLife is when the server is asked to end a watch, before jitter.
-const minWatchLife = 5 * time.Minute
-
-var reconnectBackoff = wait.Backoff{
-	Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.5, Cap: 20 * time.Second, Steps: math.MaxInt32,
-}
 
 // secretClient is the part of client-go's SecretInterface that Watch needs.
 // Naming that type would compile every API group.
@@ -37,13 +25,27 @@ type secretClient interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// Watch returns a source that watches one Secret by name:
+type configMapClient = listWatcher[*corev1.ConfigMapList]
+
+type listWatcher[L objectList] interface {
+	List(context.Context, metav1.ListOptions) (L, error)
+	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
+}
+
+type objectList interface {
+	runtime.Object
+	GetResourceVersion() string
+}
+
+// Watch returns a source that watches one Secret by name, and caches no other:
 //
 //	secretsource.Watch(clientset.CoreV1().Secrets, "kube-system", "cloud")
 //
 // It needs the verbs list and watch, which a Role may limit to that Secret with
-// resourceNames. Each guard opens its own watch when its value is first needed,
-// and that call waits for the answer.
+// resourceNames. The watch is opened when a value is first needed, and that call
+// waits for the answer. All guards of a [lazyinit.Pool] or a [lazyinit.Keyed]
+// that name the Secret through the same clientset share one watch, which ends
+// with the last of them.
 //
 // A refusal or an outage is [lazyinit.ErrSourceFailed], for which
 // apierrors.IsForbidden and its like hold, and is retried with backoff. If the
@@ -52,142 +54,78 @@ func Watch[C secretClient](inNamespace func(namespace string) C, namespace, name
 	if inNamespace == nil {
 		return lazyinit.Source(feed.Misused(errors.New("secretsource.Watch: inNamespace is nil")))
 	}
-	if err := validateName(namespace, name); err != nil {
-		return lazyinit.Source(feed.Misused(err))
+	client := func() listWatcher[*corev1.SecretList] { return inNamespace(namespace) }
+	return lazyinit.Source(feed.Of(watched(client, object{secretKind, namespace, name})))
+}
+
+// WatchConfigMap returns a source that watches one ConfigMap by name, as [Watch]
+// does a Secret. Its keys are those of data and binaryData. They are not secret,
+// so they stay readable in errors.
+func WatchConfigMap[C configMapClient](inNamespace func(namespace string) C, namespace, name string) lazyinit.Source {
+	if inNamespace == nil {
+		return lazyinit.Source(feed.Misused(errors.New("secretsource.WatchConfigMap: inNamespace is nil")))
 	}
-	return lazyinit.Source(feed.New("Secret "+namespace+"/"+name, func(to feed.Subscriber) (feed.Subscription, error) {
+	part := watched(func() configMapClient { return inNamespace(namespace) }, object{configMapKind, namespace, name})
+	part.Public = []string{""}
+	return lazyinit.Source(feed.Of(part))
+}
+
+type object struct{ kind, namespace, name string }
+
+// watchID is equal for watches that see the same thing.
+type watchID struct {
+	object
+	cluster any
+}
+
+func watched[L objectList](client func() listWatcher[L], obj object) feed.Part {
+	if err := validateName(obj.kind, obj.namespace, obj.name); err != nil {
+		return feed.Part{Misuse: err}
+	}
+	follow := func(ctx context.Context, to *feed.Subscriber) {
+		// A client that panics shares nothing, and the watcher reports it.
+		id := watchID{obj, to}
+		_ = safe.Do(ctx, func(context.Context) error {
+			if cluster := clusterOf(client()); reflect.ValueOf(cluster).Comparable() {
+				id.cluster = cluster
+			}
+			return nil
+		}, safe.WithOperation("secretsource.Watch"))
+		// The watcher may outlast this guard, and must not keep it in memory.
+		w := &watcher[L]{client: client, name: obj.name, absent: absent(obj.kind), clock: to.Clock, timeout: to.Timeout}
+		to.Streams.Follow(ctx, id, to, func(ctx context.Context, publish func(feed.Reading)) {
+			w.publish = publish
+			w.run(ctx)
+		})
+	}
+	return feed.Part{Name: obj.kind + " " + obj.namespace + "/" + obj.name, Open: func(to feed.Subscriber) (feed.Subscription, error) {
 		ctx, cancel := context.WithCancel(context.Background())
-		w := &watcher{secrets: func() secretClient { return inNamespace(namespace) }, name: name, to: to}
 		var start sync.Once
 		return feed.Subscription{
 			Demand: func() bool {
-				start.Do(func() { go w.run(ctx) })
+				start.Do(func() { go follow(ctx, &to) })
 				return true
 			},
 			Stop: cancel,
 		}, nil
-	}))
+	}}
 }
 
-// watcher is not a cache.Reflector, which retries some failures, a refused
-// connection among them, without telling anyone.
-type watcher struct {
-	secrets func() secretClient
-	name    string
-	to      feed.Subscriber
-	// told is what the guard last heard of the Secret itself.
-	told *feed.Reading
-}
-
-func (w *watcher) run(ctx context.Context) {
-	backoff := reconnectBackoff
-	for ctx.Err() == nil {
-		started := w.to.Clock.Now()
-		// A nil clientset shows only as a panic, on this goroutine.
-		if err := safe.Do(ctx, w.listAndWatch, safe.WithOperation("secretsource.Watch")); err != nil {
-			if apierrors.IsNotFound(err) {
-				// A list is never NotFound, so this says nothing about the Secret.
-				err = errors.New(err.Error())
-			}
-			w.to.Publish(feed.Reading{Err: err})
+// clusterOf returns what all namespaced clients of one clientset have in common.
+// The name of a Secret is not enough: tenants may be in different clusters, or
+// read as different users.
+func clusterOf[L objectList](client listWatcher[L]) any {
+	if typed, ok := client.(interface{ GetClient() rest.Interface }); ok {
+		return typed.GetClient()
+	}
+	// The clients of a fake clientset lead to it through their exported field Fake.
+	v := reflect.ValueOf(client)
+	for v.Kind() == reflect.Pointer && v.Elem().Kind() == reflect.Struct && strings.HasPrefix(v.Elem().Type().PkgPath(), "k8s.io/client-go/") {
+		fake := v.Elem().FieldByName("Fake")
+		if !fake.IsValid() {
+			break
 		}
-		if w.to.Clock.Since(started) > time.Minute {
-			backoff = reconnectBackoff
-		}
-		pause := w.to.Clock.NewTimer(backoff.Step())
-		select {
-		case <-pause.C():
-		case <-ctx.Done():
-		}
-		pause.Stop()
+		v = fake
 	}
-}
-
-func (w *watcher) listAndWatch(ctx context.Context) error {
-	life := wait.Jitter(minWatchLife, 1)
-	// The deadline ends a connection that died without a word.
-	ctx, cancel := context.WithTimeout(ctx, life+time.Minute)
-	defer cancel()
-
-	timeout := w.to.Clock.AfterFunc(w.to.Timeout, cancel)
-	defer timeout.Stop()
-	changes, err := w.connect(ctx, life)
-	if inTime := timeout.Stop(); err != nil && !inTime {
-		return fmt.Errorf("no answer after %v: %w", w.to.Timeout, context.DeadlineExceeded)
-	}
-	if err != nil {
-		return err
-	}
-	defer changes.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case event, open := <-changes.ResultChan():
-			if !open {
-				return nil
-			}
-			if event.Type == watch.Error {
-				return unlessExpired(apierrors.FromObject(event.Object))
-			}
-			w.publish(event)
-		}
-	}
-}
-
-// connect publishes the Secret only once it has tried to watch. Fake clientsets
-// lose a change made between the two, as a test would right after its first Get.
-func (w *watcher) connect(ctx context.Context, life time.Duration) (watch.Interface, error) {
-	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, w.name).String()}
-	list, err := w.secrets().List(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	reading := feed.Reading{Err: errAbsent}
-	for i := range list.Items {
-		if secret := &list.Items[i]; secret.Name == w.name {
-			reading = feed.Reading{Data: secret.Data}
-		}
-	}
-
-	options.ResourceVersion = list.ResourceVersion
-	options.TimeoutSeconds = ptr.To(int64(life.Seconds()))
-	changes, err := w.secrets().Watch(ctx, options)
-	// Under a Role without the verb watch, old news would clear the refusal in
-	// every round, and observers would hear of it anew.
-	if err == nil || !w.hasTold(reading) {
-		w.tell(reading)
-	}
-	return changes, err
-}
-
-func (w *watcher) tell(reading feed.Reading) {
-	w.told = &reading
-	w.to.Publish(reading)
-}
-
-func (w *watcher) hasTold(reading feed.Reading) bool {
-	return w.told != nil && errors.Is(w.told.Err, reading.Err) && maps.EqualFunc(w.told.Data, reading.Data, bytes.Equal)
-}
-
-func (w *watcher) publish(event watch.Event) {
-	// Fake clientsets ignore the field selector.
-	secret, ok := event.Object.(*corev1.Secret)
-	if !ok || secret.Name != w.name {
-		return
-	}
-	switch event.Type {
-	case watch.Added, watch.Modified:
-		w.tell(feed.Reading{Data: secret.Data})
-	case watch.Deleted:
-		w.tell(feed.Reading{Err: errAbsent})
-	}
-}
-
-// unlessExpired drops the routine end of a watch that fell behind.
-func unlessExpired(err error) error {
-	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-		return nil
-	}
-	return err
+	return v.Interface()
 }

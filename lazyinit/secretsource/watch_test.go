@@ -3,9 +3,11 @@ package secretsource_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -87,4 +89,79 @@ func TestListThatAnswers404KeepsTheClient(t *testing.T) {
 	if session, err := get(g); session != "session of first" || !errors.Is(g.Err(), lazyinit.ErrSourceFailed) {
 		t.Errorf("got %q, %v; Err is %v", session, err, g.Err())
 	}
+}
+
+func newTenants(t *testing.T, source func(int) lazyinit.Source) *lazyinit.Keyed[int, string] {
+	k := lazyinit.NewKeyedFrom(source, func(ctx context.Context, _ int, creds lazyinit.Credentials) (string, error) { return login(ctx, creds) })
+	t.Cleanup(func() { _ = k.Close() })
+	return k
+}
+
+func awaitTenant(t *testing.T, k *lazyinit.Keyed[int, string], key int, user string) {
+	t.Helper()
+	eventually(t, "a session of "+user, func() bool {
+		session, _ := k.Get(background, key, "")
+		return session == "session of "+user
+	})
+}
+
+func TestKeysShareOneWatchUntilTheLastGoes(t *testing.T) {
+	c := newCluster(secret("cloud", "first"))
+	c.scripted = make(chan *watch.RaceFreeFakeWatcher, 100)
+	k := newTenants(t, func(int) lazyinit.Source { return secretsource.Watch(c.Secrets, "default", "cloud") })
+	for key := range 50 {
+		awaitTenant(t, k, key, "first")
+	}
+	if c.lists.Load() != 1 || len(c.scripted) != 1 {
+		t.Fatalf("got %d lists and %d watches", c.lists.Load(), len(c.scripted))
+	}
+	w := <-c.scripted
+	for key := range 49 {
+		_ = k.Forget(key)
+	}
+	w.Modify(secret("cloud", "second"))
+	awaitTenant(t, k, 49, "second")
+	_ = k.Forget(49)
+	eventually(t, "the watch is stopped", w.IsStopped)
+}
+
+func TestSameNameInAnotherClusterIsAnotherSecret(t *testing.T) {
+	clusters := []*cluster{newCluster(secret("cloud", "east")), newCluster(secret("cloud", "west"))}
+	k := newTenants(t, func(key int) lazyinit.Source { return secretsource.Watch(clusters[key].Secrets, "default", "cloud") })
+	awaitTenant(t, k, 0, "east")
+	awaitTenant(t, k, 1, "west")
+}
+
+func TestKeyThatComesDuringAnOutageGetsWhatWasLastRead(t *testing.T) {
+	c := newCluster(secret("cloud", "first"))
+	c.scripted = make(chan *watch.RaceFreeFakeWatcher, 10)
+	k := newTenants(t, func(int) lazyinit.Source { return secretsource.Watch(c.Secrets, "default", "cloud") })
+	awaitTenant(t, k, 0, "first")
+	c.forbidden.Store(true)
+	(<-c.scripted).Stop()
+	eventually(t, "the refusal shows", func() bool { return k.Err(0) != nil })
+	awaitTenant(t, k, 1, "first")
+	if !apierrors.IsForbidden(k.Err(1)) {
+		t.Errorf("Err is %v", k.Err(1))
+	}
+}
+
+func TestConfigMapIsReadWholeAndIsNotSecret(t *testing.T) {
+	c := &oneConfigMap{corev1.ConfigMap{Data: map[string]string{"url": "https://cloud.example"}, BinaryData: map[string][]byte{"der": {0, 1}}}}
+	c.Name = "settings"
+	g := lazyinit.NewFrom(secretsource.WatchConfigMap(c.ConfigMaps, "default", "settings"), func(_ context.Context, creds lazyinit.Credentials) (string, error) {
+		url, _ := creds.Text("url")
+		der, _ := creds.Bytes("der")
+		return "", fmt.Errorf("dial %s with %v", url, der)
+	})
+	defer func() { _ = g.Close() }()
+	wantError(t, g, lazyinit.ErrBuildFailed, "dial https://cloud.example with [0 1]")
+	wantError(t, newGuard(t, secretsource.WatchConfigMap(c.ConfigMaps, "default", "other")), lazyinit.ErrNoCredentials, "ConfigMap default/other: credentials missing: create the ConfigMap")
+}
+
+func TestOnlyAnOptionalSourceMayHaveNoName(t *testing.T) {
+	unset := secretsource.Watch(newCluster().Secrets, "default", "")
+	wantError(t, newGuard(t, unset), nil, "mark the source Optional")
+	awaitUser(t, newGuard(t, lazyinit.Join(map[string]lazyinit.Source{"user": lazyinit.FromValue("admin"), "ca": unset.Optional()})), "admin")
+	wantError(t, newGuard(t, secretsource.Watch(newCluster().Secrets, "default", "Not_Valid").Optional()), nil, "not a valid Secret name")
 }

@@ -3,30 +3,58 @@
 package feed
 
 import (
+	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/utils/clock"
 )
 
-// Reading is what a source saw: Data, or Err in its place.
+// ErrUnnamed marks the misuse of an empty name, which an optional source may have.
+var ErrUnnamed = errors.New("set it, or mark the source Optional")
+
+// Reading is what a source saw: Data, or Err in its place. Its maps are only
+// read, so they may belong to a cache.
 type Reading struct {
-	// Data is only read, and only during Publish, so it may belong to a cache.
 	Data map[string][]byte
 	// Err matches lazyinit.ErrNoCredentials when they are known to be absent.
 	// Any other error means that the source cannot tell.
 	Err error
+	// Earlier is the Data from before such an error, for a guard that came late.
+	Earlier map[string][]byte
 	// Revision orders readings that are published from several goroutines: a
 	// guard drops one that is lower than the last it took.
 	Revision uint64
+	// More says that another part of the same guard gets this reading next.
+	More bool
 }
 
-// Subscriber is a guard, as its source sees it.
+// Subscriber is one part of a guard, as its source sees it.
 type Subscriber struct {
 	// Publish runs observers, so call it without holding a lock.
 	Publish func(Reading)
+	// Guard is equal for the parts of one guard.
+	Guard any
+	// Scrub removes the guard's credentials from a text.
+	Scrub func(string) string
+	// Streams is common to all guards of a Keyed or a Pool, as are the fields below.
+	Streams *Streams
 	Clock   clock.WithDelayedExecution
 	// Timeout bounds one read.
 	Timeout time.Duration
+}
+
+// Broadcast publishes r to all. A guard that joins one Secret under two names
+// sees a single change.
+func Broadcast(all []*Subscriber, r Reading) {
+	last := make(map[any]*Subscriber, len(all))
+	for _, to := range all {
+		last[to.Guard] = to
+	}
+	for _, to := range all {
+		r.More = last[to.Guard] != to
+		to.Publish(r)
+	}
 }
 
 // Subscription is an open source. None of its functions blocks.
@@ -39,29 +67,35 @@ type Subscription struct {
 	Stop    func()
 }
 
-// Spec describes a source. Each guard opens a subscription of its own.
-type Spec struct {
-	name   string
-	open   func(Subscriber) (Subscription, error)
-	misuse error
+// Part describes one object, directory or value that a guard reads.
+type Part struct {
+	// Name is what errors call it.
+	Name string
+	// Open subscribes. It may publish before it returns.
+	Open func(Subscriber) (Subscription, error)
+	// Misuse is set instead of Open if the constructor got a bad argument.
+	Misuse error
+	// Path is its name in a join, and goes before each of its keys.
+	Path     string
+	Optional bool
+	// Public lists the keys that are not secret, each with all below it. The
+	// empty key is above all others.
+	Public []string
 }
 
-// New describes the source that errors call name.
+// Spec describes a source. The zero Spec has no parts.
+type Spec struct{ parts []Part }
+
+// Of describes a source with these parts.
+func Of(parts ...Part) Spec { return Spec{parts} }
+
+// New describes a source of one part, which errors call name.
 func New(name string, open func(Subscriber) (Subscription, error)) Spec {
-	return Spec{name: name, open: open}
+	return Of(Part{Name: name, Open: open})
 }
 
 // Misused describes a source whose constructor got a bad argument.
-func Misused(err error) Spec { return Spec{misuse: err} }
+func Misused(err error) Spec { return Of(Part{Misuse: err}) }
 
-// Name returns what errors call the source.
-func (s Spec) Name() string { return s.name }
-
-// Misuse returns the error given to Misused.
-func (s Spec) Misuse() error { return s.misuse }
-
-// IsZero reports whether no constructor made s.
-func (s Spec) IsZero() bool { return s.open == nil && s.misuse == nil }
-
-// Open subscribes. It may publish before it returns.
-func (s Spec) Open(to Subscriber) (Subscription, error) { return s.open(to) }
+// Parts returns a shallow copy of the parts.
+func (s Spec) Parts() []Part { return slices.Clone(s.parts) }

@@ -1,0 +1,95 @@
+package secret
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Redacted stands for each stretch that was hidden.
+const Redacted = "[redacted]"
+
+// A word shorter than this is hidden only where it stands alone, or "1" would
+// eat into "401".
+const minEmbeddedBytes = 6
+
+// Hide returns about the first limit bytes of message, without the secrets. The
+// texts in keep are known to hold none. It takes time linear in the secrets' size.
+func Hide(message string, limit int, secrets []*Spellings, keep []string) string {
+	// Secrets are looked for past the limit, so that the cut cannot expose the
+	// start of one.
+	shown := min(len(message), limit+1)
+	searched := message[:min(len(message), shown+runBytes)]
+	hidden := make([]bool, len(searched))
+	for _, s := range secrets {
+		markRuns(hidden, searched, s.runs)
+		for _, word := range s.words {
+			markWord(hidden, searched, word)
+		}
+	}
+	for _, harmless := range keep {
+		if at := strings.Index(message, harmless); at >= 0 && at < len(hidden) {
+			clear(hidden[at:min(len(hidden), at+len(harmless))])
+		}
+	}
+
+	var out strings.Builder
+	for i, hide := range hidden[:shown] {
+		if !hide {
+			out.WriteByte(message[i])
+		} else if i == 0 || !hidden[i-1] {
+			out.WriteString(Redacted)
+		}
+	}
+	if shown < len(message) {
+		out.WriteString("...")
+	}
+	return out.String()
+}
+
+// markRuns indexes the message, which is short, and passes over the secrets once.
+// An index of a large secret would take many times its memory.
+func markRuns(hidden []bool, message string, secrets []string) {
+	starts := map[string][]int{}
+	var openings [1 << 16]bool // spares most of the lookups
+	opening := func(run string) uint16 { return uint16(run[0])<<8 | uint16(run[1]) }
+	for at := 0; at+runBytes <= len(message); at++ {
+		run := message[at : at+runBytes]
+		starts[run], openings[opening(run)] = append(starts[run], at), true
+	}
+	for _, secret := range secrets {
+		for ; len(secret) >= runBytes; secret = secret[1:] {
+			if run := secret[:runBytes]; openings[opening(run)] && starts[run] != nil {
+				for _, at := range starts[run] {
+					mark(hidden[at : at+runBytes])
+				}
+				delete(starts, run)
+			}
+		}
+	}
+}
+
+func markWord(hidden []bool, message, word string) {
+	for start := 0; ; start++ {
+		skip := strings.Index(message[start:], word)
+		if skip < 0 {
+			return
+		}
+		start += skip
+		end := start + len(word)
+		if len(word) >= minEmbeddedBytes || !insideWord(message, start) && !insideWord(message, end) {
+			mark(hidden[start:end])
+		}
+	}
+}
+
+func mark(hidden []bool) {
+	for i := range hidden {
+		hidden[i] = true
+	}
+}
+
+// insideWord reports whether letters or digits stand on both sides of offset.
+func insideWord(message string, offset int) bool {
+	isWord := func(b byte) bool { return b < 0x80 && (unicode.IsLetter(rune(b)) || unicode.IsDigit(rune(b))) }
+	return offset > 0 && offset < len(message) && isWord(message[offset-1]) && isWord(message[offset])
+}

@@ -1,0 +1,254 @@
+package lazyinit
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unicode/utf8"
+
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"pgregory.net/rapid"
+
+	"github.com/safereconcile/safereconcile/safe"
+)
+
+func TestErrorsAreScrubbed(t *testing.T) {
+	const secret = `s3cr"et/<&> pass`
+	inJSON, _ := json.Marshal(secret)
+	longToken := strings.Repeat("0123456789abcdef", 100)
+	for name, tc := range map[string]struct{ value, message, want string }{
+		"plain":          {secret, "bad " + secret + "!", "bad [redacted]!"},
+		"trimmed":        {"\ufeffhunter2\r\n", "bad hunter2", "bad [redacted]"},
+		"UTF-16":         {utf16LE("hunter2"), "bad hunter2", "bad [redacted]"},
+		"quoted":         {secret, fmt.Sprintf("bad %q", secret), `bad "[redacted]"`},
+		"JSON":           {secret, "bad " + string(inJSON), `bad "[redacted]"`},
+		"query":          {secret, "GET /?p=" + url.QueryEscape(secret), "GET /?p=[redacted]"},
+		"base64":         {"hunter2!!", "bad " + base64.StdEncoding.EncodeToString([]byte("hunter2!!")), "bad [redacted]"},
+		"INI file":       {"[Global]\npassword = two words\n", "bad login (two words)", "bad login ([redacted])"},
+		"short setting":  {"[Global]\npassword = 4711\n", "bad password: 4711", "bad [redacted]: [redacted]"},
+		"YAML file":      {"auth:\n  password: 'two words' # old\n", "bad two words", "bad [redacted]"},
+		"JSON file":      {`{"user":"alice","key":"hunter2"}`, "alice: bad hunter2", "[redacted]: bad [redacted]"},
+		"URL":            {"postgres://app:hunter2@db/x", "bad hunter2", "bad [redacted]"},
+		"short":          {"1", "status 401 for id 1", "status 401 for id [redacted]"},
+		"overlapping":    {"ababab", "bad abababab", "bad [redacted]"},
+		"cut short":      {longToken, "bad " + longToken[:50] + "...", "bad [redacted]..."},
+		"at our own cut": {"hunter2", strings.Repeat(" ", maxCauseBytes-4) + "hunter2 and more", "[red..."},
+		"many lines":     {"hunter2", "first\n\tsecond\x00third", "first second third"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			err := buildError(t, withPassword(tc.value), func(Credentials) error { return errors.New(tc.message) })
+			if _, got, _ := strings.Cut(err.Error(), "build failed: "); got != tc.want {
+				t.Errorf("got %q, want %q", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestMissingKeyIsNamedEvenIfAValueSpellsIt(t *testing.T) {
+	err := buildError(t, map[string][]byte{"auth-type": []byte("password")}, func(creds Credentials) error {
+		_, noUser := creds.Text("user")
+		_, noPassword := creds.Text("password")
+		return fmt.Errorf("login: %w", errors.Join(noUser, noPassword))
+	})
+	wantKind(t, err, ErrBuildFailed, `key "user" is missing`, `key "password" is missing; found ["auth-type"]`)
+}
+
+func TestErrorIsOneBoundedLineWithoutTheSecret(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		secret := "ZQ" + rapid.StringN(4, 60, -1).Draw(t, "secret") + "QZ"
+		noise := rapid.StringOfN(rapid.Rune().Filter(func(r rune) bool { return r != 'Z' }), 0, 900, -1)
+		format := "%s" + rapid.SampledFrom([]string{"%s", "%q"}).Draw(t, "verb") + "%s"
+		message := fmt.Sprintf(format, noise.Draw(t, "before"), secret, strings.Repeat(noise.Draw(t, "after"), 50))
+
+		err := buildError(t, withPassword(secret), func(Credentials) error { return errors.New(message) })
+		text := err.Error()
+		if len(text) > 1024 || strings.ContainsAny(text, "\r\n") || !utf8.ValidString(text) {
+			t.Fatalf("not one bounded line: %q", text)
+		}
+		if printed := fmt.Sprintf("%v %+v %#v", err, err, err); strings.Contains(printed, "Z") {
+			t.Fatalf("leaked: %s", printed)
+		}
+	})
+}
+
+func TestPanicIsLoggedOnceWithItsStackAndScrubbed(t *testing.T) {
+	logged.take()
+	err := buildError(t, withPassword("hunter2"), func(Credentials) error { panic("bad hunter2") })
+	var panicked *safe.PanicError
+	if !errors.As(err, &panicked) {
+		t.Errorf("%v holds no PanicError", err)
+	}
+	log := logged.take()
+	if strings.Contains(log+err.Error(), "hunter2") || strings.Count(log, "Observed a panic") != 1 || !strings.Contains(log, "bad [redacted]") || !strings.Contains(log, "buildError") {
+		t.Errorf("error: %v\nlog: %s", err, log)
+	}
+}
+
+func TestSourceAndCloseErrorsAreScrubbed(t *testing.T) {
+	var src pushSource
+	leak := errors.New("bad hunter2")
+	g := NewFrom(src.source(), func(ctx context.Context, _ Credentials) (int, error) {
+		return 1, OnClose(ctx, func() error { return leak })
+	})
+	src.set("hunter2")
+	mustGet(t, g)
+	src.fail(leak)
+	wantKind(t, g.Err(), ErrSourceFailed, "bad [redacted]")
+	wantKind(t, g.Close(), errCloseFailed, "bad [redacted]")
+}
+
+func TestSourceErrorIsScrubbedOfTheLastGoodCredentials(t *testing.T) {
+	var b backend
+	var src pushSource
+	g := closing(t, NewFrom(src.source(), b.login, WithKeepLastGood()))
+	src.set("hunter2")
+	mustGet(t, g)
+	src.fail(ErrNoCredentials)
+	src.fail(errors.New("bad hunter2"))
+	wantKind(t, g.Err(), ErrSourceFailed, "bad [redacted]")
+}
+
+// sharedRun returns eight bytes in a row that are in both, if there are any.
+func sharedRun(secret, text string) string {
+	for ; len(secret) >= 8; secret = secret[1:] {
+		if strings.Contains(text, secret[:8]) {
+			return secret[:8]
+		}
+	}
+	return ""
+}
+
+func TestPasswordThatAParserCutsStaysHidden(t *testing.T) {
+	const password = "Plum7Kettle9Fox#z"
+	err := buildError(t, withPassword(password), func(Credentials) error {
+		_, err := url.Parse("https://admin:" + password + "@cloud.example/v3")
+		return err
+	})
+	if sharedRun(password, err.Error()) != "" || !strings.Contains(err.Error(), "invalid port") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestSecretInOtherShapesStaysHidden(t *testing.T) {
+	const password = "Plum7 Kettle9 Fox"
+	messages := []string{"Plum7\n  Kettle9\n  Fox"}
+	for _, user := range []string{"a", "ab", "abc"} {
+		messages = append(messages, base64.StdEncoding.EncodeToString([]byte(user+":"+password)))
+	}
+	for _, message := range messages {
+		err := buildError(t, withPassword(password), func(Credentials) error { return errors.New(message) })
+		if _, cause, _ := strings.Cut(err.Error(), "failed: "); sharedRun(password, cause) != "" || len(cause) > len(redacted)+10 {
+			t.Errorf("%q became %q", message, cause)
+		}
+	}
+}
+
+func TestPasswordFromBeforeARotationStaysHidden(t *testing.T) {
+	var src pushSource
+	g := closing(t, NewFrom(src.source(), func(context.Context, Credentials) (int, error) { return 0, errors.New("bad hunter2") }))
+	src.set("hunter2")
+	src.set("another")
+	wantKind(t, getErr(g), ErrBuildFailed, "bad [redacted]")
+}
+
+// onPanic adds one of apimachinery's panic handlers for the length of a test.
+func onPanic(t *testing.T, handle func(*safe.PanicError)) {
+	before := utilruntime.PanicHandlers
+	utilruntime.PanicHandlers = append(slices.Clone(before), func(_ context.Context, p any) { handle(p.(*safe.PanicError)) })
+	t.Cleanup(func() { utilruntime.PanicHandlers = before })
+}
+
+func TestNoRunOfASecretGetsOut(t *testing.T) {
+	var heard logBuffer
+	describe := func(p *safe.PanicError) { _, _ = fmt.Fprintf(&heard, "%+v %v\n", p, p.Value()) }
+	onPanic(t, describe)
+	rapid.Check(t, func(t *rapid.T) {
+		// Nothing else that is written has eight of these in a row.
+		secret := rapid.StringMatching(`([QXZJ79é][QXZJ79#%&/:@"\\ \n=+]){4,150}`).Draw(t, "secret")
+		message := strings.Repeat("-", rapid.IntRange(0, maxCauseBytes).Draw(t, "lead"))
+		for range rapid.IntRange(1, 3).Draw(t, "cuts") {
+			from := rapid.IntRange(0, len(secret)-8).Draw(t, "from")
+			cut := secret[from:rapid.IntRange(from+8, len(secret)).Draw(t, "to")]
+			message += fmt.Sprintf(rapid.SampledFrom([]string{"%s", "<%s>", "%q"}).Draw(t, "verb"), cut)
+		}
+		where := rapid.SampledFrom([]string{"builder", "its goroutine", "closer", "fetch", "observer"}).Draw(t, "where")
+		how := rapid.SampledFrom([]string{"error", "panic", "panic with error"}).Draw(t, "how")
+		leakIn := func(place string) error {
+			switch {
+			case place != where:
+				return nil
+			case how == "panic":
+				panic(message)
+			case how == "panic with error":
+				panic(errors.New(message))
+			}
+			return errors.New(message)
+		}
+		hear := func(err error) {
+			_, _ = fmt.Fprintf(&heard, "%v %+v %#v\n", err, err, err)
+			// Panic handlers get only the first few repeats, but would get this one.
+			if p := new(*safe.PanicError); errors.As(err, p) {
+				describe(*p)
+			}
+		}
+
+		var v vault
+		v.store(secret)
+		g := NewFrom(FromFunc(v.fetch, time.Hour), func(ctx context.Context, _ Credentials) (int, error) {
+			return 1, errors.Join(leakIn("builder"),
+				<-safe.Go(ctx, func(context.Context) error { return leakIn("its goroutine") }),
+				OnClose(ctx, func() error { return leakIn("closer") }))
+		}, WithObserver(func(_ context.Context, e Event) {
+			hear(e.Err)
+			if e.Reason == Invalidated {
+				_ = leakIn("observer")
+			}
+		}))
+		hear(getErr(g))
+		v.answerWith(func(context.Context) (map[string][]byte, error) { return withPassword(secret), leakIn("fetch") })
+		g.Invalidate(1)
+		hear(getErr(g))
+		hear(g.Err())
+		hear(g.Close())
+		if leaked := leakedGoroutines(); leaked != "" {
+			t.Fatalf("still running:\n%s", leaked)
+		}
+		all := heard.take() + logged.take()
+		if run := sharedRun(secret, all); run != "" {
+			t.Fatalf("%q got out:\n%s", run, all)
+		}
+		if where != "observer" && !strings.Contains(all, "fail") && !strings.Contains(all, "cannot read") {
+			t.Fatalf("nothing failed:\n%s", all)
+		}
+	})
+}
+
+func TestOneBuilderBugUnderManyKeysIsLoggedAsBySafe(t *testing.T) {
+	var handled atomic.Int32
+	onPanic(t, func(*safe.PanicError) { handled.Add(1) })
+	logged.take()
+	k := closing(t, NewKeyed(func(context.Context, int) (int, error) { panic("oops") }))
+	for key := range 200 {
+		_, err := k.Get(background, key, "")
+		wantKind(t, err, ErrBuildFailed, "oops", "scrub_test.go")
+	}
+	if stacks := strings.Count(logged.take(), "Observed a panic"); stacks > 5 || stacks != int(handled.Load()) {
+		t.Errorf("got %d stacks and %d calls of a panic handler", stacks, handled.Load())
+	}
+}
+
+func TestScrubbingIsPreparedOncePerChange(t *testing.T) {
+	creds := NewCredentials(withPassword(strings.Repeat("key: a-long-value\n", 2000)))
+	// AllocsPerRun does not count its first run.
+	if got := testing.AllocsPerRun(3, func() { scrub(errBoom, []Credentials{creds}) }); got > 20 {
+		t.Errorf("a failure allocates %v times", got)
+	}
+}
