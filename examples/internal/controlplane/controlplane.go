@@ -55,6 +55,19 @@ type Cluster struct {
 // Without the binaries the test is skipped, or fails if CI is set.
 func Start(tb testing.TB, crds ...fs.FS) *Cluster {
 	tb.Helper()
+	c := StartAPIServer(tb, crds...)
+	ctx, cancel := context.WithTimeout(tb.Context(), startTimeout)
+	defer cancel()
+	if err := c.startControllerManager(ctx, tb); err != nil {
+		tb.Fatalf("controlplane: %v", err)
+	}
+	return c
+}
+
+// StartAPIServer is [Start] without kube-controller-manager. Like envtest, it has
+// no garbage collector and no namespace controller.
+func StartAPIServer(tb testing.TB, crds ...fs.FS) *Cluster {
+	tb.Helper()
 	if err := checkBinaries(); err != nil {
 		stop := tb.Skipf
 		if os.Getenv("CI") != "" {
@@ -122,7 +135,7 @@ func (c *Cluster) start(tb testing.TB, crds []fs.FS) error {
 			return err
 		}
 	}
-	return c.startControllerManager(ctx, tb)
+	return nil
 }
 
 // freeAddr is a variable so that a test can lose the race for a port.
