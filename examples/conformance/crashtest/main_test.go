@@ -1,0 +1,86 @@
+package crashtest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/safereconcile/safereconcile/examples/conformance/crashtest/widget"
+	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/finalizer/crashtest"
+)
+
+func TestMain(m *testing.M) {
+	ctrl.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	os.Exit(m.Run())
+}
+
+// TestWithoutControllerManager uses a server like envtest's.
+func TestWithoutControllerManager(t *testing.T) {
+	cfg := controlplane.StartAPIServer(t, widget.CRDs).Config()
+	t.Run("planted", func(t *testing.T) { testPlantedBugs(t, cfg) })
+}
+
+// together runs subtests at once, however few cores there are, since they mostly wait.
+func together(t *testing.T, tests map[string]func(*testing.T)) {
+	var group sync.WaitGroup
+	for name, test := range tests {
+		group.Go(func() { t.Run(name, test) })
+	}
+	group.Wait()
+}
+
+// subject is all that a sweep needs but a server.
+type subject struct {
+	run      crashtest.Controller
+	scenario []crashtest.Stage
+	options  []crashtest.Option
+}
+
+func (s subject) sweep(t testing.TB, cfg *rest.Config, more ...crashtest.Option) {
+	t.Helper()
+	crashtest.Sweep(t, cfg, s.run, s.scenario, append(more, s.options...)...)
+}
+
+// mustFail returns the failure of a sweep, which must match each pattern.
+func (s subject) mustFail(t *testing.T, cfg *rest.Config, patterns []string, more ...crashtest.Option) string {
+	t.Helper()
+	spy := &recorder{TB: t}
+	s.sweep(spy, cfg, more...)
+	t.Log(spy.failure)
+	for _, pattern := range patterns {
+		if !regexp.MustCompile(pattern).MatchString(spy.failure) {
+			t.Errorf("the failure does not match %q", pattern)
+		}
+	}
+	return spy.failure
+}
+
+// recorder keeps a sweep's failure from failing the test.
+type recorder struct {
+	testing.TB
+	failure string
+	log     []string
+}
+
+// go-cmp varies its spaces on purpose.
+func (r *recorder) Errorf(format string, args ...any) {
+	r.failure += strings.ReplaceAll(fmt.Sprintf(format, args...), "\u00a0", " ")
+}
+
+func (r *recorder) Logf(format string, args ...any) {
+	r.log = append(r.log, fmt.Sprintf(format, args...))
+	r.TB.Logf(format, args...)
+}
+
+func nothing(context.Context, string) error { return nil }

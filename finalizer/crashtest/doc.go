@@ -1,0 +1,89 @@
+// Package crashtest crashes your controller at each of its writes, on a real API
+// server, and checks that it always comes to the same result.
+//
+// The controller stays as it is, and need not use this library. In a kubebuilder
+// suite, whose envtest provides cfg:
+//
+//	run := func(ctx context.Context, cfg *rest.Config, namespace string) error {
+//		mgr, err := ctrl.NewManager(cfg, ctrl.Options{
+//			Metrics:    metricsserver.Options{BindAddress: "0"},
+//			Controller: config.Controller{SkipNameValidation: ptr.To(true)},
+//		})
+//		if err != nil {
+//			return err
+//		}
+//		r := &BucketReconciler{Client: mgr.GetClient(), Cloud: cloud}
+//		if err := r.SetupWithManager(mgr); err != nil {
+//			return err
+//		}
+//		return mgr.Start(ctx)
+//	}
+//	bucket := &v1.Bucket{ObjectMeta: metav1.ObjectMeta{Name: "photos"}}
+//	crashtest.Sweep(GinkgoTB(), cfg, run, []crashtest.Stage{
+//		crashtest.Create(bucket),
+//		crashtest.Edit(bucket, func(b *v1.Bucket) { b.Spec.Size = 20 }),
+//		crashtest.Delete(bucket),
+//	}, crashtest.WithOutside(cloud.Buckets, cloud.Reset))
+//
+// You write no invariant: each stage must end as it does without faults. A failure
+// tells the writes, the fault and the difference, and names a [WithReplay] that
+// runs it alone. go test -v shows progress.
+//
+// # What is tried
+//
+// Each run has a fresh namespace, a newly started controller and one fault,
+// injected in the transport of the controller's config. Each write is in turn
+//
+//   - refused with a 503;
+//   - applied, with its reply lost;
+//   - preceded by a crash, and followed by one: the controller's context ends, no
+//     further request gets through, and it is started again;
+//   - preceded by a crash that lasts until the scenario's next [Delete].
+//
+// In each stage, the watch of each kind that changes is held back while the others
+// flow. Then its events arrive late, or the watch breaks and the controller sees
+// only their sum. After a deletion, the break also takes in the next stage.
+//
+// # What is compared
+//
+// Runs are compared by the objects in their namespace, of the kinds that the
+// scenario or the controller writes; by the objects that those create anywhere
+// else, cluster-scoped ones included; and by [WithOutside]. All these objects are
+// removed after each run.
+//
+// Left out are times, the order of lists, values that only trade places between
+// objects, and whatever differs between runs without faults, such as UIDs and
+// generated names. The number of such values still counts. [WithIgnore] leaves out
+// more. A run in which the scenario went on without the controller may have skipped
+// work, so it must only end with nothing extra.
+//
+// A run passes as soon as it rests in the expected state, and fails only after
+// [WithTimeout]. Without faults, no object may be left waiting for a custom finalizer.
+//
+// # The server
+//
+//   - It must be on loopback, unless you add [WithRemoteServer]. A tunnel from
+//     localhost to a real cluster cannot be told apart.
+//   - Events and Leases get no faults and are not compared. After a crash the
+//     controller's Leases are deleted, so leader election causes no wait.
+//   - envtest has no garbage collector, so the sweep deletes objects whose owners
+//     are gone. Foreground and orphan deletion, and deleting a Namespace as a stage,
+//     need kube-controller-manager.
+//   - Objects that existed before the run are neither compared nor restored.
+//   - The controller's config has no rate limit.
+//
+// # Limits
+//
+// Use this package for a whole controller, with its Reconcile, watches and
+// predicates. Use finalizertest for the steps of package finalizer: it needs no
+// server, combines faults, and also fails calls to your cloud. Neither sees two
+// replicas at once, or where your fake cloud differs from the real one.
+//
+//   - What is wrong in the same way in every run passes, unless [WithCheck] or
+//     [Stage.Until] finds it.
+//   - Reads and calls to other systems never fail, and a crash comes only at a write.
+//   - A crash cannot kill a goroutine or clear a global variable. Make the fake
+//     cloud refuse a context that has ended, as a real client does.
+//   - Harm that comes after a pause, such as a later requeue, may be missed: see [WithQuiet].
+//   - A write that depends on timing may not recur. The log says that its fault did not arise.
+package crashtest

@@ -1,0 +1,108 @@
+package crashtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+)
+
+// process is one call of the user's Controller, from its start to its crash.
+type process struct {
+	*journal
+	// running is the controller's context. Once cutOff has ended, no request or event gets through.
+	running, cutOff context.Context
+	cancel, cut     context.CancelFunc
+	held            atomic.Pointer[chan struct{}] // While set, the fault's watch waits for it to close.
+	requested       sync.Map
+	started         atomic.Bool
+	exited          chan error
+}
+
+func (r *run) start() {
+	p := &process{journal: r.journal, exited: make(chan error, 1)}
+	p.running, p.cancel = context.WithCancel(r.ctx)
+	p.cutOff, p.cut = context.WithCancel(p.running)
+	cfg := rest.CopyConfig(r.config)
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{p, next} })
+	r.process = p
+	go func() {
+		var err error
+		defer func() {
+			if v := recover(); v != nil {
+				err = fmt.Errorf("panic: %v\n%s", v, debug.Stack())
+			}
+			p.exited <- err
+		}()
+		err = r.controller(p.running, cfg, r.namespace)
+	}()
+}
+
+// disconnect cuts the process off, and waits for the requests that were already under way.
+func (p *process) disconnect() {
+	p.cut()
+	for end := time.Now().Add(requestTimeout); p.inFlight.Load() > 0 && time.Now().Before(end); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// stop ends the controller, if it runs, and returns what it did.
+func (r *run) stop() (exit, err error) {
+	p := r.process
+	if r.process = nil; p == nil {
+		return nil, nil
+	}
+	p.cancel()
+	p.disconnect()
+	select {
+	case exit = <-p.exited:
+		return exit, nil
+	case <-time.After(r.timeout):
+		return nil, fmt.Errorf("the controller has not returned %v after its context ended", r.timeout)
+	}
+}
+
+// supervise restarts a controller that has crashed, or has exited over the fault, as the kubelet would.
+func (r *run) supervise() error {
+	if r.process == nil || r.process.running.Err() == nil && len(r.process.exited) == 0 {
+		return nil
+	}
+	crashed := r.process.running.Err() != nil
+	exit, err := r.stop()
+	switch {
+	case err != nil:
+		return err
+	case !crashed && exit == nil:
+		return errors.New("the controller returned nil; it must block until its context ends")
+	case !crashed && (!r.struck.Load() || r.restarted):
+		return fmt.Errorf("the controller failed: %w\nIt is started many times in one process: with "+
+			"controller-runtime, set Controller.SkipNameValidation, and Metrics.BindAddress to \"0\"", exit)
+	case !crashed:
+		r.tell("The controller exits: %v", exit)
+	}
+	// The next leader would otherwise wait for the Lease to expire.
+	stale, err := r.read(slices.DeleteFunc(r.tracked.all(), func(at ref) bool { return !at.is(leases) }))
+	if err = errors.Join(err, r.remove(stale)); r.fault.kind != stayDown {
+		r.resume()
+	}
+	return err
+}
+
+// resume ends an outage, if there is one.
+func (r *run) resume() {
+	if r.process == nil {
+		r.tell("The controller starts again.")
+		r.restarted = true
+		r.start()
+	} else if held := r.process.held.Swap(nil); held != nil {
+		r.tell("%s", map[string]string{delayWatch: "Those events arrive.", breakWatch: "The watch breaks, and those events are lost."}[r.fault.kind])
+		close(*held)
+	}
+}

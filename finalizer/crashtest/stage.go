@@ -1,0 +1,149 @@
+package crashtest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/safereconcile/safereconcile/internal/nilness"
+)
+
+// Namespace stands for the namespace of the current run. It is replaced wherever it
+// appears in a scenario's objects, such as in a reference to a Secret.
+const Namespace = "crashtest-namespace"
+
+// A Stage is one thing that a user does to the cluster. The controller gets time to
+// finish its work before the next. Make one with [Create], [Edit], [Delete] or [Do].
+type Stage struct {
+	verb    string
+	objects []runtime.Object
+	onEach  func(*run, object) error
+	action  check
+	until   []check
+}
+
+const deletes = "deletes"
+
+// Create returns a stage that creates copies of the objects, in order. They go into
+// the run's namespace whichever they name, unless the scenario created that one.
+func Create(objs ...runtime.Object) Stage {
+	return Stage{verb: "creates", objects: objs, onEach: func(r *run, obj object) error {
+		obj.SetResourceVersion("")
+		created, err := r.resource(obj.ref).Create(r.ctx, obj.Unstructured, metav1.CreateOptions{})
+		if err == nil {
+			r.track(ref{obj.resource, obj.namespace, created.GetName()})
+		}
+		return err
+	}}
+}
+
+// Edit returns a stage that reads the object with obj's kind and name, calls edit on
+// it, and saves it. A change to the status is saved too, so a scenario can stand in
+// for a controller that envtest lacks, and mark a Deployment ready.
+func Edit[T runtime.Object](obj T, edit func(T)) Stage {
+	if edit == nil {
+		return Stage{}
+	}
+	return Stage{verb: "edits", objects: []runtime.Object{obj}, onEach: func(r *run, at object) error {
+		client, typed := r.resource(at.ref), reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
+		stored, err := client.Get(r.ctx, at.name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		errDecode := runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, typed)
+		before, errBefore := r.encode(typed)
+		edit(typed)
+		after, errAfter := r.encode(typed)
+		if err := errors.Join(errDecode, errBefore, errAfter); err != nil {
+			return err
+		}
+		status := after.Object["status"]
+		if after.Object["status"] = before.Object["status"]; !reflect.DeepEqual(before, after) {
+			after.Object["status"] = status
+			if stored, err = client.Update(r.ctx, after.Unstructured, metav1.UpdateOptions{}); err != nil {
+				return err
+			}
+		}
+		if !reflect.DeepEqual(before.Object["status"], status) {
+			stored.Object["status"] = status
+			if _, err = client.UpdateStatus(r.ctx, stored, metav1.UpdateOptions{}); err != nil && ignoreNotFound(err) == nil {
+				_, err = client.Update(r.ctx, stored, metav1.UpdateOptions{}) // The kind has no such subresource.
+			}
+		}
+		return err
+	}}
+}
+
+// Delete returns a stage that deletes the objects with these kinds and names, in order
+// and in the background, as kubectl does. It skips those already gone.
+func Delete(objs ...runtime.Object) Stage {
+	return Stage{verb: deletes, objects: objs, onEach: func(r *run, obj object) error {
+		return ignoreNotFound(r.resource(obj.ref).Delete(r.ctx, obj.name, inBackground()))
+	}}
+}
+
+// Do returns a stage that calls action, for anything else: changing the fake cloud,
+// or using a client of your own. description names it in a failure.
+func Do(description string, action func(ctx context.Context, namespace string) error) Stage {
+	return Stage{verb: "does: " + description, action: action}
+}
+
+// Until returns a copy of the stage that is finished only once done returns nil. Use it
+// to assert what the stage achieves, or when the controller waits for something slow.
+// It is not called once a run has gone on without the controller.
+func (s Stage) Until(done func(ctx context.Context, namespace string) error) Stage {
+	s.until = append(slices.Clone(s.until), done)
+	return s
+}
+
+func (s Stage) invalid() bool {
+	return s.action == nil && len(s.objects) == 0 ||
+		slices.ContainsFunc(s.objects, nilness.IsNil) || slices.ContainsFunc(s.until, nilness.IsNil)
+}
+
+func (r *run) perform(s Stage) error {
+	if s.action != nil {
+		r.tell("The scenario %s.", s.verb)
+		return s.action(r.ctx, r.namespace)
+	}
+	for _, given := range s.objects {
+		obj, err := r.encode(given)
+		if err != nil {
+			return err
+		}
+		r.tell("The scenario %s %s.", s.verb, obj.label(r.namespace))
+		if err := r.retry(func() error { return s.onEach(r, obj) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// encode returns the copy of a scenario's object that belongs to this run.
+func (r *run) encode(given runtime.Object) (object, error) {
+	kinds, _, err := r.scheme.ObjectKinds(given)
+	if kind := given.GetObjectKind().GroupVersionKind(); kind.Kind != "" && kind.Version != "" {
+		kinds = slices.Insert(kinds, 0, kind)
+	} else if err != nil {
+		return object{}, fmt.Errorf("the kind of %T is unknown: set its apiVersion and kind, or use WithScheme", given)
+	}
+	given = given.DeepCopyObject()
+	given.GetObjectKind().SetGroupVersionKind(kinds[0])
+	obj := object{Unstructured: &unstructured.Unstructured{}}
+	data, errEncode := json.Marshal(given)
+	errDecode := obj.UnmarshalJSON(bytes.ReplaceAll(data, []byte(Namespace), []byte(r.namespace)))
+	if !r.tracks(namespaceObject(obj.GetNamespace()).ref) {
+		obj.SetNamespace(r.namespace)
+	}
+	obj.ref, err = r.locate(kinds[0], obj.GetNamespace(), obj.GetName())
+	obj.SetNamespace(obj.namespace)
+	return obj, errors.Join(errEncode, errDecode, err)
+}
