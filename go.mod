@@ -5,6 +5,7 @@ go 1.23.0
 require (
 	dario.cat/mergo v1.0.2
 	github.com/google/go-cmp v0.6.0
+	golang.org/x/time v0.3.0
 	gopkg.in/evanphx/json-patch.v4 v4.12.0
 	k8s.io/api v0.31.0
 	k8s.io/apimachinery v0.31.0
@@ -54,7 +55,6 @@ require (
 	golang.org/x/sys v0.21.0 // indirect
 	golang.org/x/term v0.21.0 // indirect
 	golang.org/x/text v0.16.0 // indirect
-	golang.org/x/time v0.3.0 // indirect
 	gomodules.xyz/jsonpatch/v2 v2.4.0 // indirect
 	google.golang.org/protobuf v1.34.2 // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect
