@@ -1,26 +1,40 @@
-// Package ctrlruntime connects package finalizer to controller-runtime without
-// importing it, so that it works with the version you have.
+// Package ctrlruntime runs a [finalizer.Finalizer] in a controller-runtime or
+// kubebuilder controller. You write what creates and what deletes, and no Reconcile:
 //
-//	store := ctrlruntime.ManagerStore(mgr, client.RawPatch, &v1.Subnet{}, &v1.SubnetList{})
-//	fin, err := finalizer.New("example.com/cleanup", store, finalizer.Step("delete-routes", r.deleteRoutes))
-//	...
-//	err = ctrl.NewControllerManagedBy(mgr).For(&v1.Subnet{}).
-//		WatchesRawSource(ctrlruntime.Watch[ctrl.Request](mgr.GetCache(), &v1.Subnet{}, fin.Handler)).
-//		Complete(r)
+//	// +kubebuilder:rbac:groups=example.com,resources=buckets,verbs=get;list;watch;patch
+//	// +kubebuilder:rbac:groups="",resources=events,verbs=create;patch
 //
-// That watch is one half of the defence against a delete that outruns the first
-// finalizer. The other is in Reconcile, in place of client.IgnoreNotFound:
-//
-//	if err := r.Get(ctx, req.NamespacedName, subnet); apierrors.IsNotFound(err) {
-//		res, err := fin.ReconcileGone(ctx, req.NamespacedName)
-//		return ctrl.Result{RequeueAfter: res.RequeueAfter}, err
-//	} else if err != nil {
-//		return ctrl.Result{}, err
+//	func (r *BucketReconciler) SetupWithManager(mgr ctrl.Manager) error {
+//		fin, err := finalizer.New("example.com/cleanup", ctrlruntime.Store(mgr, &v1.Bucket{}),
+//			finalizer.Step("delete-bucket", r.deleteBucket))
+//		if err != nil {
+//			return err
+//		}
+//		return ctrlruntime.Complete(ctrl.NewControllerManagedBy(mgr).For(&v1.Bucket{}), fin, r.provision)
 //	}
 //
-// reconcile.AsReconciler drops such requests before your code sees them.
+//	func (r *BucketReconciler) provision(ctx context.Context, bucket *v1.Bucket) (ctrl.Result, error)
+//	func (r *BucketReconciler) deleteBucket(ctx context.Context, bucket *v1.Bucket) error
 //
-// The long lists of type parameters stand for controller-runtime's own types,
-// and the compiler infers them. The only one to write is [Watch]'s request type.
-// The folders examples/ipam and examples/secrethold hold whole controllers.
+// provision runs only once the finalizer is stored, and the finalizer is removed
+// only once deleteBucket has succeeded. The package works with controller-runtime
+// v0.19 and later.
+//
+// # Why an object waits
+//
+// [Complete] shows each object whose provisioning or deletion is held up:
+//
+//   - A log line and an Event, whose reason is the [finalizer.Reason], when the
+//     reason or the step changes. Kubernetes takes no new Events in a namespace
+//     that is being deleted.
+//   - The gauge safereconcile_waiting_objects, with the labels kind and reason, in
+//     controller-runtime's registry.
+//   - A status condition, with [WithCondition].
+//
+// # Keeping your own Reconcile
+//
+// Call [finalizer.Finalizer.Reconcile] first in it, and add the Finalizer's
+// handlers with [Watch]. Showing waits is then up to you. The repository's
+// docs/migrating-from-controllerutil.md has recipes for a deferred patch helper,
+// for reconcile.AsReconciler, and for children in a second cluster.
 package ctrlruntime

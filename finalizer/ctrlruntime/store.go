@@ -115,10 +115,15 @@ func newStore[T finalizer.Object](k *kind, list runtime.Object, live client.Read
 			return c.Delete(ctx, k.named(key), &client.DeleteOptions{Preconditions: opts.Preconditions, PropagationPolicy: opts.PropagationPolicy})
 		},
 	}
+	if !k.gvk.Empty() {
+		metadata := &metav1.PartialObjectMetadataList{}
+		metadata.SetGroupVersionKind(listKind(k.gvk))
+		calls.ListMetadata = lister(live, metadata)
+	}
 	return (*finalizer.Store[T])(backend.New(calls.WithKind(k.gvk)))
 }
 
-func lister(live client.Reader, blank runtime.Object) func(context.Context, string, metav1.ListOptions) (runtime.Object, error) {
+func lister(live client.Reader, blank runtime.Object) backend.List {
 	return func(ctx context.Context, namespace string, raw metav1.ListOptions) (runtime.Object, error) {
 		opts, err := listOptions(namespace, raw)
 		if err != nil {

@@ -1,0 +1,357 @@
+package ctrlruntime_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
+)
+
+type service = *corev1.Service
+
+func (m *fakeManager) services() *finalizer.Store[service] {
+	return ctrlruntime.Store(m, &corev1.Service{})
+}
+
+func (m *fakeManager) forServices() *ctrl.Builder {
+	return ctrl.NewControllerManagedBy(m).For(&corev1.Service{})
+}
+
+func (m *fakeManager) finalizer(opts ...finalizer.Option[service]) *finalizer.Finalizer[service] {
+	return must(finalizer.New(ours, m.services(), opts...))
+}
+
+func step(run func(service) error) finalizer.Option[service] {
+	return finalizer.Step("clean", func(_ context.Context, obj service) error { return run(obj) })
+}
+
+// onlyCreations is stricter than a generation predicate.
+var onlyCreations = predicate.Funcs{
+	UpdateFunc: func(event.UpdateEvent) bool { return false },
+	DeleteFunc: func(event.DeleteEvent) bool { return false },
+}
+
+// noRetries leaves only events to bring a failed object back.
+var noRetries = controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](time.Hour, time.Hour)}
+
+func TestProvisionIsNeverGivenAnObjectOlderThanItsOwnWrite(t *testing.T) {
+	var frozen atomic.Pointer[corev1.Service]
+	m := newManager(interceptor.Funcs{Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, obj client.Object, _ ...client.GetOption) error {
+		if stale := frozen.Load(); stale != nil {
+			stale.DeepCopyInto(obj.(service))
+			return nil
+		}
+		return c.Get(ctx, key, obj)
+	}})
+	var did lines
+	check(ctrlruntime.Complete(m.forServices(), m.finalizer(), func(ctx context.Context, obj service) (ctrl.Result, error) {
+		if len(obj.Status.LoadBalancer.Ingress) > 0 {
+			did.add("found")
+			return ctrl.Result{}, nil
+		}
+		did.add("created")
+		frozen.Store(obj.DeepCopy())
+		obj.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{Hostname: "lb"}}
+		return ctrl.Result{}, m.server.Status().Update(ctx, obj)
+	}))
+	t.Cleanup(m.start())
+	m.create("a", nil)
+	did.await("found", 1)
+	if created := did.with("created"); len(created) != 1 {
+		t.Errorf("created %d load balancers", len(created))
+	}
+}
+
+func TestProvisionIsRetriedAsItAsks(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	var calls lines
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations), m.finalizer(), func(context.Context, service) (ctrl.Result, error) {
+		calls.add("call")
+		switch len(calls.with("")) {
+		case 1:
+			panic("a bug")
+		case 2:
+			return ctrl.Result{}, errors.New("an outage")
+		case 3:
+			return ctrl.Result{RequeueAfter: time.Millisecond}, nil
+		}
+		return ctrl.Result{}, nil
+	}, ctrlruntime.WithResync(time.Millisecond), ctrlruntime.Option{}))
+	t.Cleanup(m.start())
+	m.create("a", nil)
+	calls.await("call", 6)
+	m.logs.await("an outage", 1)
+	if len(m.logs.with("a bug")) == 0 || len(m.logs.with("[recovered]")) > 0 {
+		t.Errorf("the panic did not go through safe: %q", m.logs.with("a bug"))
+	}
+}
+
+func TestNoFilterKeepsTheFinalizerFromItsWork(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	store := m.services()
+	tree := finalizer.Relate(store, store, byLabel[service]())
+	fin := must(finalizer.New(ours, store, tree.WaitForChildren(), tree.Admit(),
+		step(func(obj service) error {
+			if obj.Name == "failing" {
+				return errors.New("an outage")
+			}
+			return nil
+		}),
+		finalizer.WithSkip(func(obj service) bool { return obj.Annotations["skip"] == "true" })))
+	var provisioned lines
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations).WithOptions(noRetries), fin, provisioning[service](&provisioned)))
+	t.Cleanup(m.start())
+	for _, name := range []string{"first", "second", "failing"} {
+		m.create(name, nil)
+		provisioned.await(name, 1)
+	}
+	m.create("child", under("first"))
+	provisioned.await("child", 1)
+
+	t.Run("a stripped finalizer comes back", func(*testing.T) {
+		m.edit("second", func(obj service) { obj.Finalizers = nil })
+		await("the finalizer", func() bool { return slices.Contains(m.get("second").Finalizers, ours) })
+	})
+	t.Run("removing the admission moves a child", func(*testing.T) {
+		m.edit("child", func(obj service) { obj.Labels, obj.Annotations = under("second"), nil })
+		await("the new admission", func() bool { return strings.Contains(m.get("child").Annotations["example.com/parent"], "second") })
+	})
+	t.Run("an edited label ends a wait", func(*testing.T) {
+		// A child this old would otherwise be retried only after a long time.
+		old := &corev1.Service{ObjectMeta: named("mistyped")}
+		old.Labels, old.CreationTimestamp = under("nobody"), metav1.NewTime(time.Now().Add(-time.Hour))
+		check(m.server.Create(background, old))
+		m.events.await("mistyped Warning ParentMissing", 1)
+		m.edit("mistyped", func(obj service) { obj.Labels = nil })
+		provisioned.await("mistyped", 1)
+	})
+	t.Run("a deletion is cleaned up", func(*testing.T) {
+		m.delete("first")
+		m.awaitGone("first")
+	})
+	t.Run("a wish to skip is heard", func(*testing.T) {
+		m.delete("failing")
+		m.events.await("failing Warning StepFailed", 1)
+		m.edit("failing", func(obj service) { obj.Annotations = map[string]string{"skip": "true"} })
+		m.awaitGone("failing")
+		m.logs.await("Skipped", 1)
+	})
+}
+
+func TestAFilteredObjectIsNotProvisionedButIsCleanedUp(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	store := m.services()
+	tree := finalizer.Relate(store, store, byLabel[service]())
+	var provisioned lines
+	mine := predicate.NewPredicateFuncs(func(obj client.Object) bool { return obj.GetLabels()["class"] == "mine" })
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(mine),
+		must(finalizer.New(ours, store, tree.WaitForChildren(), tree.Admit())), provisioning[service](&provisioned)))
+	for _, name := range []string{"formerly-mine", "last"} {
+		m.create(name, nil)
+		m.edit(name, func(obj service) { obj.Finalizers = []string{ours} })
+	}
+	m.delete("formerly-mine")
+	t.Cleanup(m.start())
+	m.awaitGone("formerly-mine")
+
+	// Each child's going asks for its parent to be woken, and "last" waits for its turn.
+	m.create("foreign", nil)
+	m.create("foreign-child", under("foreign"))
+	m.create("last-child", under("last"))
+	m.delete("last")
+	m.events.await("last Normal ChildrenRemain", 1)
+	m.delete("foreign-child")
+	m.delete("last-child")
+	m.awaitGone("last")
+	if got := provisioned.with(""); len(got) > 0 || len(m.get("foreign").Finalizers) > 0 {
+		t.Errorf("provisioned %q, and the foreign object has %q", got, m.get("foreign").Finalizers)
+	}
+}
+
+func TestAnObjectDeletedInSpiteOfItsFinalizerIsCleanedUp(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	var did lines
+	fin := m.finalizer(step(func(obj service) error {
+		if did.add("cleaning " + obj.Kind + "/" + obj.Name); len(did.with("cleaning")) == 1 {
+			return finalizer.NotYet("draining", time.Millisecond)
+		}
+		return nil
+	}))
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations), fin, provisioning[service](&did)))
+	t.Cleanup(m.start())
+	m.create("lost", nil)
+	did.await("lost", 1)
+	check(m.storage.Delete(corev1.SchemeGroupVersion.WithResource("services"), "default", "lost"))
+	did.await("cleaning Service/lost", 2)
+	m.events.await("lost Normal StepWaiting", 1)
+	m.logs.await("LostCleaned", 1)
+}
+
+func TestAWaitIsShownOncePerReason(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	var outcome atomic.Pointer[error]
+	var attempts, provisioned lines
+	then := func(err error) { outcome.Store(&err) }
+	fin := m.finalizer(step(func(service) error {
+		err := *outcome.Load()
+		attempts.add(fmt.Sprint(err))
+		return err
+	}))
+	check(ctrlruntime.Complete(m.forServices(), fin, provisioning[service](&provisioned)))
+	t.Cleanup(m.start())
+	m.create("a", nil)
+	provisioned.await("a", 1)
+
+	then(finalizer.NotYet("draining", time.Millisecond))
+	m.delete("a")
+	attempts.await("draining", 3)
+	awaitGauge("Service", finalizer.StepWaiting, 1)
+	then(errors.New("an outage"))
+	attempts.await("an outage", 3)
+	awaitGauge("Service", finalizer.StepFailed, 1)
+	awaitGauge("Service", finalizer.StepWaiting, 0)
+	then(nil)
+	m.awaitGone("a")
+	awaitGauge("Service", finalizer.StepFailed, 0)
+
+	for _, shown := range [][]string{
+		m.events.with(`a Normal StepWaiting: step "clean" is waiting: draining`), m.events.with("a Warning StepFailed"),
+		m.logs.with(`"reason"="StepWaiting"`), m.logs.with(`"reason"="StepFailed"`),
+	} {
+		if len(shown) != 1 {
+			t.Errorf("shown %d times: %q; all Events: %q", len(shown), shown, m.events.with(""))
+		}
+	}
+}
+
+func TestGaugeForgetsWhatIsGoneOrStopped(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	fin := m.finalizer(step(func(service) error { return finalizer.NotYet("draining", time.Hour) }))
+	var provisioned lines
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations), fin, provisioning[service](&provisioned)))
+	stop := m.start()
+	t.Cleanup(stop)
+	for _, name := range []string{"a", "b"} {
+		m.create(name, nil)
+		provisioned.await(name, 1)
+		m.delete(name)
+	}
+	awaitGauge("Service", finalizer.StepWaiting, 2)
+	m.edit("a", func(obj service) { obj.Finalizers = nil })
+	awaitGauge("Service", finalizer.StepWaiting, 1)
+	stop()
+	awaitGauge("Service", finalizer.StepWaiting, 0)
+}
+
+func countStatusPatches(into *lines, fail error) interceptor.Funcs {
+	return interceptor.Funcs{SubResourcePatch: func(ctx context.Context, c client.Client, _ string, obj client.Object, patch client.Patch, _ ...client.SubResourcePatchOption) error {
+		into.add(obj.GetName())
+		if fail != nil {
+			return fail
+		}
+		return c.Status().Patch(ctx, obj, patch)
+	}}
+}
+
+func (m *fakeManager) setCondition(name, conditionType string) {
+	obj := m.get(name)
+	meta.SetStatusCondition(&obj.Status.Conditions, metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: "Earlier"})
+	check(m.server.Status().Update(background, obj))
+}
+
+func TestConditionIsPresentOnlyDuringAWait(t *testing.T) {
+	var patched, provisioned lines
+	m := newManager(countStatusPatches(&patched, nil))
+	store := m.services()
+	tree := finalizer.Relate(store, store, byLabel[service]())
+	check(ctrlruntime.Complete(m.forServices(), must(finalizer.New(ours, store, tree.WaitForChildren(), tree.Admit())),
+		func(_ context.Context, obj service) (ctrl.Result, error) {
+			provisioned.add(fmt.Sprint(obj.Kind, " ", obj.Name, " has ", len(obj.Status.Conditions)))
+			return ctrl.Result{}, nil
+		}, ctrlruntime.WithCondition("Blocked")))
+	m.create("child", under("parent"))
+	m.setCondition("child", "Theirs")
+	t.Cleanup(m.start())
+	await("the condition", func() bool {
+		blocked := meta.FindStatusCondition(m.get("child").Status.Conditions, "Blocked")
+		return blocked != nil && blocked.Reason == "ParentMissing" && !blocked.LastTransitionTime.IsZero()
+	})
+	m.create("parent", nil)
+	provisioned.await("Service child has", 1)
+	if got := m.get("child").Status.Conditions; len(got) != 1 || got[0].Type != "Theirs" || len(provisioned.with("child has 2")) > 0 {
+		t.Errorf("the conditions are %+v, and provision saw %q", got, provisioned.with(""))
+	}
+	if n := len(patched.with("parent")); n > 0 {
+		t.Errorf("an object that never waited cost %d writes", n)
+	}
+}
+
+func TestAChangingMessageDoesNotDefeatBackoff(t *testing.T) {
+	var patched, attempts, provisioned lines
+	m := newManager(countStatusPatches(&patched, nil))
+	fin := m.finalizer(step(func(service) error {
+		attempts.add("attempt")
+		return finalizer.NotYet(fmt.Sprint("request ", len(attempts.with(""))), time.Millisecond)
+	}))
+	check(ctrlruntime.Complete(m.forServices(), fin, provisioning[service](&provisioned), ctrlruntime.WithCondition("Blocked")))
+	t.Cleanup(m.start())
+	m.create("a", nil)
+	provisioned.await("a", 1)
+	m.delete("a")
+	attempts.await("attempt", 30)
+	if n := len(patched.with("a")); n == 0 || n > 15 {
+		t.Errorf("30 attempts wrote the status %d times", n)
+	}
+}
+
+func TestARefusedConditionIsReportedAndStopsNothing(t *testing.T) {
+	var patched, provisioned lines
+	m := newManager(countStatusPatches(&patched, errors.New("forbidden")))
+	check(ctrlruntime.Complete(m.forServices(), m.finalizer(), provisioning[service](&provisioned), ctrlruntime.WithCondition("Blocked")))
+	m.create("a", nil)
+	m.setCondition("a", "Blocked")
+	t.Cleanup(m.start())
+	provisioned.await("a", 1)
+	m.logs.await("saving the condition Blocked of Service default/a: forbidden", 1)
+}
+
+func TestCompleteNamesWhatIsWrong(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	fin, provision := m.finalizer(), provisioning[service](&lines{})
+	clientStore := ctrlruntime.ClientStore(m.server, m.server, client.RawPatch, &corev1.Service{}, &corev1.ServiceList{})
+	secrets := must(finalizer.New(ours, ctrlruntime.Store(m, &corev1.Secret{})))
+	forSecrets := ctrl.NewControllerManagedBy(m).For(&corev1.Secret{})
+	for want, err := range map[string]error{
+		"b is nil":                  ctrlruntime.Complete(nil, fin, provision),
+		"fin is nil":                ctrlruntime.Complete(m.forServices(), nil, provision),
+		"provision is nil":          ctrlruntime.Complete(m.forServices(), fin, nil),
+		"not made by finalizer":     ctrlruntime.Complete(m.forServices(), &finalizer.Finalizer[service]{}, provision),
+		"b is For Secret, but fin":  ctrlruntime.Complete(forSecrets, fin, provision),
+		"made by ctrlruntime.Store": ctrlruntime.Complete(m.forServices(), must(finalizer.New(ours, clientStore)), provision),
+		"of its relations": ctrlruntime.Complete(m.forServices(),
+			m.finalizer(finalizer.Relate(m.services(), clientStore, byLabel[service]()).WaitForChildren()), provision),
+		"WithCondition's type":    ctrlruntime.Complete(m.forServices(), fin, provision, ctrlruntime.WithCondition("")),
+		"WithResync's interval":   ctrlruntime.Complete(m.forServices(), fin, provision, ctrlruntime.WithResync(0)),
+		"needs status.conditions": ctrlruntime.Complete(forSecrets, secrets, provisioning[*corev1.Secret](&lines{}), ctrlruntime.WithCondition("Blocked")),
+	} {
+		wantError(t, err, want)
+	}
+}

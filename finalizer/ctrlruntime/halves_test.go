@@ -1,0 +1,67 @@
+package ctrlruntime_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
+)
+
+type configMap = *corev1.ConfigMap
+
+// relate makes new stores and a new Relation, as each SetupWithManager would.
+func (m *fakeManager) relate() *finalizer.Relation[configMap, service] {
+	return finalizer.Relate(ctrlruntime.Store(m, &corev1.ConfigMap{}), m.services(), byLabel[service]())
+}
+
+func (m *fakeManager) runParents(name string, opts ...finalizer.Option[configMap]) {
+	fin := must(finalizer.New(name, ctrlruntime.Store(m, &corev1.ConfigMap{}), opts...))
+	check(ctrlruntime.Complete(ctrl.NewControllerManagedBy(m).For(&corev1.ConfigMap{}), fin, provisioning[configMap](&lines{})))
+}
+
+func (m *fakeManager) runChildren(name string, opts ...finalizer.Option[service]) {
+	check(ctrlruntime.Complete(m.forServices(), must(finalizer.New(name, m.services(), opts...)), provisioning[service](&lines{})))
+}
+
+func TestHalvesThatDisagreeFailTheStart(t *testing.T) {
+	for want, wire := range map[string]func(*fakeManager){
+		"whose finalizer example.com/child does not admit them": func(m *fakeManager) {
+			m.runParents(ours, m.relate().WaitForChildren())
+			m.runChildren("example.com/child")
+		},
+		"but the finalizer on ConfigMap is example.com/other": func(m *fakeManager) {
+			m.runChildren(ours, m.relate().Admit())
+			m.runParents("example.com/other")
+		},
+		"does not wait for it": func(m *fakeManager) {
+			m.runParents(ours)
+			m.runChildren(ours, m.relate().Admit())
+		},
+	} {
+		m := newManager(interceptor.Funcs{})
+		wire(m)
+		ctx, cancel := context.WithTimeout(background, time.Minute)
+		wantError(t, m.Start(ctx), want)
+		cancel()
+	}
+}
+
+func TestHalvesMayRunApartOrBesideOtherFinalizers(t *testing.T) {
+	parents, children, both := newManager(interceptor.Funcs{}), newManager(interceptor.Funcs{}), newManager(interceptor.Funcs{})
+	parents.runParents(ours, parents.relate().WaitForChildren())
+	children.runChildren(ours, children.relate().Admit())
+	both.runChildren("example.com/other")
+	both.runParents("example.com/other")
+	both.runParents(ours, both.relate().WaitForChildren())
+	both.runChildren(ours, both.relate().Admit())
+	for m, controllers := range map[*fakeManager]int{parents: 1, children: 1, both: 4} {
+		t.Cleanup(m.start())
+		m.logs.await("Starting workers", controllers)
+	}
+}
