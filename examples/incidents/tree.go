@@ -83,7 +83,7 @@ func (t *tree) newOperator(ctx context.Context, intercept interceptor.Funcs) (ct
 	if err != nil {
 		return nil, err
 	}
-	return mgr, ipam.Setup(ctx, mgr)
+	return mgr, ipam.Setup(ctx, embedded.WithoutEvents(mgr))
 }
 
 func (t *tree) create(ctx context.Context) error {

@@ -24,9 +24,12 @@ import (
 
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
+	"github.com/safereconcile/safereconcile/examples/internal/rbacmarkers"
 	"github.com/safereconcile/safereconcile/examples/ipam/controller"
 	"github.com/safereconcile/safereconcile/examples/ipam/crds"
 )
+
+func TestMarkersMatchTheRole(t *testing.T) { rbacmarkers.Match(t, "controller/setup.go", "rbac.yaml") }
 
 func TestOnAFullControlPlane(t *testing.T) {
 	cluster := controlplane.Start(t, crds.FS)

@@ -69,7 +69,11 @@ In another terminal, from the repository's root:
   kubectl delete -f examples/ipam/samples/tree.yaml
 
 `, server.Kubeconfig())
-	return operate(ctx, server.Config(), metricsAddr)
+	mgr, err := newManager(server.Config(), metricsAddr)
+	if err != nil {
+		return err
+	}
+	return operate(ctx, embedded.WithoutEvents(mgr))
 }
 
 func runOnCluster(ctx context.Context, file, metricsAddr string) error {
@@ -77,18 +81,22 @@ func runOnCluster(ctx context.Context, file, metricsAddr string) error {
 	if err != nil {
 		return err
 	}
-	return operate(ctx, cfg, metricsAddr)
-}
-
-func operate(ctx context.Context, cfg *rest.Config, metricsAddr string) error {
-	scheme := runtime.NewScheme()
-	if err := controller.AddToScheme(scheme); err != nil {
-		return err
-	}
-	mgr, err := ctrl.NewManager(cfg, ctrl.Options{Scheme: scheme, Metrics: metricsserver.Options{BindAddress: metricsAddr}})
+	mgr, err := newManager(cfg, metricsAddr)
 	if err != nil {
 		return err
 	}
+	return operate(ctx, mgr)
+}
+
+func newManager(cfg *rest.Config, metricsAddr string) (ctrl.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := controller.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	return ctrl.NewManager(cfg, ctrl.Options{Scheme: scheme, Metrics: metricsserver.Options{BindAddress: metricsAddr}})
+}
+
+func operate(ctx context.Context, mgr ctrl.Manager) error {
 	for _, kind := range []string{"Network", "Subnet"} {
 		gvk := controller.GroupVersion.WithKind(kind)
 		if _, err := mgr.GetRESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); meta.IsNoMatchError(err) {

@@ -13,3 +13,6 @@ rules:
   - apiGroups: [ipam.example.com]
     resources: [networks/status, subnets/status]
     verbs: [patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]

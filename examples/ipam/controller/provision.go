@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // The types of condition on Networks and Subnets.
@@ -23,11 +27,24 @@ type provisioner struct {
 	status statusPatcher
 }
 
+// provision gives subnet a range, or a condition that says why it has none.
+func (p provisioner) provision(ctx context.Context, subnet *Subnet) (ctrl.Result, error) {
+	if subnet.Status.Reserved != "" {
+		return ctrl.Result{}, nil
+	}
+	before := copyPool(subnet)
+	if err := p.reserve(ctx, subnet); err != nil || equality.Semantic.DeepEqual(before, subnet) {
+		return ctrl.Result{}, err
+	}
+	err := p.status.Patch(ctx, subnet, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	if apierrors.IsConflict(err) {
+		return ctrl.Result{}, nil // The newer version is on its way, and brings another reconcile.
+	}
+	return ctrl.Result{}, client.IgnoreNotFound(err)
+}
+
 // reserve takes a range from the parent and sets subnet's status in memory.
 func (p provisioner) reserve(ctx context.Context, subnet *Subnet) error {
-	if subnet.Status.Reserved != "" {
-		return nil
-	}
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		parent, found, err := p.parent(ctx, subnet)
 		if err != nil {
