@@ -41,7 +41,7 @@ type site struct {
 }
 
 func (s site) managerStore() *finalizer.Store[*corev1.ConfigMap] {
-	return ctrlruntime.ManagerStore(s.mgr, client.RawPatch, &corev1.ConfigMap{}, &corev1.ConfigMapList{})
+	return ctrlruntime.Store(s.mgr, &corev1.ConfigMap{})
 }
 
 func (s site) create(name, parent string, finalizers ...string) *corev1.ConfigMap {
@@ -96,13 +96,12 @@ func TestOnARealServer(t *testing.T) {
 			lifecycle(s.T, onClient(s.T, s.managerStore(), c, configMapIn(s.namespace), &corev1.ConfigMap{}))
 		},
 		"manager-unstructured": func(s site) {
-			store := ctrlruntime.ManagerStore(mgr, client.RawPatch, untypedConfigMap(), untypedConfigMaps())
+			store := ctrlruntime.Store(mgr, untypedConfigMap())
 			lifecycle(s.T, onClient(s.T, store, c, configMapIn(s.namespace), untypedConfigMap()))
 		},
 		"manager-metadata": func(s site) {
 			blank := &metav1.PartialObjectMetadata{TypeMeta: configMapType}
-			list := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMapList"}}
-			lifecycle(s.T, onClient(s.T, ctrlruntime.ManagerStore(mgr, client.RawPatch, blank, list), c, configMapIn(s.namespace), blank))
+			lifecycle(s.T, onClient(s.T, ctrlruntime.Store(mgr, blank), c, configMapIn(s.namespace), blank))
 		},
 		"misuse-is-refused":             misuseIsRefused,
 		"lists-follow-pages":            listsFollowPages,
@@ -122,12 +121,16 @@ func TestOnARealServer(t *testing.T) {
 func misuseIsRefused(s site) {
 	obj, list := &corev1.ConfigMap{}, &corev1.ConfigMapList{}
 	var noManager ctrl.Manager
+	owning, err := ctrl.NewManager(s.cfg, ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"},
+		Client: client.Options{FieldOwner: "me", Cache: &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}}})
+	expect.NoError(s.T, err)
 	for want, store := range map[string]*finalizer.Store[*corev1.ConfigMap]{
 		"reads from a cache":      ctrlruntime.ClientStore(s.client, s.mgr.GetClient(), client.RawPatch, obj, list),
 		"pass mgr.GetAPIReader()": ctrlruntime.ClientStore(s.client, s.mgr.GetCache(), client.RawPatch, obj, list),
-		"no list of":              ctrlruntime.ManagerStore(s.mgr, client.RawPatch, obj, &corev1.SecretList{}),
-		"is nil":                  ctrlruntime.ManagerStore(s.mgr, client.RawPatch, obj, nil),
-		"nil manager":             ctrlruntime.ManagerStore(noManager, client.RawPatch, obj, list),
+		"apiReader reads":         ctrlruntime.ClientStore(s.client, owning.GetClient(), client.RawPatch, obj, list),
+		"no list of":              ctrlruntime.ClientStore(s.client, s.client, client.RawPatch, obj, &corev1.SecretList{}),
+		"is nil":                  ctrlruntime.ClientStore(s.client, s.client, client.RawPatch, obj, nil),
+		"nil cluster":             ctrlruntime.Store(noManager, obj),
 	} {
 		if _, err := finalizer.New(ours, store); err == nil || !strings.Contains(err.Error(), want) {
 			s.Errorf("got %v, want %q", err, want)
@@ -136,7 +139,7 @@ func misuseIsRefused(s site) {
 	if err := ctrlruntime.Watch[ctrl.Request](s.mgr.GetCache(), obj).Start(s.Context(), nil); err == nil {
 		s.Error("a watch with no handler started")
 	}
-	_, err := finalizer.New(ours, ctrlruntime.ClientStore(s.client, s.client, client.RawPatch, obj, list))
+	_, err = finalizer.New(ours, ctrlruntime.ClientStore(s.client, owning.GetAPIReader(), client.RawPatch, obj, list))
 	expect.NoError(s.T, err)
 }
 
