@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -14,11 +15,10 @@ import (
 func (f *Finalizer[T]) allNeeds() seam.Needs[T] {
 	needs := f.needs
 	needs.Name, needs.Origin = f.names.current, f.calls.Origin
-	needs.Watches, needs.Annotations = slices.Clone(needs.Watches), slices.Clone(needs.Annotations)
+	needs.Watches = slices.Clone(needs.Watches)
 	for _, relation := range f.parents {
-		watch, half := relation.watchParents()
-		needs.Watches, needs.Parents = append(needs.Watches, watch), append(needs.Parents, half)
-		needs.Annotations = append(needs.Annotations, half.Annotation)
+		watches, half := relation.watchParents()
+		needs.Watches, needs.Parents = append(needs.Watches, watches...), append(needs.Parents, half)
 	}
 	for _, relation := range f.children {
 		watch, half := relation.watchChildren()
@@ -27,7 +27,7 @@ func (f *Finalizer[T]) allNeeds() seam.Needs[T] {
 	needs.Watches = append(needs.Watches,
 		seam.Watch{Origin: needs.Origin, Unfiltered: true, Handler: f.Handler},
 		seam.Watch{Origin: needs.Origin, Unfiltered: true, Handler: f.wakeForCleanup},
-		seam.Watch{Origin: needs.Origin, Handler: f.wakeForRepair(needs.Annotations)})
+		seam.Watch{Origin: needs.Origin, Handler: f.wakeForRepair})
 	return needs
 }
 
@@ -49,31 +49,43 @@ func (f *Finalizer[T]) wakeForCleanup(enqueue func(types.NamespacedName)) cache.
 	}
 }
 
-// wakeForRepair wakes an object when something that the Finalizer stored on it is
-// changed or removed. Storing it in the first place wakes nothing.
-func (f *Finalizer[T]) wakeForRepair(annotations []string) func(func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
-	return func(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
-		return cache.ResourceEventHandlerFuncs{UpdateFunc: onUpdate(func(old, obj T) {
-			edited := func(key string) bool {
-				was, stored := old.GetAnnotations()[key]
-				return stored && was != obj.GetAnnotations()[key]
-			}
-			stripped := f.names.carriedBy(old) && !f.names.carriedBy(obj)
-			if old.GetUID() == obj.GetUID() && (stripped || slices.ContainsFunc(annotations, edited)) {
-				enqueue(objects.Key(obj))
-			}
-		})}
-	}
+// wakeForRepair wakes an object when its finalizer or an admission is changed or
+// removed; storing them wakes nothing, and holds look after their own records. It
+// also wakes a child whose owners change, since it may have to go on under another.
+func (f *Finalizer[T]) wakeForRepair(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
+	return cache.ResourceEventHandlerFuncs{UpdateFunc: onUpdate(func(old, obj T) {
+		edited := func(relation parentSide[T]) bool {
+			was, admitted := old.GetAnnotations()[relation.annotation()]
+			return admitted && was != obj.GetAnnotations()[relation.annotation()] ||
+				!reflect.DeepEqual(old.GetOwnerReferences(), obj.GetOwnerReferences())
+		}
+		stripped := f.names.carriedBy(old) && !f.names.carriedBy(obj)
+		if old.GetUID() == obj.GetUID() && (stripped || slices.ContainsFunc(f.parents, edited)) {
+			enqueue(objects.Key(obj))
+		}
+	})}
 }
 
 func (r *Relation[P, C]) watchChildren() (seam.Watch, seam.Relation) {
 	return seam.Watch{Origin: r.children.Origin, Optional: r.link.Optional, Handler: r.Handler}, r.half()
 }
 
-// The parents' kind is optional, since a child says for itself that it is missing.
-// A tree of one kind shares its controller's informer.
-func (r *Relation[P, C]) watchParents() (seam.Watch, seam.Relation) {
-	return seam.Watch{Origin: r.parents.Origin, Optional: true, MetadataOnly: !r.sameKind, Handler: r.ParentHandler}, r.half()
+func (r *Relation[P, C]) watchParents() ([]seam.Watch, seam.Relation) {
+	return []seam.Watch{
+		// The kind is optional, since a child says for itself that it is missing. A
+		// tree of one kind shares its controller's informer.
+		{Origin: r.parents.Origin, Optional: true, MetadataOnly: !r.sameKind, Handler: r.ParentHandler},
+		{Origin: r.children.Origin, Handler: r.indexChildren},
+	}, r.half()
+}
+
+// indexChildren lets ParentHandler find the children of a replaced parent when the
+// parents' Finalizer is elsewhere. Beside that one's Handler, it would steal wakes.
+func (r *Relation[P, C]) indexChildren(func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
+	if waitedOn := r.above.Load() != nil; waitedOn {
+		return cache.ResourceEventHandlerFuncs{}
+	}
+	return r.Handler(func(types.NamespacedName) {})
 }
 
 func (r *Relation[P, C]) half() seam.Relation {

@@ -13,7 +13,7 @@ import (
 type parentSide[C Object] interface {
 	ancestry
 	annotation() string
-	watchParents() (seam.Watch, seam.Relation)
+	watchParents() ([]seam.Watch, seam.Relation)
 	// unsettled sends nothing. It reports whether vet is needed, or refuses the child.
 	unsettled(child C) (bool, error)
 	// vet reads the parent and returns the record to store, if it differs, or a refusal.

@@ -21,9 +21,10 @@ import (
 //
 // For each request it gets the object and runs fin. Once the finalizer is stored,
 // the object's parents have accepted it and its holds are taken, it calls
-// provision with a copy of the object, never older than the last one that
-// provision wrote. provision is not called for an object that is being deleted.
-// Its result and error go to controller-runtime, and a panic becomes an error.
+// provision with a copy of the object. provision is not called for an object that
+// is being deleted. Its result and error go to controller-runtime, and a panic
+// becomes an error. What provision saves by passing that copy to a client, such
+// as a status, is there in the next call even if the cache lags.
 //
 // Provisioning has succeeded when provision returns the zero Result and no
 // error. Only then are holds on objects that it no longer uses let go. To
@@ -49,6 +50,7 @@ import (
 // It fails to start if this process also runs, through Complete, the other kind
 // in one of fin's relations, and the two disagree: children that are waited for
 // but not admitted, or the reverse, or no finalizer named Link.ParentFinalizer.
+// So it does if two holds on one kind have the same name.
 func Complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
 	provision func(context.Context, T) (reconcile.Result, error), opts ...Option,
 ) error {
@@ -117,11 +119,11 @@ func complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
 	for _, source := range sources {
 		b = b.WatchesRawSource(source)
 	}
-	if err := b.Complete(r); err != nil {
-		return err
+	halves.add(half) // First, since a manager that is running starts the controller at once.
+	if err = b.Complete(r); err != nil {
+		halves.remove(half)
 	}
-	halves.add(half)
-	return nil
+	return err
 }
 
 func kindOf(origin backend.Origin) (*kind, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,7 +56,7 @@ func (r *reconciler[T]) sources(needs seam.Needs[T]) ([]*Source[reconcile.Reques
 
 func (k *kind) source(metadataOnly, optional bool) *Source[reconcile.Request] {
 	return &Source[reconcile.Request]{kind: k.gvk.GroupKind().String(), optional: optional, informer: func(ctx context.Context) (informer, error) {
-		if optional && k.isAbsent() {
+		if optional && k.isAbsent(ctx) {
 			return nil, &meta.NoKindMatchError{GroupKind: k.gvk.GroupKind(), SearchedVersions: []string{k.gvk.Version}}
 		}
 		if metadataOnly {
@@ -67,13 +68,16 @@ func (k *kind) source(metadataOnly, optional bool) *Source[reconcile.Request] {
 
 // isAbsent asks the server, since a RESTMapper remembers a CRD that has gone. An
 // informer for it would never sync, and every controller waits for all informers.
-func (k *kind) isAbsent() bool {
+func (k *kind) isAbsent(ctx context.Context) bool {
+	if k.gvk.Group == corev1.GroupName {
+		return false
+	}
 	server, err := discovery.NewDiscoveryClientForConfigAndClient(k.cluster.GetConfig(), k.cluster.GetHTTPClient())
 	if err != nil {
 		return false
 	}
-	served, err := server.ServerResourcesForGroupVersion(k.gvk.GroupVersion().String())
-	if err != nil {
+	var served metav1.APIResourceList
+	if err := server.RESTClient().Get().AbsPath("apis", k.gvk.Group, k.gvk.Version).Do(ctx).Into(&served); err != nil {
 		return apierrors.IsNotFound(err)
 	}
 	return !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Kind == k.gvk.Kind })

@@ -13,11 +13,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
@@ -154,6 +156,33 @@ func TestNoFilterKeepsTheFinalizerFromItsWork(t *testing.T) {
 		m.awaitGone("failing")
 		m.logs.await("Skipped", 1)
 	})
+}
+
+func TestAChildIsWokenThroughAnyFilterWhenItsParentChanges(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	link := byLabel[service]()
+	link.Annotation, link.ParentName, link.Owner = "example.com/owner", nil, schema.GroupKind{Kind: "ConfigMap"}
+	owners := finalizer.Relate(ctrlruntime.Store(m, &corev1.ConfigMap{}), m.services(), link)
+	var provisioned lines
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations), m.finalizer(m.relate().Admit(), owners.Admit()), provisioning[service](&provisioned)))
+	createParent := func() configMap { // Its controller is in another process.
+		parent := &corev1.ConfigMap{ObjectMeta: named("parent")}
+		parent.Finalizers = []string{ours}
+		check(m.server.Create(background, parent))
+		return parent
+	}
+	parent := createParent()
+	m.create("labelled", under("parent"))
+	m.create("adopted", nil)
+	t.Cleanup(m.start())
+	provisioned.await("", 2)
+
+	m.edit("adopted", func(obj service) { check(controllerutil.SetOwnerReference(parent, obj, m.GetScheme())) })
+	await("the admission", func() bool { return m.get("adopted").Annotations[link.Annotation] != "" })
+
+	check(m.storage.Delete(corev1.SchemeGroupVersion.WithResource("configmaps"), "default", "parent"))
+	createParent()
+	m.events.await("labelled Warning ParentReplaced", 1)
 }
 
 func TestAFilteredObjectIsNotProvisionedButIsCleanedUp(t *testing.T) {

@@ -96,9 +96,6 @@ func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked)
 		return requeue(afterConflict, nil)
 	case res.Proceed:
 		next, err = r.runProvision(ctx, obj, state)
-		if after := res.RequeueAfter; after > 0 && err == nil && (next.IsZero() || after < next.RequeueAfter) {
-			next.RequeueAfter = after
-		}
 	}
 	switch {
 	case saveErr != nil && err == nil:

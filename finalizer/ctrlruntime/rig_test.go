@@ -59,7 +59,6 @@ func newManager(intercept interceptor.Funcs) *fakeManager {
 	ctrl.SetLogger(logr.Discard())
 	m := &fakeManager{storage: clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder())}
 	m.server = fake.NewClientBuilder().WithObjectTracker(m.storage).Build()
-	// Only discovery, for an optional kind, uses the configuration.
 	cfg := &rest.Config{Host: "http://cluster.invalid", Transport: unreachable{}}
 	m.Manager = must(ctrl.NewManager(cfg, ctrl.Options{
 		Logger:     funcr.New(func(_, line string) { m.logs.add(line) }, funcr.Options{}),

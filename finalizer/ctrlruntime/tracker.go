@@ -141,7 +141,7 @@ func (t *tracker) show(ctx context.Context, obj client.Object, state *tracked, r
 	log.FromContext(ctx).Info("Waiting", "finalizer", t.finalizer, "reason", res.Reason, "message", res.Message)
 	eventType := corev1.EventTypeWarning
 	switch res.Reason {
-	case finalizer.StepWaiting, finalizer.ChildrenRemain, finalizer.ParentNotReady:
+	case finalizer.StepWaiting, finalizer.ChildrenRemain, finalizer.ParentNotReady, finalizer.InUse:
 		eventType = corev1.EventTypeNormal // These are part of ordinary creations and deletions.
 	}
 	t.events.Event(obj, eventType, string(res.Reason), res.Message)
@@ -177,10 +177,10 @@ func sameTies(a, b client.Object) bool {
 		reflect.DeepEqual(a.GetOwnerReferences(), b.GetOwnerReferences())
 }
 
-// logUnusual logs the ways for an object to go that are no wait, and may leak.
+// logUnusual logs what is no wait, and may still leak something.
 func logUnusual[T client.Object](ctx context.Context, event finalizer.Event[T]) {
 	switch event.Reason {
-	case finalizer.Skipped, finalizer.ParentGone, finalizer.LostCleaned, finalizer.LostNameInUse:
-		log.FromContext(ctx).Info("Cleanup took an unusual course", "finalizer", event.Finalizer, "reason", event.Reason, "uid", event.Object.GetUID())
+	case finalizer.Skipped, finalizer.ParentGone, finalizer.LostCleaned, finalizer.LostNameInUse, finalizer.HoldLost:
+		log.FromContext(ctx).Info("The usual order of cleanup was not kept", "finalizer", event.Finalizer, "reason", event.Reason, "uid", event.Object.GetUID())
 	}
 }

@@ -18,9 +18,6 @@ type Needs[T objects.Object] struct {
 	Watches []Watch
 	// Sides look after other kinds.
 	Sides []Side
-	// Annotations are the keys that the Finalizer stores on its objects. Changing
-	// or removing one wakes the object.
-	Annotations []string
 	// Provisioned are called in order once provisioning has succeeded, with the
 	// object as Reconcile returned it. An error is retried.
 	Provisioned []func(ctx context.Context, obj T) error
