@@ -7,12 +7,19 @@ import (
 
 	"k8s.io/utils/lru"
 
+	"github.com/safereconcile/safereconcile/merge/internal/lock"
 	"github.com/safereconcile/safereconcile/merge/internal/overlay"
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
+// compiled is what a type and its options come to.
+type compiled struct {
+	plan  *plan.Node
+	locks lock.Set
+}
+
 var (
-	plainPlans sync.Map // reflect.Type to *plan.Node
+	plainPlans sync.Map // reflect.Type to *compiled
 	// Bounded, since options can be computed at run time and types hardly are.
 	customPlans = lru.New(256)
 )
@@ -23,35 +30,55 @@ type customKey struct {
 }
 
 func planFor(t reflect.Type, opts []Option) (*plan.Node, error) {
-	if len(opts) > 0 {
-		return customPlanFor(t, opts)
+	c, err := compile(t, opts)
+	if err != nil {
+		return nil, err
 	}
-	if n, ok := plainPlans.Load(t); ok {
-		return n.(*plan.Node), nil
-	}
-	n, err := plan.Compile(t, nil, overlay.Specialize)
-	if err == nil {
-		plainPlans.Store(t, n)
-	}
-	return n, err
+	return c.plan, nil
 }
 
-func customPlanFor(t reflect.Type, opts []Option) (*plan.Node, error) {
+func compile(t reflect.Type, opts []Option) (*compiled, error) {
+	if len(opts) > 0 {
+		return compileCustom(t, opts)
+	}
+	if c, ok := plainPlans.Load(t); ok {
+		return c.(*compiled), nil
+	}
+	n, err := plan.Compile(t, nil, overlay.Specialize)
+	if err != nil {
+		return nil, err
+	}
+	c := &compiled{plan: n}
+	plainPlans.Store(t, c)
+	return c, nil
+}
+
+func compileCustom(t reflect.Type, opts []Option) (*compiled, error) {
 	var rules []plan.Rule
+	var locked []string
 	var text []byte
 	for _, opt := range opts {
-		if r := opt.rule; r.Name != "" {
+		r := opt.rule
+		text = fmt.Appendf(text, "%s%q%q%q%q%p", r.Name, r.Path, r.Fields, r.Chooser, r.Members, r.Type)
+		if r.Name == plan.WithLocked {
+			locked = append(locked, r.Fields...)
+		} else if r.Name != "" {
 			rules = append(rules, r)
-			text = fmt.Appendf(text, "%s%q%q%q%q%p", r.Name, r.Path, r.Fields, r.Chooser, r.Members, r.Type)
 		}
 	}
 	key := customKey{t, string(text)}
-	if n, ok := customPlans.Get(key); ok {
-		return n.(*plan.Node), nil
+	if c, ok := customPlans.Get(key); ok {
+		return c.(*compiled), nil
 	}
 	n, err := plan.Compile(t, rules, overlay.Specialize)
-	if err == nil {
-		customPlans.Add(key, n)
+	if err != nil {
+		return nil, err
 	}
-	return n, err
+	locks, err := lock.Compile(n, locked)
+	if err != nil {
+		return nil, err
+	}
+	c := &compiled{n, locks}
+	customPlans.Add(key, c)
+	return c, nil
 }

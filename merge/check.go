@@ -43,7 +43,9 @@ type reporter struct {
 }
 
 func (c *reporter) visit(n *plan.Node, path string, replaced bool) {
-	n = n.Target()
+	if n = n.Target(); n.Twin != nil {
+		n = n.Twin
+	}
 	if !replaced {
 		c.record(n, path)
 	}

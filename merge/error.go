@@ -1,6 +1,14 @@
 package merge
 
-import "github.com/safereconcile/safereconcile/merge/internal/fault"
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/safereconcile/safereconcile/merge/internal/fault"
+)
 
 // Error is the type of every error from this package, returned as *Error. Its
 // text is one bounded line that names fields and map keys but quotes no value,
@@ -13,12 +21,65 @@ type Error struct {
 	Line int
 	// Reason says what is wrong and what to do. Its wording may change.
 	Reason string
+	// Layer says which of several overlays is at fault, from 1. With one, it is 0.
+	Layer int
+	// Locked says that the layer touched a field that [WithLocked] names. Path then
+	// names a list's entry by its key, like containers[name=app].image.
+	Locked bool
+	// Next is the next locked field that the layer touched, or nil.
+	Next *Error
 }
 
-// Error returns "merge: path (line n): reason".
-func (e *Error) Error() string { return "merge: " + fault.Format(e.Path, e.Line, e.Reason) }
+// Error returns "merge: path (line n): reason", with the layer if there are several.
+func (e *Error) Error() string {
+	text := "merge: " + e.layer() + fault.Format(e.Path, e.Line, e.Reason)
+	more := 0
+	for next := e.Next; next != nil; next = next.Next {
+		more++
+	}
+	if more > 0 {
+		text += fmt.Sprintf(" (and %d more, starting with %s)", more, e.Next.Path)
+	}
+	return text
+}
+
+func (e *Error) layer() string {
+	if e.Layer == 0 {
+		return ""
+	}
+	return fmt.Sprintf("layer %d: ", e.Layer)
+}
+
+// FieldErrors turns an error from this package into the list that a validating
+// webhook returns, with paths under root, which may be nil. Each locked field is
+// Forbidden, any other problem is Invalid, and an error from elsewhere is internal.
+// A nil error gives an empty list.
+func FieldErrors(err error, root *field.Path) field.ErrorList {
+	var list field.ErrorList
+	var e *Error
+	if err != nil && !errors.As(err, &e) {
+		list = append(list, field.InternalError(root, err))
+	}
+	for ; e != nil; e = e.Next {
+		path, detail := root, e.layer()+fault.Format("", e.Line, e.Reason)
+		if strings.HasPrefix(e.Path, "[") && root != nil {
+			path = field.NewPath(root.String() + e.Path)
+		} else if e.Path != "" || root == nil {
+			path = root.Child(e.Path)
+		}
+		if e.Locked {
+			list = append(list, field.Forbidden(path, detail))
+		} else {
+			list = append(list, field.Invalid(path, field.OmitValueType{}, detail))
+		}
+	}
+	return list
+}
 
 func publish(err error) *Error {
+	if public := (*Error)(nil); errors.As(err, &public) {
+		return public
+	}
 	e := fault.From(err)
 	return &Error{Path: e.Path(), Line: e.Line, Reason: e.Reason}
 }

@@ -57,7 +57,7 @@ func laws[T any, P interface {
 			t.Fatalf("an input was changed")
 		}
 
-		// Duplicate keys collapse, so the law of the empty base is for values without them.
+		// Repeats that say nothing new collapse. TestRepeatsKeepTheirMeaning has the law for them.
 		distinct := withoutDuplicates(t, overlay, report)
 		assertEqual(t, "laying over an empty base", overlaid(nil, distinct), distinct)
 	})

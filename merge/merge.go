@@ -12,59 +12,65 @@ import (
 // rules in the package documentation. T is a struct, a map, or a pointer to a
 // struct. A nil pointer is an empty value, and is returned only with an error.
 func Overlay[T any](base, overlay T, opts ...Option) (T, error) {
-	n, err := planFor(reflect.TypeFor[T](), opts)
+	c, err := compile(reflect.TypeFor[T](), opts)
 	if err != nil {
 		return failed[T](err)
 	}
-	return overlayOne(n, base, overlay)
+	return overlayOne(c, base, overlay)
 }
 
 // Merger merges values of one type with fixed options. It is safe for
 // concurrent use. The zero Merger has no options.
-type Merger[T any] struct{ plan *plan.Node }
+type Merger[T any] struct{ compiled *compiled }
 
 // New returns a Merger, or an error if T or an option cannot work. Call it at
 // start-up, to learn of that before the first reconcile.
 func New[T any](opts ...Option) (*Merger[T], error) {
-	n, err := planFor(reflect.TypeFor[T](), opts)
+	c, err := compile(reflect.TypeFor[T](), opts)
 	if err != nil {
 		return nil, publish(err)
 	}
-	return &Merger[T]{plan: n}, nil
+	return &Merger[T]{compiled: c}, nil
 }
 
 // Overlay lays each of overlays over base in turn, as the function [Overlay]
-// does. With none, it returns a deep copy of base.
+// does. With none, it returns a deep copy of base. With several, an error says
+// which of them caused it.
 func (m *Merger[T]) Overlay(base T, overlays ...T) (T, error) {
-	n, err := m.compiled()
+	c, err := m.compile()
 	if err != nil {
 		return failed[T](err)
 	}
 	if len(overlays) == 0 {
 		overlays = make([]T, 1)
 	}
-	for _, layer := range overlays {
-		if base, err = overlayOne(n, base, layer); err != nil {
+	for i, layer := range overlays {
+		if base, err = overlayOne(c, base, layer); err != nil {
+			if len(overlays) > 1 {
+				for e := publish(err); e != nil; e = e.Next {
+					e.Layer = i + 1
+				}
+			}
 			break
 		}
 	}
 	return base, err
 }
 
-func (m *Merger[T]) compiled() (*plan.Node, error) {
-	if m == nil || m.plan == nil {
-		return planFor(reflect.TypeFor[T](), nil)
+func (m *Merger[T]) compile() (*compiled, error) {
+	if m == nil || m.compiled == nil {
+		return compile(reflect.TypeFor[T](), nil)
 	}
-	return m.plan, nil
+	return m.compiled, nil
 }
 
-func overlayOne[T any](n *plan.Node, base, layer T) (T, error) {
+func overlayOne[T any](c *compiled, base, layer T) (T, error) {
 	// One allocation for all that reflection makes escape.
 	work := &struct {
 		result, layer T
 		trail         clone.Trail
 	}{layer: layer}
-	dst, err := shallowCopy(n, &work.result, base)
+	dst, err := shallowCopy(c.plan, &work.result, base)
 	if err != nil {
 		return failed[T](err)
 	}
@@ -72,10 +78,10 @@ func overlayOne[T any](n *plan.Node, base, layer T) (T, error) {
 	if !src.IsValid() {
 		src = reflect.New(dst.Type()).Elem()
 	}
-	if err := overlay.Apply(n.Target(), dst, src, &work.trail); err != nil {
+	if err := overlay.Apply(c.plan.Target(), dst, src, &work.trail); err != nil {
 		return failed[T](err)
 	}
-	return work.result, nil
+	return checkLocks(c, base, work.result)
 }
 
 // shallowCopy sets *result to a shallow copy of base, and returns the struct or

@@ -26,15 +26,57 @@ func WithKey(path string, fields ...string) Option {
 	return Option{plan.Rule{Name: plan.WithKey, Path: path, Fields: slices.Clone(fields)}}
 }
 
+// WithUsualKeys merges the lists of Kubernetes types in your own type as a pod
+// does: env, containers, volumes and pull secrets by name, mounts by path, ports
+// by number and protocol, conditions by type, and so on. It also keys tolerations
+// by key and effect, and envFrom by its source. Tags and other options come first,
+// and lists within Kubernetes' own types keep their rules. [Check] shows the keys.
+func WithUsualKeys() Option {
+	return Option{plan.Rule{Name: plan.WithUsualKeys}}
+}
+
+// WithSchema merges the Unstructured, map or RawExtension at path by all the
+// rules of the Go type S, as in WithSchema[appsv1.Deployment](""). For a list of
+// them, S is the type of an entry, and the path ends in [].
+//
+// Fields that S lacks are kept, and merge as untyped data. A false, 0 or "" that
+// is written counts as set, unless converting an empty S would write it too, as
+// it does targetPort: 0. [Patch] refuses values that do not fit their field in S.
+func WithSchema[S any](path string) Option {
+	return Option{plan.Rule{Name: plan.WithSchema, Path: path, Type: reflect.TypeFor[S]()}}
+}
+
+// WithOverlayOrder puts the entries that an overlay or a document lists at path
+// in its order, so [trust, fetch] over [fetch] runs the init container trust
+// first. A new entry goes just before the next listed one that the base has, or
+// else last. The base's other entries stay ahead of those they were ahead of.
+func WithOverlayOrder(path string) Option {
+	return Option{plan.Rule{Name: plan.WithOverlayOrder, Path: path}}
+}
+
 // WithSet merges the list of scalars at path as a union.
 func WithSet(path string) Option {
 	return Option{plan.Rule{Name: plan.WithSet, Path: path}}
 }
 
 // WithAtomic makes an overlay replace the struct, map or list at path. A path
-// that ends in [] means each entry of a keyed list.
+// that ends in [] means each entry of a keyed list. [Patch] still merges a struct
+// or a map by field; see [WithReplace].
 func WithAtomic(path string) Option {
 	return Option{plan.Rule{Name: plan.WithAtomic, Path: path}}
+}
+
+// WithReplace makes both an overlay and a document replace the struct, map or
+// list at path, so "securityContext: {}" empties it. Paths are as for [WithAtomic].
+func WithReplace(path string) Option {
+	return Option{plan.Rule{Name: plan.WithReplace, Path: path}}
+}
+
+// WithGranular merges by key what would be replaced whole: an atomic struct or
+// map, such as a selector, or the JSON in a RawExtension or a type like it. Other
+// options can then reach into that JSON, whose keys come out sorted.
+func WithGranular(path string) Option {
+	return Option{plan.Rule{Name: plan.WithGranular, Path: path}}
 }
 
 // WithOneOf says that the given fields of the struct or map at path exclude each

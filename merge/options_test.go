@@ -150,6 +150,11 @@ func TestOptionsThatCannotWork(t *testing.T) {
 		{merge.WithOneOf("backup", "s3", "disc"), "backup.disc", `did you mean "disk"?`},
 		{merge.WithOneOf("backup", "s3"), "", "at least two"},
 		{merge.WithDiscriminator("", "backup", map[string]string{"A": "pools"}), "backup", "cannot be a discriminator"},
+		{merge.WithGranular("pools"), "pools", "use WithKey or WithSet"},
+		{merge.WithOverlayOrder("pools"), "pools", "replaced whole"},
+		{merge.WithOverlayOrder("backup"), "backup", "as a list"},
+		{merge.WithSchema[pool]("backup"), "backup", "has a type already"},
+		{merge.WithSchema[int]("limits"), "", "has no fields"},
 		{merge.WithEntered[token](), "", "no exported fields"},
 	} {
 		_, err := merge.New[cluster](merge.WithKey("spares", "name"), c.opt)

@@ -6,7 +6,6 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/clone"
 	"github.com/safereconcile/safereconcile/merge/internal/document"
 	"github.com/safereconcile/safereconcile/merge/internal/patch"
-	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
 // Patch returns base with the sparse JSON or YAML document doc laid over it.
@@ -34,37 +33,38 @@ import (
 // A document may be 8 MiB long and nested 10,000 deep, and its aliases may add
 // 16 MiB. Within those limits, cost is linear in the input and the result.
 func Patch[T any](base T, doc []byte, opts ...Option) (T, error) {
-	n, err := planFor(reflect.TypeFor[T](), opts)
+	c, err := compile(reflect.TypeFor[T](), opts)
 	if err != nil {
 		return failed[T](err)
 	}
-	return patchOne(n, base, doc)
+	return patchOne(c, base, doc)
 }
 
 // Patch lays doc over base, as the function [Patch] does.
 func (m *Merger[T]) Patch(base T, doc []byte) (T, error) {
-	n, err := m.compiled()
+	c, err := m.compile()
 	if err != nil {
 		return failed[T](err)
 	}
-	return patchOne(n, base, doc)
+	return patchOne(c, base, doc)
 }
 
-func patchOne[T any](n *plan.Node, base T, doc []byte) (T, error) {
+func patchOne[T any](c *compiled, base T, doc []byte) (T, error) {
 	tree, err := document.Parse(doc)
 	if err != nil {
 		return failed[T](err)
 	}
 	var result T
+	n := c.plan
 	dst, err := shallowCopy(n, &result, base)
 	if err == nil {
 		err = n.Target().FromBase.Detach(dst, new(clone.Trail))
 	}
 	if err == nil {
-		err = patch.Apply(n.Target(), dst, &tree)
+		err = patch.Apply(n.Target(), dst, &tree, len(doc))
 	}
 	if err != nil {
 		return failed[T](err)
 	}
-	return result, nil
+	return checkLocks(c, base, result)
 }

@@ -31,10 +31,10 @@ func strategic[T any](t tester, base *T, patch []byte) *T {
 }
 
 // drawTemplate leaves out the named fields, wherever they are, and what
-// strategicpatch cannot merge correctly: duplicate keys, and lists whose key only
-// the schema has.
+// strategicpatch cannot merge correctly: duplicate keys, lists whose key only the
+// schema has, and names that clash.
 func drawTemplate(t *rapid.T, report merge.Report, label string, without ...string) *template {
-	without = append(without, "claims", "bindMountOptions", "exitCodes")
+	without = append(without, "claims", "bindMountOptions", "exitCodes", "serviceAccount", "hostPort", "minDomains", "divisor")
 	v := rewrite(t, testkit.Values[*template]().Draw(t, label), func(path string, value any) any {
 		name := path[strings.LastIndex(path, ".")+1:]
 		switch {
@@ -42,11 +42,17 @@ func drawTemplate(t *rapid.T, report merge.Report, label string, without ...stri
 			return nil
 		case name == "protocol" && strings.Contains(path, "ports[]"):
 			return "UDP"
+		case strings.HasSuffix(path, "initContainers[].name"):
+			return fmt.Sprint("init-", value)
 		case name == "whenUnsatisfiable":
 			return "DoNotSchedule"
 		}
 		if port, ok := value.(map[string]any); ok && name == "ports[]" {
-			port["protocol"] = "UDP"
+			port["protocol"], port["name"] = "UDP", fmt.Sprint("p", port["containerPort"])
+		}
+		if device, ok := value.(map[string]any); ok && name == "volumeDevices[]" {
+			device["devicePath"] = fmt.Sprint("/dev/", device["devicePath"])
+			device["name"] = device["devicePath"]
 		}
 		return value
 	})
@@ -191,8 +197,15 @@ func TestDifferencesFromStrategicPatch(t *testing.T) {
 	t.Run("one-ofs resolve", difference[appsv1.DeploymentStrategy](
 		`{rollingUpdate: {}}`, `{type: Recreate}`, `{type: Recreate, rollingUpdate: {}}`, `{type: Recreate}`))
 	t.Run("ports keep their protocol", difference[corev1.ServiceSpec](
-		`{ports: [{port: 53, protocol: TCP}]}`, `{ports: [{port: 53, protocol: UDP}]}`,
-		`{ports: [{port: 53, protocol: UDP}]}`, `{ports: [{port: 53, protocol: TCP}, {port: 53, protocol: UDP}]}`))
+		`{ports: [{name: t, port: 53, protocol: TCP}]}`, `{ports: [{name: u, port: 53, protocol: UDP}]}`,
+		`{ports: [{name: u, port: 53, protocol: UDP}]}`, `{ports: [{name: t, port: 53, protocol: TCP}, {name: u, port: 53, protocol: UDP}]}`))
+	t.Run("a named port is renumbered", difference[corev1.ServiceSpec](
+		`{ports: [{name: q, port: 1}]}`, `{ports: [{name: q, port: 2}]}`, `{ports: [{name: q, port: 2}, {name: q, port: 1}]}`, `{ports: [{name: q, port: 2}]}`))
+	t.Run("twin fields follow the patch", difference[corev1.Secret](
+		`{stringData: {k: a}}`, `{data: {k: Yg==}}`, `{stringData: {k: a}, data: {k: Yg==}}`, `{data: {k: Yg==}}`))
+	t.Run("entries that may repeat all stay", difference[corev1.PodSpec](
+		`{hostAliases: [{ip: z}]}`, `{hostAliases: [{ip: z, hostnames: [a]}, {ip: z, hostnames: [b]}]}`,
+		`{hostAliases: [{ip: z, hostnames: [b]}]}`, `{hostAliases: [{ip: z, hostnames: [a]}, {ip: z, hostnames: [b]}]}`))
 	t.Run("a deletion takes one port", difference[corev1.ServiceSpec](
 		`{ports: [{port: 53}, {port: 53, protocol: UDP}]}`, `{ports: [{port: 53, $patch: delete}]}`,
 		`{}`, `{ports: [{port: 53, protocol: UDP}]}`))
@@ -213,6 +226,6 @@ func TestDifferencesFromStrategicPatch(t *testing.T) {
 		`{env: [{name: U}, {name: V}]}`, `{env: [{name: U, value: $(V)}]}`,
 		`{env: [{name: U, value: $(V)}, {name: V}]}`, `{env: [{name: V}, {name: U, value: $(V)}]}`))
 	t.Run("an unknown field is refused", difference[corev1.Container](`{image: a}`, `{imgae: b}`, `{image: a}`, refused))
-	t.Run("an entry given twice is refused", difference[corev1.Container](
-		`{env: [{name: A}]}`, `{env: [{name: A, value: a}, {name: A, value: b}]}`, `{env: [{name: A, value: b}]}`, refused))
+	t.Run("an entry given twice is refused", difference[corev1.PodSpec](
+		`{containers: [{name: a}]}`, `{containers: [{name: a, image: i}, {name: a, image: j}]}`, `{containers: [{name: a, image: j}]}`, refused))
 }

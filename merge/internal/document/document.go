@@ -7,15 +7,7 @@ import (
 	"encoding/json"
 
 	"github.com/safereconcile/safereconcile/internal/text"
-	"github.com/safereconcile/safereconcile/merge/internal/clone"
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
-)
-
-// Limits. The API server takes at most 3 MiB, nested 10,000 deep.
-const (
-	MaxBytes         = 8 << 20
-	MaxDepth         = clone.MaxDepth
-	MaxExpandedBytes = 16 << 20 // what YAML aliases may add
 )
 
 // Kind is a JSON type.
@@ -163,8 +155,4 @@ func checkUnique(entries []Node) error {
 		}
 	}
 	return nil
-}
-
-func tooDeep(line int) error {
-	return fault.OnLine(line, "nested deeper than the limit of %d levels; flatten the document", MaxDepth)
 }

@@ -16,6 +16,7 @@ type jsonReader struct {
 	text    []byte
 	counted int64 // how much of text is in line
 	line    int32
+	values  int
 	pending []Node // the items of all open lists and maps
 }
 
@@ -30,6 +31,9 @@ func (r *jsonReader) value() (Node, error) {
 	r.line += int32(bytes.Count(r.text[r.counted:r.InputOffset()], []byte("\n")))
 	r.counted = r.InputOffset()
 	n := Node{Line: r.line}
+	if r.values++; r.values > MaxValues {
+		return n, tooManyValues(r.line)
+	}
 	switch token := token.(type) {
 	case string:
 		n.Kind, n.Text = String, token

@@ -11,13 +11,21 @@ import (
 
 const noBreakSpace = "a no-break space stands where a plain one belongs; retype the spaces in this line"
 
+const slashComment = "comments start with #, not with a slash; remove the // or /* comment"
+
+var (
+	// jsonStart matches a document that opens with a comment, or with a brace and a quoted key.
+	jsonStart    = regexp.MustCompile(`^(?:\s|---|#.*\n)*(?:\{\s*(?:"|/[/*])|//\s|/\*\s|/[/*][^:\n]*\n\s*\{|/\*.*\*/\s*\{)`)
+	commentStart = regexp.MustCompile(`(^|\s|^[-+.0-9]+|^true|^false|^null)/[/*]`)
+)
+
 // slips are what pasting brings along, and what the parser's messages do not name.
 var slips = []struct {
 	pattern *regexp.Regexp
 	remedy  string
 }{
 	{regexp.MustCompile("^```"), "the document is inside a Markdown fence; remove the ``` lines"},
-	{regexp.MustCompile(`^[ \t]*(//|/\*)`), "comments start with #, not with a slash"},
+	{regexp.MustCompile(`(^|[ \t,{}\[\]"])(//[ \t]|/\*[ \t*])|^[ \t]*(//|/\*)`), slashComment},
 	{regexp.MustCompile(`(^[ -]*|:)\x{a0}`), noBreakSpace},
 }
 

@@ -15,6 +15,9 @@ import (
 const severalDocuments = "there are several documents; keep one, or apply them one at a time"
 
 func parseYAML(data []byte) (Node, error) {
+	if err := checkYAMLCost(data); err != nil {
+		return Node{}, err
+	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var body *yaml.Node
 	for {
@@ -27,7 +30,7 @@ func parseYAML(data []byte) (Node, error) {
 		case errors.Is(err, io.EOF) && body == nil:
 			return Node{}, nil
 		case errors.Is(err, io.EOF):
-			n, _, err := (&yamlReader{anchors: map[*yaml.Node]*anchor{}}).node(body, 0)
+			n, _, err := (&yamlReader{anchors: map[*yaml.Node]*anchor{}, meantAsJSON: jsonStart.Match(data)}).node(body, 0)
 			return n, err
 		case err != nil:
 			return Node{}, syntaxError(err, data)
@@ -44,8 +47,9 @@ func parseYAML(data []byte) (Node, error) {
 // yamlReader converts each anchored node once and lets its aliases share the
 // result, so an alias bomb is measured and refused without being expanded.
 type yamlReader struct {
-	anchors  map[*yaml.Node]*anchor // nil while the node is being read
-	expanded int
+	anchors     map[*yaml.Node]*anchor // nil while the node is being read
+	expanded    extent
+	meantAsJSON bool
 }
 
 type anchor struct {
@@ -53,22 +57,32 @@ type anchor struct {
 	extent
 }
 
-// perNode is about the bytes that the shortest value takes in JSON.
-const perNode = 4
-
-func (r *yamlReader) expand(bytes, line int) error {
-	if r.expanded += bytes; r.expanded > MaxExpandedBytes {
-		return fault.OnLine(line, "aliases expand past the limit of %d MiB; use fewer of them", MaxExpandedBytes>>20)
+func (r *yamlReader) expand(by extent, line int) error {
+	r.expanded.include(by, "")
+	if r.expanded.values > MaxAliasValues || r.expanded.bytes > MaxAliasBytes {
+		return fault.OnLine(line, "aliases expand past the limit of %d values or %d MiB; use fewer of them", MaxAliasValues, MaxAliasBytes>>20)
 	}
 	return nil
 }
 
 // extent measures a node with its aliases expanded.
-type extent struct{ bytes, depth int }
+type extent struct{ values, bytes, depth int }
 
 func (e *extent) include(item extent, key string) {
-	e.bytes += item.bytes + len(key)
+	e.values += item.values
+	e.bytes += item.bytes + encodedLength(key)
 	e.depth = max(e.depth, item.depth+1)
+}
+
+// encodedLength is about the bytes that text takes in JSON.
+func encodedLength(text string) int {
+	length := len(text)
+	for i := range len(text) {
+		if text[i] < ' ' && text[i] != '\n' {
+			length += len(`u0000`)
+		}
+	}
+	return length
 }
 
 func (r *yamlReader) node(y *yaml.Node, depth int) (n Node, size extent, err error) {
@@ -78,8 +92,10 @@ func (r *yamlReader) node(y *yaml.Node, depth int) (n Node, size extent, err err
 	if y.Anchor != "" {
 		r.anchors[y] = nil
 	}
-	n, size = Node{Line: int32(y.Line)}, extent{bytes: perNode + len(y.Value)}
+	n, size = Node{Line: int32(y.Line)}, extent{values: 1, bytes: encodedLength(y.Value)}
 	switch {
+	case r.hasComment(y):
+		err = n.Errorf(slashComment)
 	case y.Kind == yaml.ScalarNode:
 		err = n.readScalar(y)
 	case depth >= MaxDepth:
@@ -97,6 +113,11 @@ func (r *yamlReader) node(y *yaml.Node, depth int) (n Node, size extent, err err
 	return n, size, err
 }
 
+// hasComment spots a JavaScript comment, which YAML takes for part of a string.
+func (r *yamlReader) hasComment(y *yaml.Node) bool {
+	return r.meantAsJSON && y.Kind == yaml.ScalarNode && y.Style == 0 && strings.Contains(y.Value, "/") && commentStart.MatchString(y.Value)
+}
+
 func (r *yamlReader) alias(y *yaml.Node, depth int) (Node, extent, error) {
 	if _, met := r.anchors[y.Alias]; !met { // the anchor is on a key
 		if _, _, err := r.node(y.Alias, depth); err != nil {
@@ -107,7 +128,7 @@ func (r *yamlReader) alias(y *yaml.Node, depth int) (Node, extent, error) {
 	if a == nil {
 		return Node{}, extent{}, fault.OnLine(y.Line, "an alias stands inside its own anchor; break the cycle")
 	}
-	if err := r.expand(a.bytes, y.Line); err != nil {
+	if err := r.expand(a.extent, y.Line); err != nil {
 		return Node{}, extent{}, err
 	}
 	if depth+a.depth > MaxDepth {
@@ -142,6 +163,9 @@ func (r *yamlReader) mapping(n *Node, size *extent, y *yaml.Node, depth int) err
 		}
 		if key.Kind != yaml.ScalarNode {
 			return fault.OnLine(line, "a key is a list or a map; quote a value that starts with {{, or render the template first")
+		}
+		if r.hasComment(key) {
+			return fault.OnLine(line, slashComment)
 		}
 		if key.Style == 0 && hasNoBreakSpace(key.Value) {
 			return fault.OnLine(line, noBreakSpace)
@@ -181,7 +205,7 @@ func (r *yamlReader) inherit(n *Node, sources []Node) error {
 			return source.Errorf("<< takes a map or a list of maps, not %s", source.Kind)
 		}
 		// Counted, since nested << copy the same entries at every level.
-		if err := r.expand(perNode*len(source.Items), int(source.Line)); err != nil {
+		if err := r.expand(extent{values: len(source.Items)}, int(source.Line)); err != nil {
 			return err
 		}
 		for _, item := range source.Items {

@@ -11,6 +11,7 @@ import (
 type Var struct {
 	Name, Value string
 	Listed      int  // its position in the overlay, or -1
+	FirstListed int  // that of the first of the repeats which it stands for
 	Overridden  bool // Value comes from the overlay
 }
 
@@ -43,7 +44,7 @@ func Sort(vars []Var) []int {
 	for user, v := range vars {
 		moved = moved[:0]
 		for _, needed := range s.needs[user] {
-			if v.Overridden && vars[needed].Listed < v.Listed && !s.reachesCycle(needed) {
+			if v.Overridden && vars[needed].FirstListed < v.Listed && !s.reachesCycle(needed) {
 				moved = s.gather(moved, needed)
 			}
 		}
@@ -63,10 +64,11 @@ func dependencies(vars []Var) [][]int {
 		first[v.Name] = i
 	}
 	needs := make([][]int, len(vars))
+	lastUser := make([]int, len(vars)) // a position plus one
 	for i, v := range vars {
 		for name, rest, ok := NextReference(v.Value); ok; name, rest, ok = NextReference(rest) {
-			if at, defined := first[name]; defined && name != v.Name {
-				needs[i] = append(needs[i], at)
+			if at, defined := first[name]; defined && name != v.Name && lastUser[at] != i+1 {
+				needs[i], lastUser[at] = append(needs[i], at), i+1
 			}
 		}
 		slices.Sort(needs[i])

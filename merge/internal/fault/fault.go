@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/safereconcile/safereconcile/internal/text"
 )
 
 const (
@@ -45,14 +47,27 @@ func From(err error) *Error {
 // InField records that err arose under a field or map key. An empty name,
 // which stands for an inlined struct, adds nothing.
 func InField(err error, name string) error {
-	switch {
-	case name == "":
+	if name == "" {
 		return err
-	case strings.ContainsFunc(name, needsQuotes):
-		return within(err, "["+strconv.Quote(shorten(name, maxNameRunes))+"]")
 	}
-	return within(err, "."+shorten(name, maxNameRunes))
+	return within(err, Step(name))
 }
+
+// Step returns the part of a path that a field or a map key is.
+func Step(name string) string {
+	if strings.ContainsFunc(name, needsQuotes) {
+		return "[" + strconv.Quote(shorten(name, maxNameRunes)) + "]"
+	}
+	return "." + shorten(name, maxNameRunes)
+}
+
+// Entry returns the part of a path that names a list's entry by a field.
+func Entry(field, value string) string {
+	return "[" + field + "=" + text.Escaped(value, maxNameRunes) + "]"
+}
+
+// Shorten bounds a path.
+func Shorten(path string) string { return shorten(path, maxTextRunes) }
 
 // InIndex records that err arose in a list's entry.
 func InIndex(err error, i int) error { return within(err, "["+strconv.Itoa(i)+"]") }
@@ -89,7 +104,7 @@ func (e *Error) Path() string {
 		}
 		b.WriteString(step)
 	}
-	return shorten(strings.TrimPrefix(b.String(), "."), maxTextRunes)
+	return Shorten(strings.TrimPrefix(b.String(), "."))
 }
 
 // Error has no package prefix; the exported packages add theirs.

@@ -7,6 +7,7 @@
 package overlay
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 
@@ -35,6 +36,8 @@ func merge(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
 		return mergeStruct(n, dst, src, trail)
 	case n.Kind == plan.Dynamic:
 		return mergeDynamic(n, dst, src, trail)
+	case n.Kind == plan.Raw:
+		return mergeRaw(n, dst, src, trail)
 	case n.Target().Kind == plan.Whole, n.Kind == plan.List, n.Atomic: // rules 2 and 4
 		return n.FromOverlay.Copy(dst, src, trail)
 	case !n.Unbounded:
@@ -87,7 +90,16 @@ func mergeStruct(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error
 		return nil
 	}
 	resolveOneOfs(n, dst, src)
-	return mergeFields(n.Fields, dst, src, trail)
+	return mergeRest(n, n.Fields, dst, src, trail)
+}
+
+// mergeRest merges those fields of a struct that are not merged yet.
+func mergeRest(n *plan.Node, fields []*plan.Field, dst, src reflect.Value, trail *clone.Trail) error {
+	err := mergeFields(fields, dst, src, trail)
+	if err == nil && n.NeedsMending(dst) {
+		n.Mend(dst, plan.LayerOf(src))
+	}
+	return err
 }
 
 func mergeFields(fields []*plan.Field, dst, src reflect.Value, trail *clone.Trail) error {
@@ -154,11 +166,20 @@ func mergeMap(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
 		if layer.SetIterValue(it); n.Elem.Kind == plan.Scalar {
 			out.SetMapIndex(key, layer)
 		} else if setsEntry(layer) {
-			if err := mergeEntry(n.Entry(key), entry, out.MapIndex(key), layer, trail); err != nil {
+			var err error
+			if base := out.MapIndex(key); base.IsValid() && n.Implied(key, layer) {
+				err = n.Elem.FromBase.Copy(entry, base, trail)
+			} else {
+				err = mergeEntry(n.Entry(key), entry, base, layer, trail)
+			}
+			if err != nil {
 				return fault.InField(err, fmt.Sprint(key))
 			}
 			out.SetMapIndex(key, entry)
 		}
+	}
+	if n.NeedsMending(out) {
+		n.Mend(out, plan.LayerOf(src))
 	}
 	return nil
 }
@@ -204,4 +225,16 @@ func mergeDynamic(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) erro
 	err = mergeEntry(held, out, base, addressable, trail)
 	dst.Set(out)
 	return err
+}
+
+func mergeRaw(n *plan.Node, dst, src reflect.Value, trail *clone.Trail) error {
+	base, baseErr := plan.Unpack(dst)
+	layer, layerErr := plan.Unpack(src)
+	if err := cmp.Or(baseErr, layerErr); err != nil {
+		return err
+	}
+	if err := Apply(n.Elem, base, layer, trail); err != nil {
+		return err
+	}
+	return plan.Pack(dst, base)
 }

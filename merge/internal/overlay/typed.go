@@ -59,29 +59,39 @@ func infallible[T any](f func(dst, src *T)) plan.TypedOverlay {
 	}
 }
 
+// rest is what a typed merge leaves to the plan of its struct.
+type rest struct {
+	node   *plan.Node
+	fields []*plan.Field
+	needed bool
+}
+
 // remainder checks a typed merge against the struct it is for. Kubernetes adds
 // fields, so it returns those that are not among the handled ones, which the
 // general merge must take. It fails if a handled field is gone, or if a one-of
 // reaches past them.
-func remainder(n *plan.Node, handled ...string) (rest []*plan.Field, ok bool) {
+func remainder(n *plan.Node, handled ...string) (*rest, bool) {
+	r := &rest{node: n}
 	for _, f := range n.Fields {
 		if !slices.Contains(handled, f.Name) {
-			rest = append(rest, f)
+			r.fields = append(r.fields, f)
 		}
 	}
 	for _, o := range n.OneOfs {
-		if o.Discriminator != nil || slices.ContainsFunc(o.Members, func(m plan.Member) bool { return slices.Contains(rest, m.Field) }) {
+		if o.Discriminator != nil || slices.ContainsFunc(o.Members, func(m plan.Member) bool { return slices.Contains(r.fields, m.Field) }) {
 			return nil, false
 		}
 	}
-	return rest, !n.Atomic && len(n.Skipped) == 0 && len(n.Fields)-len(rest) == len(handled)
+	r.needed = len(r.fields) > 0 || n.HasMends()
+	return r, !n.Atomic && len(n.Skipped) == 0 && len(n.Fields)-len(r.fields) == len(handled)
 }
 
-func mergeRemainder[T any](rest []*plan.Field, dst, src *T, trail *clone.Trail) error {
-	if len(rest) == 0 {
+// mergeRemainder comes last in a typed merge, since it also mends the struct.
+func mergeRemainder[T any](r *rest, dst, src *T, trail *clone.Trail) error {
+	if !r.needed {
 		return nil
 	}
-	return mergeFields(rest, reflect.ValueOf(dst).Elem(), reflect.ValueOf(src).Elem(), trail)
+	return mergeRest(r.node, r.fields, reflect.ValueOf(dst).Elem(), reflect.ValueOf(src).Elem(), trail)
 }
 
 // general merges one field of a typed struct by its plan.

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/safereconcile/safereconcile/merge/internal/clone"
+	"github.com/safereconcile/safereconcile/merge/internal/layout"
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
@@ -25,7 +26,8 @@ func containerList(n *plan.Node) typed[[]corev1.Container] {
 		return nil
 	}
 	return (&typedList[corev1.Container]{
-		key:      func(c *corev1.Container) key { return key{text: c.Name} },
+		node:     n,
+		key:      func(c *corev1.Container) layout.Key { return layout.Key{Text: c.Name} },
 		deepCopy: (*corev1.Container).DeepCopyInto,
 		entry: func(dst, src *corev1.Container, trail *clone.Trail) error {
 			dst.Name = src.Name

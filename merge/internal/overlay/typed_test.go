@@ -4,7 +4,6 @@ import (
 	"flag"
 	"os"
 	"reflect"
-	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -82,7 +81,7 @@ func compile[T any](t *testing.T, specialize func(*plan.Node) plan.TypedOverlay)
 
 func TestRemainderNoticesWhatATypedPathMisses(t *testing.T) {
 	env := compile[corev1.EnvVar](t, nil)
-	if rest, ok := remainder(env, "value", "valueFrom"); !ok || len(rest) == 0 || rest[0].Name != "name" {
+	if rest, ok := remainder(env, "value", "valueFrom"); !ok || len(rest.fields) == 0 || rest.fields[0].Name != "name" {
 		t.Errorf("got %v, %v; want the unhandled field left to the general path", rest, ok)
 	}
 	if _, ok := remainder(env, "name", "value"); ok {
@@ -91,21 +90,4 @@ func TestRemainderNoticesWhatATypedPathMisses(t *testing.T) {
 	if _, ok := remainder(env, "name", "value", "valueFrom", "gone"); ok {
 		t.Error("accepted a path for a field that does not exist")
 	}
-}
-
-func TestHashedKeysPairAsComparedOnesDo(t *testing.T) {
-	keyOf := rapid.Custom(func(t *rapid.T) key {
-		return key{rapid.StringMatching("[a-e]{0,2}").Draw(t, "text"), rapid.Int64Range(-1, 3).Draw(t, "number")}
-	})
-	rapid.Check(t, func(t *rapid.T) {
-		length := rapid.IntRange(0, 5*shortList).Draw(t, "length")
-		keys := rapid.SliceOfN(keyOf, length, length).Draw(t, "keys")
-		first := make([]int32, len(keys))
-		findFirsts(keys, first)
-		for i, k := range keys {
-			if want := slices.Index(keys, k); int(first[i]) != want {
-				t.Fatalf("key %d is first at %d, want %d", i, first[i], want)
-			}
-		}
-	})
 }

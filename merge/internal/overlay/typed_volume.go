@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/safereconcile/safereconcile/merge/internal/clone"
+	"github.com/safereconcile/safereconcile/merge/internal/layout"
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
@@ -25,7 +26,8 @@ func volumeList(n *plan.Node) typed[[]corev1.Volume] {
 		}),
 	}
 	return (&typedList[corev1.Volume]{
-		key:      func(v *corev1.Volume) key { return key{text: v.Name} },
+		node:     n,
+		key:      func(v *corev1.Volume) layout.Key { return layout.Key{Text: v.Name} },
 		deepCopy: (*corev1.Volume).DeepCopyInto,
 		entry: func(dst, src *corev1.Volume, trail *clone.Trail) error {
 			dst.Name = src.Name

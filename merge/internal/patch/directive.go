@@ -86,6 +86,9 @@ func readObject(doc *document.Node, untyped bool) (object, error) {
 }
 
 func resemblesDirective(name string) bool {
+	if len(name) > 2*len(removePrefix) {
+		return false
+	}
 	_, ok := fault.Nearest(name, directiveNames)
 	return ok
 }

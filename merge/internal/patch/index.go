@@ -23,18 +23,21 @@ func lacksKey(item *document.Node, key *plan.Key) error {
 	return item.Errorf("the entry lacks its key; add %q", key.Name)
 }
 
-func readReference(n *plan.Node, item *document.Node) (ref reference, err error) {
+func (p *patcher) readReference(n *plan.Node, item *document.Node) (ref reference, err error) {
 	if n.Kind == plan.KeyedList && item.Kind != document.Map && item.Kind != document.Null {
 		return ref, wrongType(item, "a map of fields")
 	}
+	if err := p.charge(item, len(n.Keys)*(stepCost+len(item.Items))); err != nil {
+		return ref, err
+	}
 	for i := range n.Keys {
 		key := &n.Keys[i]
-		text, given, err := readKey(n.Elem, key, item)
+		text, given, err := p.readKey(n.Elem, key, item)
 		switch {
 		case err != nil:
 			return ref, err
-		case !given && i == 0:
-			return ref, explainMissingKey(n, item)
+		case !given && i == 0 && !key.Optional:
+			return ref, p.explainMissingKey(n, item)
 		case len(n.Keys) == 1:
 			return reference{id: text}, nil
 		case !given:
@@ -51,8 +54,8 @@ func readReference(n *plan.Node, item *document.Node) (ref reference, err error)
 
 // readTarget is readReference for an item of a directive. Nothing else reads its
 // fields, and a misspelt protocol would make it mean another port.
-func readTarget(n *plan.Node, item *document.Node) (reference, error) {
-	ref, err := readReference(n, item)
+func (p *patcher) readTarget(n *plan.Node, item *document.Node) (reference, error) {
+	ref, err := p.readReference(n, item)
 	if entry := n.Elem.Target(); err == nil && entry.Kind == plan.Struct {
 		for i := range item.Items {
 			if field := &item.Items[i]; field.Key != patchKey && entry.Field(field.Key) == nil {
@@ -64,20 +67,21 @@ func readTarget(n *plan.Node, item *document.Node) (reference, error) {
 }
 
 // explainMissingKey prefers the cause, such as a misspelt key, to the symptom.
-func explainMissingKey(n *plan.Node, item *document.Node) error {
-	if err := applyEntry(n.Elem, reflect.New(n.Elem.Type).Elem(), item); err != nil {
+func (p *patcher) explainMissingKey(n *plan.Node, item *document.Node) error {
+	if err := p.applyEntry(n.Elem, reflect.New(n.Elem.Type).Elem(), item); err != nil {
 		return err
 	}
 	return lacksKey(item, &n.Keys[0])
 }
 
-func readKey(entry *plan.Node, key *plan.Key, item *document.Node) (text string, given bool, err error) {
+func (p *patcher) readKey(entry *plan.Node, key *plan.Key, item *document.Node) (text string, given bool, err error) {
 	value := item
 	for _, step := range key.Path {
 		if value = value.Get(step); value == nil || value.Kind == document.Null {
 			return key.Default, false, nil
 		}
 	}
+	p.spent += len(value.Text)
 	if value.Kind == document.String && value.Text == "" && key.Path != nil {
 		return key.Default, false, nil
 	}
@@ -90,8 +94,9 @@ func readKey(entry *plan.Node, key *plan.Key, item *document.Node) (text string,
 		alone.Key = step
 		alone = document.Node{Kind: document.Map, Line: value.Line, Items: []document.Node{alone}}
 	}
+	p.spent += int(entry.Type.Size())
 	scratch := reflect.New(entry.Type).Elem()
-	if err := applyEntry(entry, scratch, &alone); err != nil {
+	if err := p.applyEntry(entry, scratch, &alone); err != nil {
 		return "", false, err
 	}
 	text, err = key.Text(scratch)
@@ -112,9 +117,8 @@ type family struct {
 	parts []string // of one of them
 }
 
-// newIndex leaves room for some of the entries that may be added.
-func newIndex(n *plan.Node, list reflect.Value, additions int) (*index, error) {
-	size := list.Len() + min(additions, max(firstStep, list.Len()))
+func newIndex(n *plan.Node, list reflect.Value) (*index, error) {
+	size := list.Len()
 	idx := &index{ids: make([]string, 0, size), previous: make([]int, 0, size), last: make(map[string]int, size)}
 	if len(n.Keys) > 1 {
 		idx.families = make(map[string]family, size)
@@ -140,10 +144,9 @@ func (x *index) find(id string) int {
 	return none
 }
 
-func (x *index) add(id string) int {
+func (x *index) add(id string) {
 	x.ids, x.previous = append(x.ids, id), append(x.previous, x.find(id))
 	x.last[id] = len(x.ids) - 1
-	return len(x.ids) - 1
 }
 
 // complete fills in what ref leaves out from the only entry that it can mean,

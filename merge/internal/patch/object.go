@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safereconcile/safereconcile/merge/internal/document"
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
@@ -15,31 +18,74 @@ import (
 )
 
 // applyObject patches a struct or a map.
-func applyObject(n *plan.Node, dst reflect.Value, doc *document.Node) error {
+func (p *patcher) applyObject(n *plan.Node, dst reflect.Value, doc *document.Node) error {
 	if doc.Kind != document.Map {
 		return wrongType(doc, "a map of fields")
 	}
 	if n.Type == shape.Unstructured {
-		return applyObject(n.Fields[0].Node, dst.Field(0), doc)
+		return p.applyObject(n.Fields[0].Node, dst.Field(0), doc)
+	}
+	for i := range doc.Items {
+		if strings.HasPrefix(doc.Items[i].Key, "$") {
+			p.spent += wholeCost
+		}
+	}
+	if err := p.charge(doc, stepCost*len(doc.Items)/2); err != nil {
+		return err
 	}
 	o, err := readObject(doc, n.Kind == plan.Map && n.Elem.Kind == plan.Dynamic)
 	if err != nil {
 		return err
 	}
+	if n.Kind == plan.Map {
+		p.spent += mapCost + (2*len(o.fields)+8)*int(n.Type.Key().Size()+n.Elem.Type.Size())
+	}
+	if n.Replace {
+		keepOnly(n, dst, nil)
+	}
 	if n.Kind == plan.Map && dst.IsNil() {
 		dst.Set(reflect.MakeMapWithSize(n.Type, len(o.fields)))
 	}
 	if o.keep != nil {
+		p.spent += stepCost * len(o.keep)
 		if err := checkRetained(n, doc.Get(retainKey)); err != nil {
 			return fault.InField(err, retainKey)
 		}
 		keepOnly(n, dst, o.keep)
 	}
-	resolveOneOfs(n, dst, &document.Node{Kind: document.Map, Items: o.fields})
+	written := layer{&document.Node{Kind: document.Map, Items: o.fields}}
+	resolveOneOfs(n, dst, written)
 	if n.Kind == plan.Map {
-		return applyEntries(n, dst, &o)
+		err = p.applyEntries(n, dst, &o)
+	} else {
+		err = p.applyFields(n, dst, &o)
 	}
-	return applyFields(n, dst, &o)
+	if err == nil && n.NeedsMending(dst) {
+		n.Mend(dst, layer{doc})
+	}
+	return err
+}
+
+// layer is a map of a document as a plan.Layer.
+type layer struct{ *document.Node }
+
+func (l layer) Sets(name string) bool {
+	written := l.Get(name)
+	return written != nil && !deletes(written) && (written.Kind != document.List || len(written.Items) > 0)
+}
+
+func (l layer) Keys(name, key string) sets.Set[string] {
+	keys := sets.New[string]()
+	if written := l.Get(name); written != nil {
+		for i := range written.Items {
+			if item := &written.Items[i]; written.Kind == document.Map && !deletes(item) {
+				keys.Insert(item.Key)
+			} else if value := item.Get(key); value != nil && !deletes(item) {
+				keys.Insert(value.Text)
+			}
+		}
+	}
+	return keys
 }
 
 // checkRetained catches a misspelt name, which would silently drop a field.
@@ -79,7 +125,7 @@ func keepOnly(n *plan.Node, dst reflect.Value, keep map[string]bool) {
 	}
 }
 
-func resolveOneOfs(n *plan.Node, dst reflect.Value, doc *document.Node) {
+func resolveOneOfs(n *plan.Node, dst reflect.Value, doc layer) {
 	for i := range n.OneOfs {
 		o, choice := &n.OneOfs[i], ""
 		if o.Discriminator != nil {
@@ -87,14 +133,11 @@ func resolveOneOfs(n *plan.Node, dst reflect.Value, doc *document.Node) {
 				choice = written.Text
 			}
 		}
-		o.Resolve(dst, func(f *plan.Field) bool {
-			written := doc.Get(f.Name)
-			return written != nil && !deletes(written) && (written.Kind != document.List || len(written.Items) > 0)
-		}, choice)
+		o.Resolve(dst, func(f *plan.Field) bool { return doc.Sets(f.Name) }, choice)
 	}
 }
 
-func applyFields(n *plan.Node, dst reflect.Value, o *object) error {
+func (p *patcher) applyFields(n *plan.Node, dst reflect.Value, o *object) error {
 	// What embedded pointers promote is handed to each in one piece, for its one-ofs.
 	var promoted map[*plan.Field][]document.Node
 	err := o.each(func(name string, c change) error {
@@ -118,14 +161,14 @@ func applyFields(n *plan.Node, dst reflect.Value, o *object) error {
 		case f.Quoted && c.doc != nil && c.doc.Kind == document.String && f.Node.Target().Kind == plan.Scalar:
 			return decodeQuoted(f.Node, f.In(dst), c.doc)
 		}
-		return apply(f.Node, f.In(dst), c)
+		return p.apply(f.Node, f.In(dst), c)
 	})
 	if err != nil || promoted == nil {
 		return err
 	}
 	for _, f := range n.Fields {
 		if items := promoted[f]; items != nil {
-			if err := apply(f.Node, f.In(dst), change{doc: &document.Node{Kind: document.Map, Items: items}}); err != nil {
+			if err := p.apply(f.Node, f.In(dst), change{doc: &document.Node{Kind: document.Map, Items: items}}); err != nil {
 				return err
 			}
 		}
@@ -149,11 +192,17 @@ func unknownField(n *plan.Node, name string, at *document.Node) error {
 	return at.Errorf("unknown field; %s", fault.Suggest(name, known))
 }
 
-func applyEntries(n *plan.Node, dst reflect.Value, o *object) error {
+func (p *patcher) applyEntries(n *plan.Node, dst reflect.Value, o *object) error {
 	key, entry := reflect.New(n.Type.Key()).Elem(), reflect.New(n.Elem.Type).Elem()
 	return o.each(func(name string, c change) error {
 		if !decodeMapKey(key, name) {
 			return cmp.Or(c.doc, c.order, c.remove).Errorf("the key is not a valid %s; correct it", key.Type())
+		}
+		if n.Twin != nil && n.Twin.Kind == plan.Struct && n.Twin.Field(name) == nil {
+			// Other names may be newer than the twin.
+			if slices.ContainsFunc(n.Twin.Fields, func(f *plan.Field) bool { return strings.EqualFold(f.Name, name) }) {
+				return unknownField(n.Twin, name, cmp.Or(c.doc, c.order, c.remove))
+			}
 		}
 		if deletes(c.doc) {
 			dst.SetMapIndex(key, reflect.Value{})
@@ -164,7 +213,7 @@ func applyEntries(n *plan.Node, dst reflect.Value, o *object) error {
 		if base.IsValid() {
 			entry.Set(base)
 		}
-		err := apply(n.Entry(key), entry, c)
+		err := p.apply(n.Entry(key), entry, c)
 		if c.doc != nil || base.IsValid() {
 			dst.SetMapIndex(key, entry)
 		}

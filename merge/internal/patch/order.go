@@ -16,13 +16,13 @@ type elementOrder struct {
 	loose map[string]bool
 }
 
-func readOrder(n *plan.Node, directive *document.Node) (order elementOrder, err error) {
+func (p *patcher) readOrder(n *plan.Node, directive *document.Node) (order elementOrder, err error) {
 	if directive == nil {
 		return order, nil
 	}
 	order = elementOrder{refs: make([]reference, len(directive.Items)), loose: map[string]bool{}}
 	for i := range directive.Items {
-		ref, err := readTarget(n, &directive.Items[i])
+		ref, err := p.readTarget(n, &directive.Items[i])
 		if err != nil {
 			return order, fault.InField(fault.InIndex(err, i), orderPrefix)
 		}
@@ -42,7 +42,7 @@ func (o elementOrder) namesLoosely(ref reference) bool {
 // merge patch does: an entry that is not named stays ahead of those that it was
 // ahead of in the base.
 func (o elementOrder) arrange(n *plan.Node, list reflect.Value, baseLen int) error {
-	idx, err := newIndex(n, list, 0)
+	idx, err := newIndex(n, list)
 	if err != nil || list.Len() == 0 {
 		return err
 	}
@@ -68,6 +68,6 @@ func (o elementOrder) arrange(n *plan.Node, list reflect.Value, baseLen int) err
 		}
 		order = append(order, at)
 	}
-	plan.Permute(list, append(order, others...))
+	list.Set(plan.Permuted(list, append(order, others...)))
 	return nil
 }

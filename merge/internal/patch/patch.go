@@ -12,12 +12,12 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/shape"
 )
 
-// Apply lays doc over dst, a struct or a map.
-func Apply(n *plan.Node, dst reflect.Value, doc *document.Node) error {
+// Apply lays doc over dst, a struct or a map. Its budget follows from docBytes.
+func Apply(n *plan.Node, dst reflect.Value, doc *document.Node, docBytes int) error {
 	if doc.Kind == document.Null {
 		return nil
 	}
-	return apply(n, dst, change{doc: doc})
+	return newPatcher(docBytes).apply(n, dst, change{doc: doc})
 }
 
 // change is all that a map in a document says about one of its fields. Any part
@@ -35,32 +35,46 @@ func deletes(doc *document.Node) bool {
 	return doc != nil && (doc.Kind == document.Null || says(doc, patchDelete))
 }
 
-func apply(n *plan.Node, dst reflect.Value, c change) error {
+func (p *patcher) apply(n *plan.Node, dst reflect.Value, c change) error {
+	at := cmp.Or(c.doc, c.order, c.remove)
+	if err := p.charge(at, stepCost+len(at.Key)+len(at.Text)); err != nil {
+		return err
+	}
 	switch n.Kind {
+	case plan.Raw:
+		data, err := plan.Unpack(dst)
+		if err == nil {
+			err = p.apply(n.Elem, data, c)
+		}
+		if err != nil {
+			return err
+		}
+		return plan.Pack(dst, data)
 	case plan.Pointer:
 		if dst.IsNil() {
+			p.spent += int(n.Elem.Type.Size())
 			if c.doc == nil {
-				return apply(n.Elem, reflect.New(n.Elem.Type).Elem(), c) // only to check the directives
+				return p.apply(n.Elem, reflect.New(n.Elem.Type).Elem(), c) // only to check the directives
 			}
 			dst.Set(reflect.New(n.Elem.Type))
 		}
-		return apply(n.Elem, dst.Elem(), c)
+		return p.apply(n.Elem, dst.Elem(), c)
 	case plan.Dynamic:
-		return applyDynamic(n, dst, c)
+		return p.applyDynamic(n, dst, c)
 	case plan.List, plan.KeyedList, plan.Set:
 		if !n.Decodes || n.Kind != plan.List {
-			return applyList(n, dst, c)
+			return p.applyList(n, dst, c)
 		}
 	}
 	switch directive := cmp.Or(c.order, c.remove); {
 	case directive != nil:
 		return directive.Errorf(notAList)
 	case n.Kind == plan.Whole, n.Decodes:
-		return decodeWhole(n, dst, c.doc)
+		return p.decodeWhole(n, dst, c.doc)
 	case n.Kind == plan.Scalar:
 		return decodeScalar(dst, c.doc)
 	}
-	return applyObject(n, dst, c.doc)
+	return p.applyObject(n, dst, c.doc)
 }
 
 var (
@@ -70,10 +84,13 @@ var (
 
 // applyDynamic patches what an interface holds if that is like the document,
 // and otherwise replaces it with untyped data.
-func applyDynamic(n *plan.Node, dst reflect.Value, c change) error {
+func (p *patcher) applyDynamic(n *plan.Node, dst reflect.Value, c change) error {
 	base, want := dst.Elem(), document.List
 	if c.doc != nil {
 		want = c.doc.Kind
+	}
+	if err := p.checkAgainstTwin(n.Twin, c); err != nil {
+		return err
 	}
 	untyped := n.Type.NumMethod() == 0
 	switch {
@@ -97,13 +114,22 @@ func applyDynamic(n *plan.Node, dst reflect.Value, c change) error {
 	}
 	out := reflect.New(held.Type).Elem()
 	out.Set(base)
-	if err := apply(held, out, c); err != nil {
+	if err := p.apply(held, out, c); err != nil {
 		return err
 	}
 	if c.doc != nil || !dst.IsNil() {
 		dst.Set(out)
 	}
 	return nil
+}
+
+// checkAgainstTwin refuses a value that the typed field would refuse. Maps and
+// lists are checked as they are entered.
+func (p *patcher) checkAgainstTwin(twin *plan.Node, c change) error {
+	if twin == nil || c.doc == nil || c.doc.Kind == document.Null || c.doc.Kind == kindOf(twin.Type) {
+		return nil
+	}
+	return p.apply(twin, reflect.New(twin.Type).Elem(), c)
 }
 
 // kindOf returns Map or List for a type that a document can enter, else Null.

@@ -92,7 +92,7 @@ func decodeQuoted(n *plan.Node, dst reflect.Value, doc *document.Node) error {
 // decodeUntyped gives the types that Unstructured uses, and a json.Number for an
 // integer that int64 cannot hold.
 func decodeUntyped(dst reflect.Value, doc *document.Node) error {
-	if doc.Respelled && dst.Elem().Kind() == reflect.String {
+	if doc.Respelled && dst.Elem().Kind() == reflect.String && dst.Elem().Type() != reflect.TypeFor[json.Number]() {
 		return wrongType(doc, aString)
 	}
 	var value any = doc.Text
@@ -130,8 +130,11 @@ var forms = map[reflect.Type]string{
 }
 
 // decodeWhole hands doc to the type's own decoding.
-func decodeWhole(n *plan.Node, dst reflect.Value, doc *document.Node) error {
-	if n.Type == quantityType {
+func (p *patcher) decodeWhole(n *plan.Node, dst reflect.Value, doc *document.Node) error {
+	if p.spent += wholeCost; n.Type == quantityType {
+		if strings.ContainsAny(doc.Text, "eE") {
+			p.spent += 8 * wholeCost // it may have a thousand digits
+		}
 		return decodeQuantity(dst.Addr().Interface().(*resource.Quantity), doc)
 	}
 	if n.Type.Kind() == reflect.Struct && !n.Decodes {
@@ -144,9 +147,12 @@ func decodeWhole(n *plan.Node, dst reflect.Value, doc *document.Node) error {
 		items := slices.DeleteFunc(slices.Clone(doc.Items), func(item document.Node) bool { return item.Key == patchKey })
 		doc = &document.Node{Kind: document.Map, Line: doc.Line, Items: items}
 	}
-	value := reflect.New(n.Type)
-	var err error
-	if panicked := fault.Contain(n.Type, "unmarshal", func() { err = json.Unmarshal(doc.JSON(), value.Interface()) }); panicked != nil {
+	value, text := reflect.New(n.Type), doc.JSON()
+	err := p.charge(doc, wholePerByte*len(text))
+	if err != nil {
+		return err
+	}
+	if panicked := fault.Contain(n.Type, "unmarshal", func() { err = json.Unmarshal(text, value.Interface()) }); panicked != nil {
 		return panicked
 	}
 	if err == nil {

@@ -19,12 +19,16 @@ func builtinName(t reflect.Type) string {
 	return name
 }
 
-// builtinNames also returns group/version.Type.
+const applyConfigurations = "k8s.io/client-go/applyconfigurations/"
+
+// builtinNames also returns group/version.Type. An apply configuration goes by
+// the name of its typed twin.
 func builtinNames(t reflect.Type) (name, versioned string) {
-	for _, prefix := range []string{"k8s.io/api/", "k8s.io/apimachinery/pkg/apis/"} {
+	for _, prefix := range []string{"k8s.io/api/", "k8s.io/apimachinery/pkg/apis/", applyConfigurations} {
 		if groupVersion, ok := strings.CutPrefix(t.PkgPath(), prefix); ok {
 			group, _, _ := strings.Cut(groupVersion, "/")
-			return group + "." + t.Name(), groupVersion + "." + t.Name()
+			name = strings.TrimSuffix(t.Name(), "ApplyConfiguration")
+			return group + "." + name, groupVersion + "." + name
 		}
 	}
 	return "", ""
@@ -42,7 +46,14 @@ func fieldStrategy(f shape.Field) strategy {
 			return s
 		}
 	}
-	return tagStrategy(f.Tag, f.Type)
+	s := tagStrategy(f.Tag, f.Type)
+	if name == "" || !s.isZero() || f.Type.Kind() != reflect.Slice {
+		return s
+	}
+	if keys := schemaKey(f.Type.Elem()); keys != nil && strings.HasPrefix(f.Owner.PkgPath(), applyConfigurations) {
+		return keyedBy(keys...)
+	}
+	return replaced // and so out of the reach of WithUsualKeys
 }
 
 var atomicStructs = sets.New(
@@ -79,15 +90,6 @@ var atomicStructs = sets.New(
 	"rbac/v1.Subject",
 )
 
-// fullKeys completes a patchMergeKey, which can name only one field. It goes by
-// the entry's type, so it also serves users' lists of these types.
-var fullKeys = map[string][]string{
-	"core.ContainerPort":            {"containerPort", "protocol"},
-	"core.ServicePort":              {"port", "protocol"},
-	"core.TopologySpreadConstraint": {"topologyKey", "whenUnsatisfiable"},
-	"core.VolumeHealthCondition":    {"status", "reason"},
-}
-
 var (
 	asSet    = strategy{set: true}
 	replaced = strategy{atomic: true}
@@ -99,6 +101,15 @@ var builtinFields = map[string]strategy{
 	// One of the two departures from the schema. The other is that no nodeSelector
 	// map is listed here as replaced.
 	"apps.StatefulSetSpec.volumeClaimTemplates": keyedBy("metadata.name"),
+
+	// What tags say too, where the entries' type does not tell an apply configuration.
+	"admissionregistration.MutatingAdmissionPolicySpec.variables":  replaced,
+	"autoscaling/v2beta1.HorizontalPodAutoscalerStatus.conditions": replaced,
+	"autoscaling/v2beta2.HorizontalPodAutoscalerStatus.conditions": replaced,
+	"core.NodeSpec.podCIDRs":               asSet,
+	"core.ServiceAccount.imagePullSecrets": replaced,
+	"core.ServiceAccount.secrets":          keyedBy("name"),
+	"meta.ObjectMeta.finalizers":           asSet,
 
 	"admissionregistration.ValidatingAdmissionPolicyBindingSpec.validationActions": asSet,
 	"admissionregistration.ValidatingAdmissionPolicyStatus.conditions":             keyedBy("type"),

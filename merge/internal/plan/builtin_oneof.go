@@ -1,12 +1,5 @@
 package plan
 
-import (
-	"reflect"
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-)
-
 var localhostProfile = chosenBy("type", map[string]string{"Localhost": "localhostProfile"})
 
 var builtinOneOfs = map[string][]oneOfSpec{
@@ -43,7 +36,7 @@ var builtinOneOfs = map[string][]oneOfSpec{
 	"core.ProbeHandler":                 {everyField()},
 	"core.SeccompProfile":               {localhostProfile},
 	"core.ServiceSpec": {
-		serviceType(),
+		onlyWith("type", serviceTypes).switchedBy(switchServiceType),
 		chosenBy("sessionAffinity", map[string]string{"ClientIP": "sessionAffinityConfig"}),
 		onlyWith("externalTrafficPolicy", map[string][]string{"healthCheckNodePort": {"Local"}}),
 	},
@@ -62,7 +55,8 @@ var builtinOneOfs = map[string][]oneOfSpec{
 	"lifecycle.EvictionRequestTarget": {everyField()},
 	"lifecycle.EvictionTarget":        {everyField()},
 
-	"networking.IngressBackend": {either("service serviceName servicePort", "resource")},
+	"networking.IngressBackend":     {either("service serviceName servicePort", "resource")},
+	"networking.ServiceBackendPort": {either("name", "number")},
 
 	"policy.PodDisruptionBudgetSpec": {either("minAvailable", "maxUnavailable")},
 
@@ -87,44 +81,24 @@ var builtinOneOfs = map[string][]oneOfSpec{
 
 var exactCount = chosenBy("allocationMode", map[string]string{"ExactCount": "count"})
 
-// serviceType drops what the API server refuses for the new type. No field
-// implies a type: a merge must not expose a Service unasked.
-func serviceType() oneOfSpec {
-	withClusterIP := []string{"ClusterIP", "NodePort", "LoadBalancer"}
-	loadBalancer := []string{"LoadBalancer"}
-	spec := onlyWith("type", map[string][]string{
-		"externalName":                  {"ExternalName"},
-		"clusterIP":                     withClusterIP,
-		"clusterIPs":                    withClusterIP,
-		"ipFamilies":                    withClusterIP,
-		"ipFamilyPolicy":                withClusterIP,
-		"externalTrafficPolicy":         withClusterIP,
-		"internalTrafficPolicy":         withClusterIP,
-		"allocateLoadBalancerNodePorts": loadBalancer,
-		"healthCheckNodePort":           loadBalancer,
-		"loadBalancerClass":             loadBalancer,
-		"loadBalancerIP":                loadBalancer,
-		"loadBalancerSourceRanges":      loadBalancer,
-	})
-	spec.onSwitch = func(object reflect.Value, choice string) {
-		switchServiceType(object.Addr().Interface().(*corev1.ServiceSpec), corev1.ServiceType(choice))
-	}
-	return spec
-}
+var (
+	withClusterIP = []string{"ClusterIP", "NodePort", "LoadBalancer"}
+	loadBalancer  = []string{"LoadBalancer"}
+)
 
-// switchServiceType covers the rules that depend on more than one field's presence.
-func switchServiceType(spec *corev1.ServiceSpec, to corev1.ServiceType) {
-	if to == corev1.ServiceTypeNodePort || to == corev1.ServiceTypeLoadBalancer {
-		if spec.ClusterIP == corev1.ClusterIPNone {
-			spec.ClusterIP, spec.ClusterIPs = "", nil
-		}
-		return
-	}
-	if len(spec.ExternalIPs) == 0 {
-		spec.ExternalTrafficPolicy = ""
-	}
-	spec.Ports = slices.Clone(spec.Ports) // still the base's
-	for i := range spec.Ports {
-		spec.Ports[i].NodePort = 0
-	}
+// serviceTypes lists the types for which the API server accepts each field. No
+// field implies one of them: a merge must not expose a Service unasked.
+var serviceTypes = map[string][]string{
+	"externalName":                  {"ExternalName"},
+	"clusterIP":                     withClusterIP,
+	"clusterIPs":                    withClusterIP,
+	"ipFamilies":                    withClusterIP,
+	"ipFamilyPolicy":                withClusterIP,
+	"externalTrafficPolicy":         withClusterIP,
+	"internalTrafficPolicy":         withClusterIP,
+	"allocateLoadBalancerNodePorts": loadBalancer,
+	"healthCheckNodePort":           loadBalancer,
+	"loadBalancerClass":             loadBalancer,
+	"loadBalancerIP":                loadBalancer,
+	"loadBalancerSourceRanges":      loadBalancer,
 }

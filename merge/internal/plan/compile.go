@@ -22,12 +22,16 @@ func Compile(t reflect.Type, options []Rule, specialize func(*Node) TypedOverlay
 	if root.Kind() != reflect.Struct && t.Kind() != reflect.Map {
 		return nil, fault.New("cannot merge values of type %s; use a struct, a map or a pointer to a struct", t)
 	}
-	c := &compiler{specialize: specialize, entered: map[reflect.Type]bool{}, plain: map[plainKey]*Node{}}
+	c := &compiler{specialize: specialize, entered: map[reflect.Type]bool{}, plain: map[plainKey]*Node{}, mirrors: map[mirrorKey]*Node{}}
 	if root.Kind() == reflect.Struct && shape.HasExported(root) && !strings.HasPrefix(root.PkgPath(), "k8s.io/") {
 		c.entered[root] = true
 	}
 	var tree *rules
 	for _, rule := range options {
+		if rule.Name == WithUsualKeys {
+			c.usualKeys = true
+			continue
+		}
 		if rule.Name == WithEntered {
 			entered := indirect(rule.Type)
 			if entered.Kind() != reflect.Struct || !shape.HasExported(entered) {
@@ -43,17 +47,19 @@ func Compile(t reflect.Type, options []Rule, specialize func(*Node) TypedOverlay
 			return nil, err
 		}
 	}
-	return c.compile(t, tree)
+	return c.compile(t, tree, nil)
 }
 
 // compiler outlives Compile, to serve the plan's Dynamic nodes.
 type compiler struct {
 	specialize func(*Node) TypedOverlay
 	entered    map[reflect.Type]bool
+	usualKeys  bool
 
-	mu    sync.Mutex
-	plain map[plainKey]*Node // nodes that no option alters
-	fresh []*Node            // made by the current call of compile
+	mu      sync.Mutex
+	plain   map[plainKey]*Node // nodes that no option alters
+	mirrors map[mirrorKey]*Node
+	fresh   []*Node // made by the current call of compile
 }
 
 // plainKey includes atomic because that passes through pointers to a struct,
@@ -63,13 +69,18 @@ type plainKey struct {
 	atomic bool
 }
 
-func (c *compiler) compile(t reflect.Type, r *rules) (*Node, error) {
+func (c *compiler) compile(t reflect.Type, r *rules, twin *Node) (n *Node, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.fresh = nil
-	n, err := c.node(t, strategy{}, r)
+	if twin != nil {
+		n, err = c.mirror(t, twin)
+	} else {
+		n, err = c.node(t, strategy{}, r)
+	}
 	if err != nil {
 		clear(c.plain) // some are half built
+		clear(c.mirrors)
 		return nil, err
 	}
 	for _, fresh := range c.fresh {
@@ -82,23 +93,40 @@ func (c *compiler) compile(t reflect.Type, r *rules) (*Node, error) {
 
 func (c *compiler) whole(t reflect.Type) bool { return !c.entered[t] && shape.IsWhole(t) }
 
+func (c *compiler) newNode(t reflect.Type, custom bool) *Node {
+	n := &Node{
+		Type: t, Unbounded: shape.Unbounded(t), Custom: custom,
+		Decodes:  shape.DecodesItself(t) && !c.entered[t] && t != shape.Unstructured,
+		FromBase: clone.For(t), FromOverlay: clone.WithoutPrivate(t),
+	}
+	c.fresh = append(c.fresh, n)
+	return n
+}
+
 // node compiles t. What the options in r say comes before s, from tags and schema.
 func (c *compiler) node(t reflect.Type, s strategy, r *rules) (*Node, error) {
 	key, plain := plainKey{t, s.atomic}, r == nil && (s.isZero() || s.atomic)
 	if n, ok := c.plain[key]; ok && plain {
 		return n, nil
 	}
-	n := &Node{
-		Type: t, Unbounded: shape.Unbounded(t), Custom: r != nil,
-		Decodes:  shape.DecodesItself(t) && !c.entered[t] && t != shape.Unstructured,
-		FromBase: clone.For(t), FromOverlay: clone.WithoutPrivate(t),
+	if r != nil && r.schema != nil {
+		return c.withSchema(t, r)
 	}
-	c.fresh = append(c.fresh, n)
+	n := c.newNode(t, r != nil)
 	if plain {
 		c.plain[key] = n
 	}
 	if r != nil && !r.isZero() {
 		s = r.strategy
+	}
+	if s.granular && c.whole(t) && holdsJSON(t) {
+		var err error
+		n.Kind = Raw
+		n.Elem, err = c.node(anyType, strategy{}, r)
+		return n, err
+	}
+	if c.usualKeys && s.isZero() && t.Kind() == reflect.Slice {
+		s.keys = usualKey(indirect(t.Elem()))
 	}
 	if err := c.checkFit(t, s, r); err != nil {
 		return nil, err
@@ -113,10 +141,10 @@ func (c *compiler) node(t reflect.Type, s strategy, r *rules) (*Node, error) {
 		n.Kind = Pointer
 		n.Elem, err = c.node(t.Elem(), s, r)
 	case kind == reflect.Struct:
-		n.Kind, n.Atomic = Struct, s.atomic || !s.granular && isAtomicStruct(t)
+		n.Kind, n.Atomic, n.Replace = Struct, s.atomic || !s.granular && isAtomicStruct(t), s.replace
 		err = c.structFields(n, r)
 	case kind == reflect.Map:
-		n.Kind, n.Atomic = Map, s.atomic
+		n.Kind, n.Atomic, n.Replace = Map, s.atomic, s.replace
 		err = c.mapEntries(n, r)
 	case kind == reflect.Slice, kind == reflect.Array:
 		err = c.list(n, s, r)
@@ -133,8 +161,10 @@ func (c *compiler) checkFit(t reflect.Type, s strategy, r *rules) error {
 		return fault.New("the type %s is made of nothing but itself; use a struct for recursive data", t)
 	case kind == reflect.Pointer || kind == reflect.Interface:
 		return nil
-	case !isList && (s.keys != nil || s.set || r != nil && r.atomicEntries):
+	case !isList && (s.keys != nil || s.set || r != nil && (r.ordered || !r.entries.isZero())):
 		return fault.New("an option or tag treats this %s as a list; correct the path, or remove it", t)
+	case s.granular && (c.whole(t) || kind != reflect.Struct && kind != reflect.Map):
+		return fault.New("WithGranular names this %s, which has no fields to merge by; for a list, use WithKey or WithSet", t)
 	case r.reachesInside() && c.whole(t):
 		return fault.New("an option reaches into the whole value %s; add WithEntered for that type, or correct the path", t)
 	case r.reachesInside() && kind != reflect.Struct && kind != reflect.Map && !isList:
@@ -213,17 +243,6 @@ func (r *rules) promotedBy(t reflect.Type) *rules {
 	return taken
 }
 
-func namedField(t reflect.Type, name string) (shape.Field, bool) {
-	if t.Kind() == reflect.Struct {
-		for _, f := range shape.Fields(t, shape.IsWhole) {
-			if f.Access == shape.Named && f.Name == name {
-				return f, true
-			}
-		}
-	}
-	return shape.Field{}, false
-}
-
 func noSuchField(name string, t reflect.Type, known []string) error {
 	return fault.InField(fault.New("an option or tag names this field, but %s has no such field; %s", t, fault.Suggest(name, known)), name)
 }
@@ -255,7 +274,7 @@ func (c *compiler) mapEntries(n *Node, r *rules) (err error) {
 }
 
 func (c *compiler) list(n *Node, s strategy, r *rules) (err error) {
-	n.Kind = List
+	n.Kind, n.Ordered = List, r != nil && r.ordered
 	entryRules := r.forEntries()
 	if n.Elem, err = c.node(n.Type.Elem(), strategy{}, entryRules); err != nil {
 		return fault.InEntries(err)
@@ -269,6 +288,8 @@ func (c *compiler) list(n *Node, s strategy, r *rules) (err error) {
 		return fault.New("a list of %s cannot be a set; name its key with a patchMergeKey tag or WithKey, or use WithAtomic", entry)
 	case entryRules != nil:
 		return fault.New("an option reaches into this list, whose entries are never merged; give the list a key with WithKey")
+	case n.Ordered && !s.set:
+		return fault.New("WithOverlayOrder names a list that is replaced whole; give the list a key with WithKey, or remove the option")
 	case s.set:
 		n.Kind, n.Keys = Set, []Key{{}}
 	}

@@ -12,7 +12,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/safereconcile/safereconcile/merge/internal/clone"
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
 	"github.com/safereconcile/safereconcile/merge/internal/shape"
 )
@@ -39,10 +38,10 @@ func (n *Node) compileKeys(names []string, r *rules) error {
 		if err != nil {
 			return fault.InEntries(err)
 		}
-		if name == "protocol" && i > 0 {
-			key.Default = string(corev1.ProtocolTCP)
-		}
-		key.Optional = i > 0 && (key.Default != "" || t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface)
+		key.Default = defaultOf(name, i)
+		// In an apply configuration, required fields are pointers too.
+		nullable := (t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface) && !slices.Contains(usualKey(entry), name)
+		key.Optional = key.Default != "" || i > 0 && nullable || optionalInKubernetes(entry, key)
 		key.PlainString = t.Kind() == reflect.Interface || t.Kind() == reflect.String && !shape.DecodesItself(t)
 		if n.Type.Elem().Kind() == reflect.Struct && len(key.Path) == 1 && len(key.fields) == 1 {
 			if t.Kind() == reflect.String {
@@ -53,13 +52,21 @@ func (n *Node) compileKeys(names []string, r *rules) error {
 		}
 		n.Keys = append(n.Keys, key)
 	}
+	n.Entries = entriesOf(entry, names)
 	untypedEnv := r != nil && r.name == "env" && entry.Kind() != reflect.Struct
-	if slices.Equal(names, []string{"name"}) && (entry == reflect.TypeFor[corev1.EnvVar]() || untypedEnv) {
+	if slices.Equal(names, byName) && (builtinName(entry) == "core.EnvVar" || untypedEnv) {
 		value, _, err := compileKey(entry, "value")
-		n.EnvValue = &value
+		n.EnvValue, n.Repeats = &value, true
 		return err
 	}
 	return nil
+}
+
+func defaultOf(name string, position int) string {
+	if name == "protocol" && position > 0 {
+		return string(corev1.ProtocolTCP)
+	}
+	return ""
 }
 
 // compileKey also returns the key's type.
@@ -88,7 +95,7 @@ func compileKey(t reflect.Type, name string) (Key, reflect.Type, error) {
 				return key, nil, noSuchField(step, t, known)
 			}
 			t = f.Type
-			key.fields = append(key.fields, f)
+			key.fields = append(key.fields, *f)
 		}
 	}
 	if !canBeKey(indirect(t)) {
@@ -162,25 +169,9 @@ func (k *Key) Text(entry reflect.Value) (string, error) {
 	case v.CanFloat() && v.Float() == math.Trunc(v.Float()):
 		return notAString + strconv.FormatFloat(v.Float(), 'f', -1, 64), nil
 	default:
-		text, err := encode(v)
+		text, err := Encode(v)
 		return notAString + text, err
 	}
-}
-
-func encode(v reflect.Value) (string, error) {
-	// A copy, since marshal methods may cache in their receiver, as Quantity's can.
-	v, err := clone.Value(v)
-	if err != nil {
-		return "", err
-	}
-	var text []byte
-	if panicked := fault.Contain(v.Type(), "marshal", func() { text, err = json.Marshal(v.Addr().Interface()) }); panicked != nil {
-		return "", panicked
-	}
-	if err != nil {
-		return "", fault.New("this %s has no JSON form to compare entries by; key the list by another field", v.Type())
-	}
-	return string(text), nil
 }
 
 // Identity returns what identifies an entry of a KeyedList or Set, and its parts

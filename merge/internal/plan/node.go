@@ -24,6 +24,7 @@ const (
 	KeyedList             // by Keys
 	Set                   // as a union
 	Dynamic               // an interface: by what it holds
+	Raw                   // a whole value that merges as the untyped data in its JSON form, by Elem
 )
 
 // Node is the plan for one type at one place. Nodes of a recursive type form a
@@ -32,6 +33,8 @@ type Node struct {
 	Type      reflect.Type
 	Kind      Kind
 	Atomic    bool // a Struct or Map that an overlay replaces
+	Replace   bool // a document replaces it too
+	Ordered   bool // a list that takes the layer's order
 	Unbounded bool // see shape.Unbounded
 	Decodes   bool // a document is handed to the type's unmarshal method
 	Custom    bool // options apply at or below this node
@@ -44,12 +47,17 @@ type Node struct {
 	Skipped []string // private fields
 	OneOfs  []OneOf
 	Keys    []Key
+	Entries
 	// EnvValue is set on a list of environment variables, and reads an entry's value.
 	EnvValue *Key
+
+	// Twin is set on untyped data that merges as a Go type does, and is that type's plan.
+	Twin *Node
 
 	// Typed, if set, is an equivalent of the general overlay for this node.
 	Typed TypedOverlay
 
+	mends   []mend
 	byName  map[string]*Field
 	entries map[string]*Node // map entries that have options of their own
 	dynamic *dynamic
@@ -126,7 +134,7 @@ func (n *Node) Unset(v reflect.Value) bool {
 	case reflect.Interface:
 		return IsNull(v)
 	case reflect.Struct:
-		if n.Kind == Whole {
+		if n.Kind == Whole || n.Kind == Raw {
 			return shape.IsUnset(v)
 		}
 		return !slices.ContainsFunc(n.Fields, func(f *Field) bool { return !f.Node.Unset(f.In(v)) })
@@ -160,20 +168,20 @@ func (n *Node) Holding(t reflect.Type) (*Node, error) {
 	if held, ok := n.dynamic.nodes.Load(t); ok {
 		return held.(*Node), nil
 	}
-	held, err := n.dynamic.compiler.compile(t, n.dynamic.rules.fitting(t))
+	held, err := n.dynamic.compiler.compile(t, n.dynamic.rules.fitting(t), n.Twin)
 	if err == nil {
 		n.dynamic.nodes.Store(t, held)
 	}
 	return held, err
 }
 
-// Permute rearranges slice v so that it holds the entries at order.
-func Permute(v reflect.Value, order []int) {
+// Permuted returns a new slice with the entries of v at order.
+func Permuted(v reflect.Value, order []int) reflect.Value {
 	out := reflect.MakeSlice(v.Type(), len(order), len(order))
 	for to, from := range order {
 		out.Index(to).Set(v.Index(from))
 	}
-	v.Set(out)
+	return out
 }
 
 // Widen turns any map with string keys into a map[string]any, and any list into

@@ -17,7 +17,7 @@ type OneOf struct {
 	Discriminator *Field
 
 	exclusive bool
-	onSwitch  func(object reflect.Value, choice string)
+	onSwitch  func(object Object, choice string)
 }
 
 // Member is one field of a OneOf.
@@ -42,7 +42,7 @@ func (o *OneOf) Resolve(object reflect.Value, picks func(*Field) bool, choice st
 			}
 		}
 		if o.onSwitch != nil {
-			o.onSwitch(object, choice)
+			o.onSwitch(ObjectOf(object), choice)
 		}
 	}
 	if !o.exclusive {
@@ -64,7 +64,7 @@ func (o *OneOf) Resolve(object reflect.Value, picks func(*Field) bool, choice st
 		}
 	}
 	if choice == "" && current != "" && len(groups) == 1 && !slices.Contains(picked.choices, current) {
-		o.Discriminator.setText(object, picked.choices[0])
+		ObjectOf(object).SetText(o.Discriminator.Name, picked.choices[0])
 	}
 }
 
@@ -96,24 +96,6 @@ func (f *Field) clear(object reflect.Value) {
 	f.In(object).SetZero()
 }
 
-func (f *Field) setText(object reflect.Value, text string) {
-	v := textAs(f.Type, text)
-	if object.Kind() == reflect.Map {
-		object.SetMapIndex(f.keyIn(object), v)
-		return
-	}
-	f.In(object).Set(v)
-}
-
-func textAs(t reflect.Type, text string) reflect.Value {
-	if t.Kind() != reflect.Pointer {
-		return reflect.ValueOf(text).Convert(t)
-	}
-	p := reflect.New(t.Elem())
-	p.Elem().Set(textAs(t.Elem(), text))
-	return p
-}
-
 // oneOfSpec describes a OneOf by JSON names.
 type oneOfSpec struct {
 	groups        []string // each holds one or more names, separated by spaces
@@ -121,7 +103,12 @@ type oneOfSpec struct {
 	discriminator string
 	choices       map[string][]string // by member
 	dependent     bool                // the members do not exclude each other, nor imply a choice
-	onSwitch      func(object reflect.Value, choice string)
+	onSwitch      func(object Object, choice string)
+}
+
+func (s oneOfSpec) switchedBy(onSwitch func(object Object, choice string)) oneOfSpec {
+	s.onSwitch = onSwitch
+	return s
 }
 
 func either(groups ...string) oneOfSpec { return oneOfSpec{groups: groups} }
@@ -158,6 +145,7 @@ func (n *Node) compileOneOfs(r *rules) error {
 			continue
 		}
 		owners = append(owners, f.Owner)
+		n.compileMends(f.Owner)
 		for _, spec := range builtinOneOfs[builtinName(f.Owner)] {
 			// A Kubernetes version may lack a field that the table names.
 			if o, err := n.compileOneOf(spec, f.Owner); err == nil {
@@ -190,8 +178,7 @@ func (n *Node) compileOneOf(spec oneOfSpec, builtin reflect.Type) (o OneOf, err 
 		}
 	}
 	if spec.onSwitch != nil && o.Discriminator.Owner == builtin {
-		embeddedAt := o.Discriminator.Index[:len(o.Discriminator.Index)-1]
-		o.onSwitch = func(object reflect.Value, choice string) { spec.onSwitch(object.FieldByIndex(embeddedAt), choice) }
+		o.onSwitch = spec.onSwitch
 	}
 	groups := slices.Clone(spec.groups)
 	for _, f := range n.Fields {

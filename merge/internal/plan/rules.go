@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -27,16 +28,24 @@ const (
 	WithOneOf         = "WithOneOf"
 	WithDiscriminator = "WithDiscriminator"
 	WithEntered       = "WithEntered"
+	WithSchema        = "WithSchema"
+	WithUsualKeys     = "WithUsualKeys"
+	WithOverlayOrder  = "WithOverlayOrder"
+	WithReplace       = "WithReplace"
+	WithGranular      = "WithGranular"
+	WithLocked        = "WithLocked"
 )
 
 // rules is a tree of the options that apply at and below one path. A list and
 // its entries share a path. A nil *rules is empty.
 type rules struct {
 	strategy
-	name          string
-	atomicEntries bool
-	oneOfs        []oneOfSpec
-	children      map[string]*rules
+	name     string
+	entries  strategy // of a keyed list
+	ordered  bool
+	schema   reflect.Type
+	oneOfs   []oneOfSpec
+	children map[string]*rules
 }
 
 // strategy is what an option, a tag or Kubernetes' schema says about a field.
@@ -44,6 +53,7 @@ type strategy struct {
 	keys     []string
 	set      bool
 	atomic   bool
+	replace  bool // atomic in a document too
 	granular bool // not atomic, though its type is
 }
 
@@ -83,12 +93,25 @@ func (r *rules) apply(rule Rule, entries bool) (problem string) {
 		s.keys = rule.Fields
 	case WithSet:
 		s.set = true
-	case WithAtomic:
-		if entries {
-			r.atomicEntries = true
-			return ""
+	case WithAtomic, WithReplace:
+		s.atomic, s.replace = true, rule.Name == WithReplace
+	case WithGranular:
+		s.granular = true
+	case WithOverlayOrder:
+		r.ordered = true
+		return ""
+	case WithSchema:
+		schema := indirect(rule.Type)
+		if kind := schema.Kind(); kind != reflect.Struct && kind != reflect.Map && kind != reflect.Slice {
+			return "the schema has no fields; name a struct, like corev1.PodSpec"
+		} else if entries && kind != reflect.Slice {
+			schema = reflect.SliceOf(schema)
 		}
-		s.atomic = true
+		if r.schema != nil && r.schema != schema {
+			return "another option already gives this field a schema; keep one of them"
+		}
+		r.schema = schema
+		return ""
 	case WithOneOf:
 		if len(rule.Fields) < 2 {
 			return "a one-of needs a choice; name at least two members"
@@ -102,10 +125,14 @@ func (r *rules) apply(rule Rule, entries bool) (problem string) {
 		r.oneOfs = append(r.oneOfs, chosenBy(rule.Chooser, rule.Members))
 		return ""
 	}
-	if !r.isZero() && !reflect.DeepEqual(r.strategy, s) {
+	said := &r.strategy
+	if entries && (s.atomic || s.granular) {
+		said = &r.entries
+	}
+	if !said.isZero() && !reflect.DeepEqual(*said, s) {
 		return "another option already says how this field merges; keep one of them"
 	}
-	r.strategy = s
+	*said = s
 	return ""
 }
 
@@ -139,11 +166,14 @@ func (r *rules) over(all *rules) *rules {
 		return r
 	}
 	both := &rules{
-		strategy: r.strategy, name: r.name, atomicEntries: r.atomicEntries || all.atomicEntries,
+		strategy: r.strategy, name: r.name, entries: r.entries, ordered: r.ordered || all.ordered, schema: cmp.Or(r.schema, all.schema),
 		oneOfs: slices.Concat(all.oneOfs, r.oneOfs), children: map[string]*rules{},
 	}
 	if r.isZero() {
 		both.strategy = all.strategy
+	}
+	if r.entries.isZero() {
+		both.entries = all.entries
 	}
 	maps.Copy(both.children, all.children)
 	for name, child := range r.children {
@@ -154,10 +184,10 @@ func (r *rules) over(all *rules) *rules {
 
 // forEntries returns the part of a list's rules that concerns its entries.
 func (r *rules) forEntries() *rules {
-	if r == nil || !r.atomicEntries && !r.reachesInside() {
+	if r == nil || r.entries.isZero() && !r.reachesInside() {
 		return nil
 	}
-	return &rules{strategy: strategy{atomic: r.atomicEntries}, oneOfs: r.oneOfs, children: r.children}
+	return &rules{strategy: r.entries, oneOfs: r.oneOfs, children: r.children}
 }
 
 func (r *rules) reachesInside() bool { return r != nil && len(r.oneOfs)+len(r.children) > 0 }
@@ -171,11 +201,11 @@ func (r *rules) fitting(t reflect.Type) *rules {
 	fit := *r
 	switch t.Kind() {
 	case reflect.Slice:
-		if r.keys == nil {
-			return &rules{strategy: r.strategy}
+		if fit.granular = false; r.keys == nil {
+			return &rules{strategy: fit.strategy, ordered: r.ordered && r.set}
 		}
 	case reflect.Map, reflect.Struct, reflect.Pointer:
-		fit.keys, fit.set, fit.atomicEntries = nil, false, false
+		fit.keys, fit.set, fit.entries, fit.ordered = nil, false, strategy{}, false
 	default:
 		return nil
 	}
@@ -195,7 +225,7 @@ func tagStrategy(tag reflect.StructTag, t reflect.Type) strategy {
 	case key == "" || isScalar(indirect(t.Elem())):
 		return strategy{set: true}
 	}
-	if full := fullKeys[builtinName(indirect(t.Elem()))]; len(full) > 0 && full[0] == key {
+	if full := schemaKey(indirect(t.Elem())); len(full) > 0 && full[0] == key { // a tag can name only one field
 		return strategy{keys: full}
 	}
 	return strategy{keys: strings.Split(key, ",")}

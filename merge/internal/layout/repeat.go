@@ -1,0 +1,285 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safereconcile/safereconcile/merge/internal/envorder"
+	"github.com/safereconcile/safereconcile/merge/internal/fault"
+	"github.com/safereconcile/safereconcile/merge/internal/plan"
+)
+
+// group is the positions of the entries with one key.
+type group struct{ base, layer []int32 }
+
+// table is a layout in the making: a slot for each of the base's entries, and
+// for each position in the layer, the entry that is added there.
+type table struct{ base, added []Slot }
+
+func (l Lists) groups(keys []Key) ([]group, table) {
+	baseLen := l.Base.Len()
+	first := make([]int32, len(keys))
+	findFirsts(keys, first)
+	groups, slots := make([]group, len(keys)), make([]Slot, len(keys))
+	for i, at := range first {
+		if slots[i] = (Slot{Base: None, Source: None}); i < baseLen {
+			slots[i].Base = int32(i)
+			groups[at].base = append(groups[at].base, int32(i))
+		} else {
+			groups[at].layer = append(groups[at].layer, int32(i-baseLen))
+		}
+	}
+	return slices.DeleteFunc(groups, func(g group) bool { return g.layer == nil }), table{slots[:baseLen], slots[baseLen:]}
+}
+
+func (t table) slots() []Slot {
+	return slices.DeleteFunc(slices.Concat(t.base, t.added), func(s Slot) bool { return s.Base == None && s.Source == None })
+}
+
+// repeat lays out a list whose entries may share a key, so that none of the
+// layer's is lost (rule 5).
+func (l Lists) repeat(keys []Key) ([]Slot, error) {
+	groups, t := l.groups(keys)
+	for _, g := range groups {
+		place := g.layer[0]
+		if covered, err := l.lastCovers(g.layer); err != nil {
+			return nil, err
+		} else if covered {
+			g.layer = g.layer[len(g.layer)-1:]
+		}
+		var err error
+		switch source := g.layer[0]; {
+		case len(g.layer) == 1 && len(g.base) == 0:
+			t.added[place].Source = source
+		case len(g.layer) == 1 && len(g.base) == 1:
+			t.base[g.base[0]].Source = source
+		default:
+			err = l.pairUp(g, t)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return t.slots(), nil
+}
+
+// pairUp pairs entries that are alike, and then the rest in their order.
+func (l Lists) pairUp(g group, t table) error {
+	alone := len(g.layer) == 1
+	likenesses := []func(reflect.Value) (string, error){plan.Encode}
+	for _, hint := range l.Plan.Hints {
+		likenesses = append(likenesses, func(entry reflect.Value) (string, error) { return hint.Text(entry), nil })
+	}
+	for _, likeness := range likenesses {
+		if err := l.pairAlike(&g, t, likeness); err != nil {
+			return err
+		}
+	}
+	for i, source := range g.layer {
+		distinct := func(hint plan.Unique) bool { return hint.Text(l.Layer.Index(int(source))) != "" }
+		switch {
+		case alone && !slices.ContainsFunc(l.Plan.Hints, distinct):
+			for _, at := range g.base {
+				t.base[at].Source = source
+			}
+		case !alone && i < len(g.base):
+			t.base[g.base[i]].Source, t.base[g.base[i]].Replaces = source, !l.Plan.Additive
+		default:
+			t.added[source].Source = source
+		}
+	}
+	return nil
+}
+
+// pairAlike takes the entries that it pairs out of g.
+func (l Lists) pairAlike(g *group, t table, likeness func(reflect.Value) (string, error)) error {
+	if len(g.base) == 0 {
+		return nil
+	}
+	waiting := map[string][]int32{}
+	for _, at := range g.base {
+		text, err := likeness(l.Base.Index(int(at)))
+		if err != nil {
+			return fault.InIndex(err, int(at))
+		}
+		waiting[text] = append(waiting[text], at)
+	}
+	unpaired := g.layer[:0]
+	for _, source := range g.layer {
+		text, err := likeness(l.Layer.Index(int(source)))
+		if err != nil {
+			return fault.InIndex(err, int(source))
+		}
+		if alike := waiting[text]; text != "" && len(alike) > 0 {
+			t.base[alike[0]].Source, waiting[text] = source, alike[1:]
+		} else {
+			unpaired = append(unpaired, source)
+		}
+	}
+	g.layer, g.base = unpaired, slices.DeleteFunc(g.base, func(at int32) bool { return t.base[at].Source != None })
+	return nil
+}
+
+// lastCovers reports whether the last of the layer's entries says all that the others say.
+func (l Lists) lastCovers(sources []int32) (bool, error) {
+	if len(sources) == 1 {
+		return true, nil
+	}
+	var last sets.Set[string]
+	for _, source := range slices.Backward(sources) {
+		said, err := l.statements(l.Layer.Index(int(source)))
+		if err != nil {
+			return false, fault.InIndex(err, int(source))
+		}
+		if last == nil {
+			last = said
+		} else if !last.IsSuperset(said) {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// statements has one for each value of an additive entry, and else one in all.
+func (l Lists) statements(entry reflect.Value) (sets.Set[string], error) {
+	if !l.Plan.Additive {
+		text, err := plan.Encode(entry)
+		return sets.New(text), err
+	}
+	data, err := plan.Unpack(entry)
+	fields, _ := data.Interface().(map[string]any)
+	for _, key := range l.Plan.Keys {
+		delete(fields, key.Name)
+	}
+	said := sets.New[string]()
+	for name, field := range fields {
+		values, isList := field.([]any)
+		if !isList {
+			values = []any{field}
+		}
+		for _, value := range values {
+			said.Insert(fmt.Sprint(name, "=", value))
+		}
+	}
+	return said, err
+}
+
+// repeatEnv returns collapsed if that gives the layer's variables the values that
+// its own list does. If not, the layer's entries all stay, in its order, and take
+// the places of the base's with their names.
+func (l Lists) repeatEnv(collapsed []Slot, keys []Key) ([]Slot, error) {
+	base, baseErr := l.vars(l.Base)
+	layer, layerErr := l.vars(l.Layer)
+	if err := cmp.Or(baseErr, layerErr); err != nil {
+		return nil, err
+	}
+	refers := func(v envorder.Var) bool { return envorder.HasReference(v.Value) }
+	groups, t := l.groups(keys)
+	atRisk := func(g group) bool { return len(g.layer) > 1 || len(g.base) > 1 && refers(layer[g.layer[0]]) }
+	if !slices.ContainsFunc(layer, refers) || !slices.ContainsFunc(groups, atRisk) {
+		return collapsed, nil
+	}
+	alike := func(a, b []Slot) bool {
+		got, want := expand(a, base, layer), expand(b, base, layer)
+		return !slices.ContainsFunc(layer, func(v envorder.Var) bool { return got[v.Name] != want[v.Name] })
+	}
+	// The layer is judged on its own, so that a second application decides as the first did.
+	alone, _ := Pair(keys[len(base):], 0, nil)
+	asWritten, lead := make([]Slot, len(layer)), make([]int32, len(layer))
+	for _, g := range groups {
+		t.alignEnds(g)
+		for _, source := range g.layer {
+			asWritten[source], lead[source] = Slot{Base: None, Source: source}, source-g.layer[0]
+		}
+	}
+	for _, slots := range [][]Slot{alone, collapsed} {
+		for i, s := range slots {
+			if s.Source != None {
+				slots[i].lead = lead[s.Source]
+			}
+		}
+	}
+	switch {
+	case !alike(alone, asWritten):
+		// The base's order stays if it will do, and with it what rule 6 moved last time.
+		var own []Slot
+		for _, s := range t.slots() {
+			if s.Source != None {
+				own = append(own, Slot{Base: None, Source: s.Source})
+			}
+		}
+		lacksPlaces := func(g group) bool { return len(g.base) > 0 && len(g.base) < len(g.layer) }
+		if !slices.ContainsFunc(groups, lacksPlaces) && alike(own, asWritten) {
+			return t.slots(), nil
+		}
+		return inLayerOrder(t.slots()), nil
+	case alike(collapsed, asWritten):
+		return collapsed, nil
+	case slices.Equal(base, layer):
+		return t.slots(), nil
+	}
+	// Laid over all of the base's repeats, P=$(P):b would extend P more than once.
+	seen := make([]bool, len(layer))
+	once := slices.DeleteFunc(slices.Clone(collapsed), func(s Slot) (again bool) {
+		if s.Source != None && refers(layer[s.Source]) {
+			again, seen[s.Source] = seen[s.Source], true
+		}
+		return again
+	})
+	if !alike(collapsed, once) {
+		return once, nil
+	}
+	return collapsed, nil
+}
+
+// alignEnds gives the layer's entries of g the last places of the base's, so that
+// later variables see the final value, and drops the base's others.
+func (t table) alignEnds(g group) {
+	surplus := len(g.base) - len(g.layer)
+	for _, at := range g.base[:max(surplus, 0)] {
+		t.base[at].Base = None
+	}
+	for i, source := range g.layer {
+		if i+surplus < 0 {
+			t.added[source].Source = source
+		} else {
+			s := &t.base[g.base[i+surplus]]
+			s.Source, s.Replaces = source, i < len(g.layer)-1
+		}
+	}
+}
+
+// vars gives a variable with a valueFrom a value that stands for that source.
+func (l Lists) vars(list reflect.Value) ([]envorder.Var, error) {
+	vars := make([]envorder.Var, list.Len())
+	for i := range vars {
+		entry := list.Index(i)
+		vars[i] = envorder.Var{Name: l.Plan.Keys[0].String(entry), Value: l.Plan.EnvValue.String(entry)}
+		if vars[i].Value == "" && plan.ObjectOf(entry).Sets("valueFrom") {
+			text, err := plan.Encode(entry)
+			if err != nil {
+				return nil, fault.InIndex(err, i)
+			}
+			vars[i].Value = text
+		}
+	}
+	return vars, nil
+}
+
+func expand(slots []Slot, base, layer []envorder.Var) map[string]envorder.Digest {
+	vars := make([]envorder.Var, len(slots))
+	for i, s := range slots {
+		if s.Source != None && (layer[s.Source].Value != "" || !s.Inherits()) {
+			vars[i] = layer[s.Source]
+			vars[i].Overridden = true
+		} else {
+			vars[i] = base[s.Base]
+		}
+		vars[i].Listed, vars[i].FirstListed = int(s.Source), int(s.Source-s.lead)
+	}
+	return envorder.Expand(vars)
+}

@@ -1,0 +1,31 @@
+package patch
+
+import "github.com/safereconcile/safereconcile/merge/internal/document"
+
+// A few bytes of a document can stand for much: {} for a struct of a kilobyte,
+// or one entry for thousands of the base's with its key. So each step is charged
+// about the bytes that it allocates, and one that allocates none a little too.
+const (
+	baseBudget    = 8 << 20
+	budgetPerByte = 64
+	maxBudget     = 64 << 20
+
+	stepCost     = 96
+	mapCost      = 400
+	wholeCost    = 512 // for a call of a type's own decoder
+	wholePerByte = 4
+)
+
+// patcher applies one document.
+type patcher struct{ budget, spent int }
+
+func newPatcher(docBytes int) *patcher {
+	return &patcher{budget: min(baseBudget+budgetPerByte*docBytes, maxBudget)}
+}
+
+func (p *patcher) charge(at *document.Node, bytes int) error {
+	if p.spent += bytes; p.spent > p.budget {
+		return at.Errorf("applying the document takes more than the limit of %d MiB for its size; write fewer entries", p.budget>>20)
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package merge_test
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	coreac "k8s.io/client-go/applyconfigurations/core/v1"
+
+	"github.com/safereconcile/safereconcile/merge"
+)
+
+const lockedPod = `{serviceAccountName: sa, nodeSelector: {a.b/c: d}, containers: [
+	{name: app, image: i, securityContext: {runAsUser: 1}, env: [{name: A, value: a}], resources: {limits: {cpu: "1"}}}, {name: side, image: s}]}`
+
+var podLocks = merge.WithLocked("containers[name=app].image", "containers[].securityContext", "containers[name=app].env[name=A]",
+	"serviceAccountName", "hostNetwork", `nodeSelector.a\.b/c`)
+
+func breaches(t *testing.T, err error) []string {
+	t.Helper()
+	var paths []string
+	for _, e := range merge.FieldErrors(err, nil) {
+		if assertOneLine(t, err); e.Type != field.ErrorTypeForbidden {
+			t.Fatalf("got %v, want only locked fields", e)
+		}
+		paths = append(paths, e.Field)
+	}
+	return paths
+}
+
+func patchLocked[T any](t *testing.T, doc string, opts ...merge.Option) []string {
+	_, err := merge.Patch(decode[T](t, lockedPod), []byte(doc), append(opts, podLocks)...)
+	return breaches(t, err)
+}
+
+func TestLocksHoldByEveryMeans(t *testing.T) {
+	const image, context, env = "containers[name=app].image", "containers[name=app].securityContext", "containers[name=app].env[name=A]"
+	app := func(fields string) string { return `containers: [{name: app, ` + fields + `}]` }
+	for doc, want := range map[string][]string{
+		lockedPod: nil,
+		`containers: [{name: side, image: j}, {name: new, image: k}]`: nil,
+		`containers: [{name: side, $patch: delete}]`:                  nil,
+		`$setElementOrder/containers: [{name: side}, {name: app}]`:    nil,
+		`{serviceAccount: sa, nodeSelector: {e: f}}`:                  nil,
+		app(`image: j`):    {image},
+		app(`image: null`): {image},
+		app(`image: ""`):   {image},
+		app(`securityContext: {privileged: true}`):                       {context},
+		app(`securityContext: {$patch: replace}`):                        {context},
+		app(`$retainKeys: [name, image]`):                                {context, env},
+		app(`$patch: replace`):                                           {image, context, env},
+		app(`$patch: delete`):                                            {image, context, env},
+		app(`env: [{name: A, valueFrom: {fieldRef: {fieldPath: p}}}]`):   {env},
+		app(`env: [{name: A, value: a}, {name: A, value: $(A)b}]`):       {env},
+		`containers: null`:                                               {image, context, env},
+		`containers: [{$patch: replace}, {name: other}]`:                 {image, context, env},
+		`initContainers: [{name: app}]`:                                  {image, context, env},
+		`containers: [{name: new, securityContext: {privileged: true}}]`: {"containers[name=new].securityContext"},
+		`containers: [{name: side, securityContext: {}}]`:                {"containers[name=side].securityContext"},
+		`hostNetwork: true`:                                              {"hostNetwork"},
+		`serviceAccount: root`:                                           {"serviceAccountName", "serviceAccount"},
+		`nodeSelector: {$patch: replace}`:                                {`nodeSelector["a.b/c"]`},
+		`$patch: delete`:                                                 {image, context, env, "serviceAccountName", `nodeSelector["a.b/c"]`},
+	} {
+		t.Run(doc, func(t *testing.T) {
+			schema := merge.WithSchema[corev1.PodSpec]("")
+			assertIdentical(t, patchLocked[*corev1.PodSpec](t, doc), want)
+			assertIdentical(t, patchLocked[coreac.PodSpecApplyConfiguration](t, doc), want)
+			assertIdentical(t, patchLocked[map[string]any](t, doc, schema), want)
+			assertIdentical(t, patchLocked[runtime.RawExtension](t, doc, schema), want)
+		})
+	}
+}
+
+func overlayLocked[T any](t *testing.T, base, layer string, paths ...string) []string {
+	_, err := merge.Overlay(decode[T](t, base), decode[T](t, layer), merge.WithLocked(paths...))
+	return breaches(t, err)
+}
+
+func TestLocksInOverlays(t *testing.T) {
+	for _, c := range []struct{ got, want []string }{
+		{overlayLocked[corev1.PodSpec](t, `{}`, `{serviceAccount: root}`, "serviceAccountName"), []string{"serviceAccount"}},
+		{overlayLocked[corev1.Secret](t, `{data: {k: YQ==}}`, `{stringData: {k: b, j: b}}`, "data.k"), []string{"stringData.k"}},
+		{overlayLocked[corev1.PodSpec](t, `{overhead: {cpu: 1}}`, `{overhead: {cpu: 1000m}}`, "overhead.*"), nil},
+		{overlayLocked[corev1.PodSpec](t, `{}`, `{volumes: [{name: a, emptyDir: {}}, {name: b, hostPath: {}}]}`, "volumes.hostPath"), []string{"volumes[name=b].hostPath"}},
+		{overlayLocked[corev1.PodSpec](t, `{tolerations: [{key: a}]}`, `{tolerations: [{key: b}, {key: a}]}`, "tolerations[key=a]"), nil},
+		{overlayLocked[appsv1.DeploymentSpec](t, `{selector: {matchLabels: {a: b}}}`, `{selector: {}}`, "selector.matchLabels.a"), []string{"selector.matchLabels.a"}},
+		{overlayLocked[map[string]any](t, `{a: {b: 1}}`, `{a: text}`, "a.b"), []string{"a.b"}},
+		{overlayLocked[map[string]any](t, `{l: [{k: a, v: 1}]}`, `{l: [{k: a, v: 1}, {k: a, v: 2}]}`, "l[k=a].v"), []string{"l[k=a].v"}},
+		{overlayLocked[map[string]any](t, `{}`, `{HostPID: true}`, "hostPID"), []string{"HostPID"}},
+	} {
+		assertIdentical(t, c.got, c.want)
+	}
+}
+
+func TestLocksThatWouldLockNothing(t *testing.T) {
+	for path, want := range map[string][2]string{
+		"container[].image":        {"container", `did you mean "containers"?`},
+		"containers[nmae=a].image": {"containers[].nmae", "no such field"},
+		"containers[0].image":      {"", "malformed"},
+		"containers.":              {"", "malformed"},
+		"hostname.more":            {"hostname", "does not have"},
+		"securityContext[]":        {"securityContext", "does not have"},
+		"overhead.cpu.Format":      {"overhead.cpu", "whole value"},
+	} {
+		_, err := merge.New[corev1.PodSpec](merge.WithLocked(path))
+		assertError(t, err, want[0], want[1])
+		_, err = merge.New[map[string]any](merge.WithLocked(path), merge.WithSchema[corev1.PodSpec](""))
+		assertError(t, err, want[0], want[1])
+	}
+}
+
+func TestErrorsNameTheirLayer(t *testing.T) {
+	m, err := merge.New[corev1.PodSpec](podLocks)
+	must(t, err)
+	got, err := m.Overlay(corev1.PodSpec{}, corev1.PodSpec{Hostname: "h"}, corev1.PodSpec{HostNetwork: true, ServiceAccountName: "root"})
+	assertIdentical(t, got, corev1.PodSpec{})
+	assertIdentical(t, err.Error(), "merge: layer 2: serviceAccountName: the field is locked, and may not be set; leave it out (and 1 more, starting with hostNetwork)")
+	assertIdentical(t, merge.FieldErrors(err, field.NewPath("spec"))[1].Error(), "spec.hostNetwork: Forbidden: layer 2: the field is locked, and may not be set; leave it out")
+
+	loop := &tree{}
+	loop.Next = loop
+	_, err = new(merge.Merger[*tree]).Overlay(nil, nil, nil, loop)
+	if e := new(merge.Error); !errors.As(err, &e) || e.Layer != 3 {
+		t.Errorf("got %v, want an error in layer 3", err)
+	}
+}
+
+func TestFieldErrors(t *testing.T) {
+	root := field.NewPath("spec", "patch")
+	for doc, want := range map[string]string{
+		"a.b: text": `spec.patch["a.b"]: Invalid value: line 1: got a string, want a number; write it without quotes or other text`,
+		"[]":        `spec.patch: Invalid value: line 1: got a list, want a map of fields; correct the value or its indentation`,
+	} {
+		_, err := merge.Patch(map[string]int{}, []byte(doc))
+		assertIdentical(t, merge.FieldErrors(fmt.Errorf("wrapped: %w", err), root).ToAggregate().Error(), want)
+	}
+	assertIdentical(t, merge.FieldErrors(nil, root), nil)
+	assertIdentical(t, merge.FieldErrors(errors.New("other"), root)[0].Type, field.ErrorTypeInternal)
+}
