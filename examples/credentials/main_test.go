@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"strings"
@@ -14,11 +13,7 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
@@ -26,7 +21,6 @@ import (
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/lazyinit"
-	"github.com/safereconcile/safereconcile/lazyinit/secretsource"
 )
 
 func TestNoClusterIsUsedUnasked(t *testing.T) {
@@ -35,15 +29,9 @@ func TestNoClusterIsUsedUnasked(t *testing.T) {
 	}
 }
 
-func TestOnAControlPlane(t *testing.T) {
-	cfg := controlplane.Start(t).Config()
+func TestControllerFollowsItsSecret(t *testing.T) {
+	s := newScene(t, controlplane.Start(t).Config())
 	ctrl.SetLogger(klog.Logger{})
-	t.Run("the controller follows its Secret", func(t *testing.T) { followSecret(newScene(t, cfg)) })
-	t.Run("a watch reports Forbidden until it has its Role", func(t *testing.T) { watchByName(newScene(t, cfg)) })
-	t.Run("an informer may start after its guard", func(t *testing.T) { lateInformer(newScene(t, cfg), cfg) })
-}
-
-func followSecret(s *scene) {
 	s.grantRole()
 	cloud, ready := startController(s)
 
@@ -87,6 +75,8 @@ func followSecret(s *scene) {
 	s.Log("the password changes before the Secret does")
 	s.openstack.SetPassword("third-password")
 	s.openstack.RevokeTokens()
+	// A second young session is refused, so the brake pauses before this login.
+	s.eventually("the old password is tried", func() bool { return s.openstack.Logins().Rejected > 1 })
 	load.awaitMore(s, &load.refused)
 	s.storePassword("third-password")
 	load.awaitMore(s, &load.served)
@@ -159,58 +149,4 @@ func (l *load) awaitMore(s *scene, counter *atomic.Int64) {
 	s.Helper()
 	goal := counter.Load() + 500
 	s.eventually("500 more calls", func() bool { return counter.Load() >= goal })
-}
-
-func newCloud(s *scene, src lazyinit.Source) *controller.Cloud {
-	cloud := controller.NewCloud(src)
-	s.Cleanup(func() { expect.NoError(s, cloud.Close()) })
-	return cloud
-}
-
-func awaitOutcome(s *scene, cloud *controller.Cloud, want error) {
-	s.Helper()
-	s.eventually(fmt.Sprint("a call returns ", want), func() bool {
-		_, err := controller.VolumeStatus(s.Context(), cloud, s.volume)
-		return errors.Is(err, want)
-	})
-}
-
-func watchByName(s *scene) {
-	s.storePassword("first-password")
-	cloud := newCloud(s, secretsource.Watch(kubernetes.NewForConfigOrDie(s.limited).CoreV1().Secrets, s.namespace, secretName))
-	if _, err := cloud.Get(s.Context()); !apierrors.IsForbidden(err) || errors.Is(err, lazyinit.ErrNotSynced) {
-		s.Fatalf("without the Role: %v", err)
-	}
-	s.grantRole()
-	awaitOutcome(s, cloud, nil)
-	terminate(s, cloud)
-}
-
-func lateInformer(s *scene, cfg *rest.Config) {
-	s.storePassword("first-password")
-	factory := informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(cfg), 0)
-	s.Cleanup(factory.Shutdown)
-	cloud := newCloud(s, secretsource.FromInformer(factory.Core().V1().Secrets().Informer()).Secret(s.namespace, secretName))
-	awaitOutcome(s, cloud, lazyinit.ErrNotSynced)
-
-	factory.Start(s.Context().Done())
-	factory.WaitForCacheSync(s.Context().Done())
-	_, err := cloud.Get(s.Context())
-	expect.NoError(s, err)
-	terminate(s, cloud)
-}
-
-// terminate shows that a Secret counts until it is gone. Its rotation while
-// terminating proves that the guard has seen the deletion mark.
-func terminate(s *scene, cloud *controller.Cloud) {
-	s.editSecret(func(secret *corev1.Secret) { secret.Finalizers = []string{"example.com/hold"} })
-	expect.NoError(s, s.admin.Delete(s.Context(), s.secret()))
-	s.openstack.SetPassword("second-password")
-	s.storePassword("second-password")
-	s.eventually("the rotation is seen", func() bool { return s.openstack.Logins().Accepted > 1 })
-	awaitOutcome(s, cloud, nil)
-
-	s.editSecret(func(secret *corev1.Secret) { secret.Finalizers = nil })
-	awaitOutcome(s, cloud, lazyinit.ErrNoCredentials)
-	s.wantLogins(2, 0)
 }

@@ -172,7 +172,7 @@ func TestEveryIncidentEndsWell(t *testing.T) {
 
 		`5\. A client is used before its credentials are read \(fake clientset`,
 		`secret "cloud" not found crash: nil pointer dereference in openstack\.\w+`,
-		`get: not synced yet`, `get: credentials missing`, `get: build failed: .* 401`, `"available"`,
+		`get: not synced yet`, `get: credentials missing`, `get: build failed: .*POST http://127\.0\.0\.1:\d+/v3/auth/tokens.* 401`, `"available"`,
 		`All 5 ended well`,
 	)
 	lines := strings.Split(p.stdout.String(), "\n")

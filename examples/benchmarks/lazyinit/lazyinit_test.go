@@ -4,24 +4,31 @@ package lazyinit_test
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/pem"
 	"errors"
 	"runtime"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/klog/v2"
 
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/lazyinit"
 	"github.com/safereconcile/safereconcile/lazyinit/secretsource"
 )
 
-const keys = 10_000
+const keys, connections = 10_000, 100
 
 type client struct{}
 
@@ -30,6 +37,10 @@ var ctx = context.Background()
 func dial() (*client, error)                                       { return &client{}, nil }
 func login(context.Context, lazyinit.Credentials) (*client, error) { return dial() }
 func work(context.Context, *client) error                          { return nil }
+
+func object(n int) *metav1.ObjectMeta {
+	return &metav1.ObjectMeta{Namespace: "default", Name: strconv.Itoa(n)}
+}
 
 // rwGuard is the guard that controllers write by hand.
 type rwGuard struct {
@@ -52,16 +63,21 @@ func (g *rwGuard) get() (value *client, err error) {
 	return g.value, err
 }
 
-// syncedSecrets returns an informer's view of n Secrets, named from "0" up.
-func syncedSecrets(b *testing.B, n int) *secretsource.Secrets {
+// withSecrets returns a clientset with n Secrets, named from "0" up.
+func withSecrets(b *testing.B, n int) *fake.Clientset {
 	clientset := fake.NewClientset()
 	for i := range n {
 		expect.NoError(b, clientset.Tracker().Add(&corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: strconv.Itoa(i)},
+			ObjectMeta: *object(i),
 			Data:       map[string][]byte{"username": make([]byte, 16), "password": make([]byte, 32)},
 		}))
 	}
-	factory := informers.NewSharedInformerFactory(clientset, 0)
+	return clientset
+}
+
+// syncedSecrets returns an informer's view of them.
+func syncedSecrets(b *testing.B, n int) *secretsource.Secrets {
+	factory := informers.NewSharedInformerFactory(withSecrets(b, n), 0)
 	informer := factory.Core().V1().Secrets().Informer()
 	factory.Start(b.Context().Done())
 	b.Cleanup(factory.Shutdown)
@@ -78,14 +94,22 @@ func BenchmarkReady(b *testing.B) {
 		flight singleflight.Group
 		plain  = lazyinit.New(func(context.Context) (*client, error) { return dial() })
 		secret = lazyinit.NewFrom(syncedSecrets(b, 1).Secret("default", "0"), login)
-		keyed  = lazyinit.NewKeyed(func(context.Context, string) (*client, error) { return dial() })
+		token  = lazyinit.New(func(ctx context.Context) (*client, error) {
+			return &client{}, lazyinit.RenewAt(ctx, time.Now().Add(time.Hour), time.Now().Add(2*time.Hour))
+		})
+		pool  = lazyinit.NewPool(lazyinit.FromValue, func(context.Context, string, lazyinit.Credentials) (*client, error) { return dial() })
+		keyed = lazyinit.NewKeyed(func(context.Context, string) (*client, error) { return dial() })
 	)
-	defer func() { expect.NoError(b, errors.Join(plain.Close(), secret.Close(), keyed.Close())) }()
+	defer func() {
+		expect.NoError(b, errors.Join(plain.Close(), secret.Close(), token.Close(), pool.Close(), keyed.Close()))
+	}()
 	for i := range keys {
 		_, err := keyed.Get(ctx, strconv.Itoa(i), "uid")
 		expect.NoError(b, err)
+		_, err = pool.Get(ctx, object(i), strconv.Itoa(i%connections))
+		expect.NoError(b, err)
 	}
-	cached := &client{}
+	cached, first := &client{}, object(0)
 
 	for _, contender := range []struct {
 		name   string
@@ -100,6 +124,12 @@ func BenchmarkReady(b *testing.B) {
 		{"GetWithSecret", func(n int) (value *client, err error) {
 			for ; n > 0 && err == nil; n-- {
 				value, err = secret.Get(ctx)
+			}
+			return value, err
+		}},
+		{"GetWithExpiry", func(n int) (value *client, err error) {
+			for ; n > 0 && err == nil; n-- {
+				value, err = token.Get(ctx)
 			}
 			return value, err
 		}},
@@ -126,6 +156,12 @@ func BenchmarkReady(b *testing.B) {
 		{"Use", func(n int) (value *client, err error) {
 			for ; n > 0 && err == nil; n-- {
 				value, err = cached, secret.Use(ctx, work)
+			}
+			return value, err
+		}},
+		{"PoolGet", func(n int) (value *client, err error) {
+			for ; n > 0 && err == nil; n-- {
+				value, err = pool.Get(ctx, first, "0")
 			}
 			return value, err
 		}},
@@ -173,14 +209,15 @@ func BenchmarkMemoryPerKey(b *testing.B) {
 	})
 }
 
+func liveBytes() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
 func measureKeys(b *testing.B, newKeyed func() *lazyinit.Keyed[int, *client]) {
-	liveBytes := func() float64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc)
-	}
 	for b.Loop() {
 		bytes, goroutines := liveBytes(), runtime.NumGoroutine()
 		keyed := newKeyed()
@@ -192,4 +229,82 @@ func measureKeys(b *testing.B, newKeyed func() *lazyinit.Keyed[int, *client]) {
 		b.ReportMetric(float64(runtime.NumGoroutine()-goroutines), "goroutines")
 		expect.NoError(b, keyed.Close())
 	}
+}
+
+// BenchmarkPool puts 10,000 objects on 100 connections, each with a Secret of its
+// own and one ConfigMap for all, and then releases them.
+func BenchmarkPool(b *testing.B) {
+	for b.Loop() {
+		clientset := withSecrets(b, connections)
+		var logins, watches atomic.Int32
+		clientset.PrependWatchReactor("*", func(clienttesting.Action) (bool, watch.Interface, error) {
+			watches.Add(1)
+			return true, watch.NewFake(), nil // The tracker's own would stay in memory.
+		})
+		bytes, goroutines := liveBytes(), runtime.NumGoroutine()
+		pool := lazyinit.NewPool(func(secret string) lazyinit.Source {
+			return lazyinit.Join(map[string]lazyinit.Source{
+				"auth": secretsource.Watch(clientset.CoreV1().Secrets, "default", secret),
+				"ca":   secretsource.WatchConfigMap(clientset.CoreV1().ConfigMaps, "default", "trust").Optional(),
+			})
+		}, func(context.Context, string, lazyinit.Credentials) (*client, error) {
+			logins.Add(1)
+			return dial()
+		})
+		for n := range keys {
+			_, err := pool.Get(ctx, object(n), strconv.Itoa(n%connections))
+			expect.NoError(b, err)
+		}
+		clientset.ClearActions()
+		b.ReportMetric(float64(logins.Load()), "logins")
+		b.ReportMetric(float64(watches.Load()), "watches")
+		b.ReportMetric(liveBytes()-bytes, "B-in-use")
+
+		for _, name := range pool.Objects(object(0)) {
+			pool.Release(object(0), name)
+		}
+		expect.Eventually(b, func() error { return expect.That(runtime.NumGoroutine() <= goroutines, "goroutines are left") })
+		b.ReportMetric(liveBytes()-bytes, "B-after-release")
+		expect.NoError(b, pool.Close())
+		runtime.KeepAlive(clientset)
+	}
+}
+
+// BenchmarkFailure measures a failed build whose error is scrubbed of a secret
+// bundle of 220 KB: the first with these credentials, and each later one.
+func BenchmarkFailure(b *testing.B) {
+	var bundle []byte
+	for len(bundle) < 220_000 {
+		block := &pem.Block{Type: "CERTIFICATE", Bytes: make([]byte, 1000)}
+		_, _ = rand.Read(block.Bytes) // It cannot fail.
+		bundle = append(bundle, pem.EncodeToMemory(block)...)
+	}
+	newGuard := func() *lazyinit.Guard[*client] {
+		return lazyinit.NewFrom(lazyinit.FromFunc(func(context.Context) (map[string][]byte, error) {
+			return map[string][]byte{"bundle": bundle}, nil
+		}, time.Hour), func(context.Context, lazyinit.Credentials) (*client, error) {
+			return nil, errors.New(`Post "https://cloud.example/v3/auth/tokens": tls: failed to verify certificate: x509: unknown authority`)
+		}, lazyinit.WithBackoff(1, 1))
+	}
+	unlogged := klog.NewContext(ctx, klog.Logger{})
+	fail := func(b *testing.B, g *lazyinit.Guard[*client]) {
+		if _, err := g.Get(unlogged); !errors.Is(err, lazyinit.ErrBuildFailed) {
+			b.Fatal(err)
+		}
+	}
+	b.Run("first", func(b *testing.B) {
+		for b.Loop() {
+			g := newGuard()
+			fail(b, g)
+			expect.NoError(b, g.Close())
+		}
+	})
+	b.Run("later", func(b *testing.B) {
+		g := newGuard()
+		fail(b, g)
+		for b.Loop() {
+			fail(b, g)
+		}
+		expect.NoError(b, g.Close())
+	})
 }

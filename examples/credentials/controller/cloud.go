@@ -8,7 +8,6 @@ import (
 
 	"github.com/gophercloud/gophercloud/v2"
 	"github.com/gophercloud/gophercloud/v2/openstack"
-	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/safereconcile/safereconcile/lazyinit"
 )
@@ -16,14 +15,13 @@ import (
 // Cloud is the only way to the block storage client.
 type Cloud = lazyinit.Guard[*gophercloud.ServiceClient]
 
-// NewCloud logs in when first needed, when src changes, and after a 401.
+// NewCloud logs in when first needed, when src changes, and after a 401. The
+// brake slows those logins down if each new session is refused too.
 func NewCloud(src lazyinit.Source) *Cloud {
-	return lazyinit.NewFrom(src, login,
+	return lazyinit.NewFrom(src.NotSecret("auth-url"), login,
 		lazyinit.WithName("openstack"),
 		lazyinit.WithInvalidateOn(isUnauthorized),
-		lazyinit.WithObserver(func(_ context.Context, e lazyinit.Event) {
-			ctrl.Log.WithName(e.Name).Info("Client state changed", "reason", e.Reason, "err", e.Err)
-		}))
+		lazyinit.WithBrake())
 }
 
 func login(ctx context.Context, creds lazyinit.Credentials) (*gophercloud.ServiceClient, error) {
@@ -46,25 +44,14 @@ func login(ctx context.Context, creds lazyinit.Credentials) (*gophercloud.Servic
 		return nil, err
 	}
 
-	provider, err := openstack.NewClient(options.IdentityEndpoint)
-	if err != nil {
-		return nil, err
-	}
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	provider.HTTPClient = http.Client{Transport: transport, Timeout: 30 * time.Second}
-	if err := lazyinit.OnClose(ctx, func() error {
-		transport.CloseIdleConnections()
-		return nil
-	}); err != nil {
-		return nil, err
-	}
-
-	switch err := openstack.Authenticate(ctx, provider, options); {
+	provider, err := openstack.AuthenticatedClient(ctx, options)
+	switch {
 	case isUnauthorized(err):
 		return nil, lazyinit.Reject(err)
 	case err != nil:
 		return nil, err
 	}
+	provider.HTTPClient.Timeout = 30 * time.Second
 	return openstack.NewBlockStorageV3(provider, gophercloud.EndpointOpts{})
 }
 

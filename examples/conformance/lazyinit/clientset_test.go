@@ -1,4 +1,4 @@
-package main
+package lazyinit_test
 
 import (
 	"context"
@@ -28,6 +28,31 @@ func watchUser(t *testing.T, client corev1client.SecretsGetter, opts ...lazyinit
 	return g
 }
 
+func awaitValue(t *testing.T, g *lazyinit.Guard[string], want string, wantErr error) {
+	t.Helper()
+	expect.Eventually(t, func() error {
+		got, err := g.Get(t.Context())
+		return expect.That(got == want && errors.Is(err, wantErr), "got %q, %v; want %q, %v", got, err, want, wantErr)
+	})
+}
+
+func TestKeysShareAWatchOnlyWithinOneFakeClientset(t *testing.T) {
+	clientsets := []*fake.Clientset{fake.NewClientset(), fake.NewClientset()}
+	k := lazyinit.NewKeyedFrom(func(key int) lazyinit.Source {
+		return secretsource.Watch(clientsets[key%2].CoreV1().Secrets, "default", "cloud").Optional()
+	}, func(_ context.Context, key int, _ lazyinit.Credentials) (int, error) { return key, nil })
+	defer func() { expect.NoError(t, k.Close()) }()
+	for key := range 50 {
+		_, err := k.Get(t.Context(), key, "")
+		expect.NoError(t, err)
+	}
+	for _, clientset := range clientsets {
+		if got := clientset.Actions(); len(got) != 2 {
+			t.Errorf("got %v, want one list and one watch", got)
+		}
+	}
+}
+
 // A fake clientset ignores field selectors and resource versions.
 func TestWatchFollowsOneSecretOfAFakeClientset(t *testing.T) {
 	secret := func(name, user string) *corev1.Secret {
@@ -38,23 +63,16 @@ func TestWatchFollowsOneSecretOfAFakeClientset(t *testing.T) {
 	}
 	client := fake.NewClientset(secret("other", "other")).CoreV1()
 	secrets, g := client.Secrets("default"), watchUser(t, client)
-	await := func(want string, wantErr error) {
-		t.Helper()
-		expect.Eventually(t, func() error {
-			user, err := g.Get(t.Context())
-			return expect.That(user == want && errors.Is(err, wantErr), "got %q, %v; want %q, %v", user, err, want, wantErr)
-		})
-	}
-	await("", lazyinit.ErrNoCredentials)
+	awaitValue(t, g, "", lazyinit.ErrNoCredentials)
 
 	_, err := secrets.Create(t.Context(), secret("cloud", "first"), metav1.CreateOptions{})
 	expect.NoError(t, err)
-	await("first", nil)
+	awaitValue(t, g, "first", nil)
 	_, err = secrets.Update(t.Context(), secret("cloud", "second"), metav1.UpdateOptions{})
 	expect.NoError(t, errors.Join(err, secrets.Delete(t.Context(), "other", metav1.DeleteOptions{})))
-	await("second", nil)
+	awaitValue(t, g, "second", nil)
 	expect.NoError(t, secrets.Delete(t.Context(), "cloud", metav1.DeleteOptions{}))
-	await("", lazyinit.ErrNoCredentials)
+	awaitValue(t, g, "", lazyinit.ErrNoCredentials)
 }
 
 func TestWatchReportsAClientThatIsNoHelp(t *testing.T) {
