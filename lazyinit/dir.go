@@ -56,9 +56,13 @@ func readGeneration(ctx context.Context, dir string, list listFunc) (map[string]
 		err := files.readVolume(dir, "")
 		// The kubelet deletes the old generation after the swap, so whatever was
 		// read across one may be incomplete.
-		if !files.swapped() {
-			return files.data, err
+		if files.swapped() {
+			continue
 		}
+		if err != nil {
+			return nil, err
+		}
+		return files.data, nil
 	}
 	return nil, ctx.Err()
 }

@@ -252,3 +252,11 @@ func TestScrubbingIsPreparedOncePerChange(t *testing.T) {
 		t.Errorf("a failure allocates %v times", got)
 	}
 }
+
+func TestErrorOfAFetchIsScrubbedOfWhatItHadRead(t *testing.T) {
+	var b backend
+	g := closing(t, NewFrom(FromFunc(func(context.Context) (map[string][]byte, error) {
+		return withPassword("hunter2"), errors.New("bad hunter2")
+	}, time.Hour), b.login))
+	wantKind(t, getErr(g), ErrSourceFailed, "bad [redacted]")
+}

@@ -84,7 +84,7 @@ func (e *PanicError) Unwrap() error {
 // Value returns what was passed to panic, unredacted. It is a
 // [*runtime.PanicNilError] for panic(nil), and nil only for runtime.Goexit.
 // In code that a lazyinit guard runs, a string or an error that spells the
-// guard's credentials is replaced by its scrubbed text.
+// guard's credentials, or is too long to check, is replaced by its scrubbed text.
 func (e *PanicError) Value() any { return e.value }
 
 // Operation returns the name given by [WithOperation], if any.

@@ -153,9 +153,11 @@ func useGuarded(ctx context.Context, s *scene, source func(coreinformers.SecretI
 	return nil
 }
 
-// gist drops the guard's name from the front of err, and a response body from its end.
+// gist drops the guard's name from the front of err, and a response body or advice
+// from its end.
 func gist(err error) string {
 	text, _, _ := strings.Cut(err.Error(), ": {")
+	text, _, _ = strings.Cut(text, ": there is no such")
 	if _, reason, found := strings.Cut(text, "): "); found {
 		return reason
 	}

@@ -160,7 +160,7 @@ func TestSecretOutsideTheCachedNamespacesIsNotSaidToBeAbsent(t *testing.T) {
 	secrets := secretsource.FromInformer(informer)
 	cached, uncached := newGuard(t, secrets.Secret("default", "cloud")), newGuard(t, secrets.Secret("tenant", "cloud"))
 	informer.OnAdd(secret("cloud", "admin"), true)
-	wantError(t, uncached, lazyinit.ErrNoCredentials, "does not cover the namespace")
+	wantError(t, uncached, lazyinit.ErrNoCredentials, "does not cover its namespace")
 	awaitUser(t, cached, "admin")
 	wantError(t, newGuard(t, secrets.Secret("default", "absent")), lazyinit.ErrNoCredentials, "create the Secret")
 }

@@ -16,7 +16,7 @@ const (
 )
 
 // errUncached is for an informer, which cannot tell what its cache leaves out.
-var errUncached = fmt.Errorf("%w: the informer holds no Secret of this namespace; either there is none, or its cache does not cover the namespace", lazyinit.ErrNoCredentials)
+var errUncached = fmt.Errorf("%w: there is no such Secret, or the informer does not cover its namespace", lazyinit.ErrNoCredentials)
 
 func absent(kind string) error {
 	return fmt.Errorf("%w: create the %s", lazyinit.ErrNoCredentials, kind)

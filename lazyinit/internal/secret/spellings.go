@@ -19,13 +19,12 @@ const (
 	minPieceBytes = 4
 )
 
-// piecePatterns find the short secrets inside a value that is a whole INI, YAML
-// or JSON file, or a URL.
-var piecePatterns = []*regexp.Regexp{
-	regexp.MustCompile(`(?m)^[ \t]*(.*\S)`),
-	regexp.MustCompile(`(?m)^[^=:\n]*[=:][ \t]*(.*\S)`),
-	regexp.MustCompile(`[=:]\s*"((?:[^"\\\n]|\\.)*)"`),
-	regexp.MustCompile(`[=:]\s*'([^'\n]*)'`),
+// settingPatterns find the short secrets in a line of an INI, YAML or JSON file,
+// or in a URL.
+var settingPatterns = []*regexp.Regexp{
+	regexp.MustCompile(`^[^=:]*[=:][ \t]*(.*)`),
+	regexp.MustCompile(`(?:^|[=:])\s*"((?:[^"\\]|\\.)*)"`),
+	regexp.MustCompile(`(?:^|[=:])\s*'([^']*)'`),
 	regexp.MustCompile(`(?:=|: )[ \t]*([^\s&;,"']+)`),
 	regexp.MustCompile(`:([^\s:/@]+)@`),
 }
@@ -44,14 +43,7 @@ func Prepare(values []string) *Spellings {
 		if trimmed := strings.TrimSpace(value); len(trimmed) < runBytes {
 			pieces.Insert(trimmed)
 		}
-		for _, pattern := range piecePatterns {
-			for _, match := range pattern.FindAllStringSubmatch(value, -1) {
-				// A longer piece is a run of the value.
-				if piece := match[1]; len(piece) >= minPieceBytes && len(piece) < runBytes {
-					pieces.Insert(piece)
-				}
-			}
-		}
+		pieces.Insert(shortPieces(value)...)
 	}
 	all := sets.New[string]()
 	for piece := range pieces {
@@ -66,6 +58,29 @@ func Prepare(values []string) *Spellings {
 		}
 	}
 	return s
+}
+
+// shortPieces returns the lines and settings of value that are too short to be
+// found as a run of it.
+func shortPieces(value string) (pieces []string) {
+	add := func(piece string) {
+		if len(piece) >= minPieceBytes && len(piece) < runBytes {
+			pieces = append(pieces, piece)
+		}
+	}
+	for _, line := range strings.Split(value, "\n") {
+		line = strings.TrimSpace(line)
+		add(line)
+		if !strings.ContainsAny(line, `=:"'`) {
+			continue // Spares the slow patterns most lines of a certificate.
+		}
+		for _, pattern := range settingPatterns {
+			for _, match := range pattern.FindAllStringSubmatch(line, -1) {
+				add(match[1])
+			}
+		}
+	}
+	return pieces
 }
 
 func spell(s string) []string {
