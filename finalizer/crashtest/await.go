@@ -21,10 +21,10 @@ const (
 
 // view is the latest look at the run's objects and the outside state.
 type view struct {
-	state            []node
-	facts            []fact
-	terminating      []string // Objects that wait for a custom finalizer.
-	began, changedAt int      // The number of writes before the stage, and before the last change.
+	state       []leaf
+	facts       []fact
+	terminating []string // Objects that wait for a custom finalizer.
+	changedAt   int      // How many writes of the stage came before the last change.
 }
 
 // await returns once nothing has happened for the time rest and accept, if given,
@@ -39,14 +39,18 @@ func (r *run) await(timeout, rest time.Duration, accept func() error) error {
 			return err
 		}
 		time.Sleep(tick)
+		p, need := r.process, max(rest, tick)
+		if !p.warm.Load() || !r.struck.Load() && !r.fault.onWatch() && r.stage.Load() == int64(r.fault.stage) {
+			need = max(need, r.quiet/6) // More than the 100 ms at which controllers poll for their caches to sync.
+		}
 		wasIdle, calm := idle, r.inFlight.Load() == 0 && written == r.written.Load()
-		if news != r.news.Load() || !r.process.started.Load() || r.blind.Load() && waited < min(maxRelist, timeout/2) {
+		if news != r.news.Load() || !p.started.Load() || r.blind.Load() && waited < min(maxRelist, timeout/2) {
 			idle = 0
 		} else if calm {
 			idle += tick
 		}
 		news, written, sinceLook = r.news.Load(), r.written.Load(), sinceLook+tick
-		if rested := wasIdle < rest && idle >= rest; !rested && sinceLook < lookEvery && (!calm || looked == written) {
+		if rested := wasIdle < need && idle >= need; !rested && sinceLook < lookEvery && (!calm || looked == written) {
 			continue
 		}
 		before := r.view.facts
@@ -55,18 +59,19 @@ func (r *run) await(timeout, rest time.Duration, accept func() error) error {
 			return fmt.Errorf("reading the state: %w", err)
 		}
 		if paths := differences(before, r.view.facts, false); len(paths) > 0 {
-			idle, r.view.changedAt = 0, len(r.writes.all())
+			idle, r.view.changedAt = 0, int(r.inFlight.Load())+len(r.writes.all())
 			restless = fmt.Errorf("%s is still changing; if it always does, use WithIgnore", paths[0])
 		}
-		if problem = nil; r.fault.kind == "" && r.view.changedAt > maxWrites {
+		if problem = nil; r.fault.kind == "" && r.planned+r.view.changedAt > maxWrites {
 			return fmt.Errorf("the controller has made more than %d writes, which is the limit; "+
 				"use fewer objects, or look below for a write that it repeats for ever", maxWrites)
 		} else if outdated || news != r.news.Load() {
 			idle, looked = 0, -1
-		} else if idle >= rest && accept != nil {
+		} else if idle >= need && accept != nil {
 			problem = accept()
 		}
-		if idle >= rest && problem == nil {
+		if idle >= need && problem == nil {
+			p.warm.Store(true)
 			return nil
 		}
 	}
@@ -94,17 +99,14 @@ func (r *run) look() (outdated bool, err error) {
 			}
 			r.view.terminating = append(r.view.terminating, fmt.Sprint(label, " ", obj.GetFinalizers()))
 		}
-		if obj.namespace == r.namespace {
-			r.compared[obj.resource] = struct{}{}
-		}
 		for _, noise := range []string{"apiVersion", "kind", "metadata.namespace", "metadata.creationTimestamp",
 			"metadata.resourceVersion", "metadata.generation", "metadata.managedFields"} {
 			unstructured.RemoveNestedField(obj.Object, strings.Split(noise, ".")...)
 		}
 		kind, name, _ := strings.Cut(label, "/")
-		state = append(state, node{" " + kind, []node{{"/" + name, toNodes(obj.Object, r.namespace)}}})
+		state = append(state, leaves(leaf{kind, "/" + name}, obj.Object, r.namespace)...)
 	}
-	r.view.state, r.view.facts = state, plain.flatten(state)
+	r.view.state, r.view.facts = state, plain.read(state)
 	return outdated, nil
 }
 
@@ -113,7 +115,7 @@ func custom(finalizer string) bool {
 	return finalizer != "orphan" && finalizer != "foregroundDeletion" && !strings.Contains(finalizer, "kubernetes.io/")
 }
 
-func (r *run) readOutside() (state []node, err error) {
+func (r *run) readOutside() (state []leaf, err error) {
 	for _, o := range r.outside {
 		var value any
 		data, err := o.snapshot()
@@ -122,7 +124,7 @@ func (r *run) readOutside() (state []node, err error) {
 		if err := cmp.Or(err, decoder.Decode(&value)); err != nil {
 			return nil, fmt.Errorf("the snapshot of WithOutside: %w", err)
 		}
-		state = append(state, node{outsideKey, toNodes(value, r.namespace)})
+		state = append(state, leaves(leaf{outsideRoot}, value, r.namespace)...)
 	}
 	return state, nil
 }
@@ -134,7 +136,7 @@ func (r *run) resetOutside() error {
 		o.reset()
 	}
 	state, err := r.readOutside()
-	facts := (&expectation{ignored: r.ignored}).flatten(state)
+	facts := (&expectation{ignored: r.ignored}).read(state)
 	if r.expected == nil {
 		r.pristine = facts
 	} else if len(facts) > len(r.pristine) {

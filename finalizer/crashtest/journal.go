@@ -16,7 +16,7 @@ type journal struct {
 	stage, inFlight atomic.Int64
 	written         atomic.Int64 // Writes that have returned.
 	news            atomic.Int64 // Other signs of work: a first request for something, or the fault.
-	matched         atomic.Int64 // Successful writes like the fault's target.
+	matched         atomic.Int64 // Writes like the fault's target, less those that failed.
 	struck          atomic.Bool
 	blind           atomic.Bool // A watch was broken, and has not been opened again.
 
@@ -42,6 +42,13 @@ func (s *shared[T]) all() []T {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.items)
+}
+
+func (s *shared[T]) take() (items []T) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	items, s.items = s.items, nil
+	return items
 }
 
 func (j *journal) track(at ref) {

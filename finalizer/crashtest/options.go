@@ -73,8 +73,8 @@ func WithIgnore(paths ...string) Option {
 }
 
 // WithQuiet sets how long nothing must change before a stage without faults counts
-// as finished; after a fault, a sixth of it must pass. The default is one second.
-// If the controller pauses for longer in its work, raise it or use [Stage.Until].
+// as finished. The default is one second, and the pauses after a fault are fractions
+// of it. If the controller rests for longer in its work, raise it or use [Stage.Until].
 func WithQuiet(d time.Duration) Option {
 	return Option{func(s *settings) { s.quiet = d }}
 }

@@ -22,7 +22,7 @@ type process struct {
 	cancel, cut     context.CancelFunc
 	held            atomic.Pointer[chan struct{}] // While set, the fault's watch waits for it to close.
 	requested       sync.Map
-	started         atomic.Bool
+	started, warm   atomic.Bool // It has made a request; it has written, or had time to.
 	exited          chan error
 }
 
@@ -89,7 +89,10 @@ func (r *run) supervise() error {
 	}
 	// The next leader would otherwise wait for the Lease to expire.
 	stale, err := r.read(slices.DeleteFunc(r.tracked.all(), func(at ref) bool { return !at.is(leases) }))
-	if err = errors.Join(err, r.remove(stale)); r.fault.kind != stayDown {
+	for _, lease := range stale {
+		err = errors.Join(err, r.remove(lease))
+	}
+	if r.fault.kind != stayDown {
 		r.resume()
 	}
 	return err

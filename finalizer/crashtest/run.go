@@ -3,12 +3,10 @@ package crashtest
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 )
@@ -17,25 +15,23 @@ import (
 type run struct {
 	*sweep
 	*journal
-	quiet     time.Duration
 	process   *process // Nil while the controller is down.
 	restarted bool
 	early     bool // A stage began before the controller had finished the one before.
 	view      view
 	outcomes  []outcome // Of each stage, in a run without faults.
+	planned   int       // The writes in those.
 }
 
 type outcome struct {
-	view
+	state   []leaf
 	writes  []request
 	watched []string // The resources whose watches had events.
 }
 
+// try makes one run. Without a fault, each stage ends after the time quiet.
 func (s *sweep) try(f fault, quiet time.Duration) (r *run, err error) {
-	r = &run{sweep: s, journal: &journal{namespace: "crashtest-" + rand.String(9), fault: f}, quiet: quiet}
-	for kind := range s.compared {
-		r.track(ref{kind, r.namespace, ""})
-	}
+	r = &run{sweep: s, journal: &journal{namespace: "crashtest-" + rand.String(9), fault: f}}
 	if err := r.resetOutside(); err != nil {
 		return r, err
 	}
@@ -45,74 +41,60 @@ func (s *sweep) try(f fault, quiet time.Duration) (r *run, err error) {
 		return r, fmt.Errorf("creating a namespace: %w", err)
 	}
 	defer func() { err = errors.Join(err, r.cleanUp()) }() // Also after a t.Fatal in the user's code.
-	return r, r.play()
+	r.start()
+	for i := range s.stages {
+		if r.stage.Store(int64(i)); f.kind == "" {
+			err = r.record(i, quiet)
+		} else if err = r.compare(i); errors.Is(err, errMoot) {
+			r.resume()
+			r.struck.Store(false)
+			return r, nil
+		}
+		if err != nil {
+			return r, fmt.Errorf("in stage %d, %w", i+1, err)
+		}
+	}
+	return r, nil
 }
 
-func (r *run) play() error {
-	r.start()
-	if err := r.await(r.timeout, r.pause(false), nil); err != nil {
+// record plays stage i without faults, and notes what it comes to.
+func (r *run) record(i int, quiet time.Duration) error {
+	if err := r.perform(r.stages[i]); err != nil {
 		return err
 	}
-	for i, stage := range r.stages {
-		r.stage.Store(int64(i))
-		if r.fault.onWatch() && i == r.fault.stage {
-			// A watch can lag only once the caches have synced, and the queue is empty.
-			if err := r.await(r.timeout, r.pause(true), nil); err != nil {
-				return err
-			}
-			held := make(chan struct{})
-			r.process.held.Store(&held)
-			r.tell("FAULT: events for %s are held back.", r.fault.target)
-		}
-		finish, watched := r.compare, len(r.watched.all())
-		if r.fault.kind == "" {
-			finish = func(i int) error { return r.record(i, watched) }
-		}
-		if err := r.perform(stage); err != nil && (r.early || r.process == nil) {
-			r.struck.Store(false) // The scenario cannot go on without the controller, so this fault is moot.
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("stage %d cannot be performed: %w", i+1, err)
-		}
-		if err := finish(i); err != nil {
-			return fmt.Errorf("in stage %d, %w", i+1, err)
-		}
-	}
-	return nil
-}
-
-// retry repeats a request of the scenario that conflicted, or found a webhook not yet listening.
-func (r *run) retry(request func() error) error {
-	for end := time.Now().Add(r.timeout); ; time.Sleep(tick) {
-		if err := r.supervise(); err != nil {
-			return err
-		}
-		err := request()
-		if !apierrors.IsConflict(err) && !apierrors.IsInternalError(err) || r.process == nil || time.Now().After(end) {
-			return err
-		}
-	}
-}
-
-// record waits until stage i has settled without faults, and notes what it came to.
-func (r *run) record(i, watchedBefore int) error {
-	err := r.await(r.timeout, r.quiet, func() error {
+	r.view.changedAt = 0
+	err := r.await(r.timeout, quiet, func() error {
 		if i == len(r.stages)-1 && len(r.view.terminating) > 0 {
 			return fmt.Errorf("the scenario ends with %s still terminating", strings.Join(r.view.terminating, ", "))
 		}
 		return r.check(i)
 	})
 	// Writes after the last change come from periodic requeues, and need no faults.
-	writes := r.writes.all()[r.view.began:max(r.view.began, r.view.changedAt)]
-	watched := slices.Compact(slices.Sorted(slices.Values(r.watched.all()[watchedBefore:])))
-	r.outcomes = append(r.outcomes, outcome{r.view, writes, watched})
-	r.view.began = len(r.writes.all())
+	writes := r.writes.take()
+	writes = writes[:min(len(writes), r.view.changedAt)]
+	r.planned += len(writes)
+	r.outcomes = append(r.outcomes, outcome{r.view.state, writes, slices.Compact(slices.Sorted(slices.Values(r.watched.take())))})
 	return err
 }
 
-// compare waits until stage i has come to what it did without faults.
+var errMoot = errors.New("the scenario cannot go on without the controller")
+
+// compare plays stage i, and waits until it has come to what it did without faults.
 func (r *run) compare(i int) error {
-	last := i == len(r.stages)-1
+	brief, last := r.quiet/50, i == len(r.stages)-1
+	if r.fault.onWatch() && i == r.fault.stage {
+		if err := r.await(r.timeout, brief, nil); err != nil { // A cache can lag only once it has synced.
+			return err
+		}
+		held := make(chan struct{})
+		r.process.held.Store(&held)
+		r.tell("FAULT: events for %s are held back.", r.fault.target)
+	}
+	if err := r.perform(r.stages[i]); err != nil && (r.early || r.process == nil) {
+		return errMoot
+	} else if err != nil {
+		return err
+	}
 	accept := func() error {
 		if m := (&mismatch{r.expected[i], r.view.state, r.early, last}); len(m.paths()) > 0 {
 			return m
@@ -121,7 +103,7 @@ func (r *run) compare(i int) error {
 	}
 	held := r.process != nil && r.process.held.Load() != nil
 	if held {
-		_ = r.await(r.quiet, r.pause(true), nil) // A controller need not come to rest on a stale cache.
+		_ = r.await(r.quiet, r.quiet/6, nil) // A controller need not come to rest on a stale cache.
 		if !last && r.process != nil && accept() == nil {
 			return nil // It has not missed those events yet.
 		}
@@ -131,18 +113,9 @@ func (r *run) compare(i int) error {
 		return nil
 	}
 	r.resume()
-	err := r.await(r.timeout, r.pause(held || r.early || i == r.fault.stage), accept)
+	err := r.await(r.timeout, brief, accept)
 	r.early = r.early || r.process == nil
 	return err
-}
-
-// pause returns how long the controller must be idle before the run goes on. The long
-// one outlasts the 100 ms at which controllers poll for their caches to sync.
-func (r *run) pause(long bool) time.Duration {
-	if long {
-		return r.quiet / 6
-	}
-	return 2 * tick
 }
 
 func (r *run) check(i int) error {
@@ -167,19 +140,22 @@ func (r *run) cleanUp() error {
 		r.process.disconnect()
 	}
 	// Runs without faults look at every kind, for what came by some other client.
-	kinds := maps.Clone(r.present)
-	if r.fault.kind == "" {
-		kinds = r.allKinds
-	}
-	objects, err := r.read(r.tracked.all())
-	for kind := range kinds {
-		if at := (ref{kind, r.namespace, ""}); !r.tracks(at) && !at.is("events.events.k8s.io") {
-			if others, _ := r.read([]ref{at}); len(others) > 0 {
-				r.present[kind], objects = struct{}{}, append(objects, others...)
-			}
+	for kind := range r.allKinds {
+		at := ref{kind, r.namespace, ""}
+		if r.fault.kind == "" && !at.is("events.events.k8s.io") { // Those are the core Events again.
+			found, _ := r.read([]ref{at})
+			r.present[kind] = r.present[kind] || len(found) > 0
+		}
+		if r.present[kind] {
+			r.track(at)
 		}
 	}
-	if err = errors.Join(err, r.remove(slices.Insert(objects, 0, namespaceObject(r.namespace)))); err != nil {
+	objects, err := r.read(r.tracked.all())
+	objects = slices.Insert(objects, 0, namespaceObject(r.namespace))
+	for _, obj := range slices.Backward(objects) {
+		err = errors.Join(err, r.retry(func() error { return r.remove(obj) }))
+	}
+	if err != nil {
 		err = fmt.Errorf("cleaning up namespace %s: %w", r.namespace, err)
 	}
 	_, errStop := r.stop()

@@ -127,20 +127,17 @@ func namespaceObject(name string) object {
 		&unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}}
 }
 
-// remove deletes the objects at once, last first, whatever their finalizers.
-func (s *server) remove(objects []object) (errs error) {
-	for _, obj := range slices.Backward(objects) {
-		client, options := s.resource(obj.ref), inBackground()
-		options.GracePeriodSeconds = ptr.To[int64](0)
-		err := client.Delete(s.ctx, obj.name, options)
-		if err == nil && obj.is("namespaces") { // envtest has no namespace controller to do this.
-			_, err = client.Update(s.ctx, namespaceObject(obj.name).Unstructured, metav1.UpdateOptions{}, "finalize")
-		} else if err == nil && len(obj.GetFinalizers()) > 0 {
-			_, err = client.Patch(s.ctx, obj.name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
-		}
-		errs = errors.Join(errs, ignoreNotFound(err))
+// remove deletes an object at once, whatever its finalizers.
+func (s *server) remove(obj object) error {
+	client, options := s.resource(obj.ref), inBackground()
+	options.GracePeriodSeconds = ptr.To[int64](0)
+	err := client.Delete(s.ctx, obj.name, options)
+	if (err == nil || apierrors.IsConflict(err)) && obj.is("namespaces") { // envtest has no namespace controller to do this.
+		_, err = client.Update(s.ctx, namespaceObject(obj.name).Unstructured, metav1.UpdateOptions{}, "finalize")
+	} else if err == nil && len(obj.GetFinalizers()) > 0 {
+		_, err = client.Patch(s.ctx, obj.name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
 	}
-	return errs
+	return ignoreNotFound(err)
 }
 
 func inBackground() metav1.DeleteOptions {

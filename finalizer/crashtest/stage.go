@@ -2,6 +2,7 @@ package crashtest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,9 +10,12 @@ import (
 	"reflect"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
 )
@@ -74,7 +78,7 @@ func Edit[T runtime.Object](obj T, edit func(T)) Stage {
 		}
 		if !reflect.DeepEqual(before.Object["status"], status) {
 			stored.Object["status"] = status
-			if _, err = client.UpdateStatus(r.ctx, stored, metav1.UpdateOptions{}); err != nil && ignoreNotFound(err) == nil {
+			if _, err = client.UpdateStatus(r.ctx, stored, metav1.UpdateOptions{}); apierrors.IsNotFound(err) {
 				_, err = client.Update(r.ctx, stored, metav1.UpdateOptions{}) // The kind has no such subresource.
 			}
 		}
@@ -119,12 +123,22 @@ func (r *run) perform(s Stage) error {
 		if err != nil {
 			return err
 		}
-		r.tell("The scenario %s %s.", s.verb, obj.label(r.namespace))
-		if err := r.retry(func() error { return s.onEach(r, obj) }); err != nil {
+		label := obj.label(r.namespace)
+		r.tell("The scenario %s %s.", s.verb, label)
+		err = r.retry(func() error { return cmp.Or(r.supervise(), s.onEach(r, obj)) })
+		// A controller that is down may not have made the object, which is no loss if it goes again.
+		if err != nil && (!apierrors.IsNotFound(err) || !r.early || r.expected[len(r.stages)-1].has[label] != 0) {
 			return err
 		}
 	}
 	return nil
+}
+
+// retry repeats a request that conflicted, or found the controller's webhook not listening yet.
+func (r *run) retry(request func() error) error {
+	return retry.OnError(wait.Backoff{Duration: 10 * tick, Steps: 1 + int(r.timeout/(10*tick))}, func(err error) bool {
+		return apierrors.IsConflict(err) || apierrors.IsInternalError(err) && r.process != nil
+	}, request)
 }
 
 // encode returns the copy of a scenario's object that belongs to this run.

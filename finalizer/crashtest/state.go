@@ -10,46 +10,45 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// node is a part of the state: a kind (" secrets"), an object ("/a"), a field (".data")
-// or a value ("=x"). Names and values are alike so that one rule finds those that vary.
-// Siblings have no order, and may repeat.
-type node struct {
-	key  string
-	kids []node
-}
+// leaf is the way to one value: {"secrets", "/a", ".data", ".key", "=x"}. Names and
+// values are alike, so that one rule finds those that vary. A state is a bag of leaves.
+type leaf []string
 
-const outsideKey = " outside"
+const outsideRoot = "outside"
 
 var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?`)
 
-// toNodes converts decoded JSON, with times and the run's namespace made the same in every run.
-func toNodes(value any, home string) (nodes []node) {
-	plain := func(v any) string {
-		return timestamp.ReplaceAllString(strings.ReplaceAll(fmt.Sprint(v), home, Namespace), "<time>")
+// leaves takes decoded JSON, and makes times and the run's namespace the same in every run.
+func leaves(path leaf, value any, home string) (state []leaf) {
+	then := func(mark string, key any) leaf {
+		return append(slices.Clip(path), mark+timestamp.ReplaceAllString(strings.ReplaceAll(fmt.Sprint(key), home, Namespace), "<time>"))
 	}
 	switch value := value.(type) {
 	case nil:
 	case map[string]any:
 		for name, field := range value {
-			nodes = append(nodes, node{"." + plain(name), toNodes(field, home)})
+			if state = append(state, leaves(then(".", name), field, home)...); path[0] == outsideRoot {
+				state = append(state, append(then(".", name), "=")) // A set of names has no values.
+			}
 		}
 	case []any:
 		for _, item := range value {
 			// The name of a container or the type of a condition keeps its fields together.
+			at := path
 			if fields, _ := item.(map[string]any); fields["name"] != nil {
-				item = map[string]any{plain(fields["name"]): item}
+				at = then(".", fields["name"])
 			} else if fields["type"] != nil {
-				item = map[string]any{plain(fields["type"]): item}
+				at = then(".", fields["type"])
 			}
-			nodes = append(nodes, toNodes(item, home)...)
+			state = append(state, leaves(at, item, home)...)
 		}
 	default:
-		nodes = []node{{key: "=" + plain(value)}}
+		state = []leaf{then("=", value)}
 	}
-	return nodes
+	return state
 }
 
-// fact is one value in the state. Values may trade places within a pool, which is the
+// fact is a leaf as it is compared. Values may trade places within a pool, which is the
 // path without the names of objects: a fault changes which object comes first, and so
 // which gets the first address or ID.
 type fact struct{ path, pool, value string }
@@ -57,81 +56,77 @@ type fact struct{ path, pool, value string }
 // expectation is the state at the end of a stage, less what differs among the runs without faults.
 type expectation struct {
 	ignored []*regexp.Regexp
-	runs    [][]node
-	steady  map[string]map[string]bool // Under these paths, any other key counts as *.
-	erratic map[string]int             // These paths do not even have as many values in each run.
-	facts   []fact
+	runs    [][]leaf
+	// Each is a set of runs, as bits: those that have a path, and those that have a key
+	// under it which another lacks. Where all have such keys, they count as *.
+	has, odd map[string]int
+	erratic  map[string]int // Paths that do not even have as many values in each run.
+	facts    []fact
 }
 
-func (e *expectation) add(state []node) {
-	e.runs, e.steady, e.erratic = append(e.runs, state), map[string]map[string]bool{}, nil
-	e.findSteady("", e.runs)
+func (e *expectation) add(state []leaf) {
+	e.runs, e.has, e.odd, e.erratic = append(e.runs, state), map[string]int{}, map[string]int{}, nil
+	for depth, deeper := 0, true; deeper; depth++ {
+		parents := map[string]string{}
+		for i, run := range e.runs {
+			for _, l := range run {
+				if depth < len(l) {
+					parent := strings.Join(e.masked(l[:depth]), "")
+					parents[parent+l[depth]] = parent
+					e.has[parent+l[depth]] |= 1 << i
+				}
+			}
+		}
+		for path, parent := range parents {
+			if !e.inAll(e.has[path]) {
+				e.odd[parent] |= e.has[path]
+			}
+		}
+		deeper = len(parents) > 0
+	}
 	erratic := map[string]int{}
 	for _, other := range e.runs {
-		maps.Copy(erratic, surplus(e.flatten(state), e.flatten(other), func(f fact) string { return f.path }))
+		maps.Copy(erratic, surplus(e.read(state), e.read(other), func(f fact) string { return f.path }))
 	}
 	e.erratic = erratic
-	e.facts = e.flatten(state)
+	e.facts = e.read(state)
 }
 
-// findSteady takes the nodes that each run has under path.
-func (e *expectation) findSteady(path string, runs [][]node) {
-	steady := map[string]bool{}
-	for _, n := range runs[0] {
-		lacks := func(run []node) bool { return !slices.ContainsFunc(run, func(o node) bool { return o.key == n.key }) }
-		steady[n.key] = !slices.ContainsFunc(runs, lacks)
-	}
-	allSteady := func(run []node) bool { return !slices.ContainsFunc(run, func(n node) bool { return !steady[n.key] }) }
-	if !slices.ContainsFunc(runs, allSteady) {
-		e.steady[path] = steady
-	}
-	kids := map[string][][]node{}
-	for i, run := range runs {
-		for _, n := range run {
-			key := e.key(path, n)
-			if kids[key] == nil {
-				kids[key] = make([][]node, len(runs))
-			}
-			kids[key][i] = append(kids[key][i], n.kids...)
+func (e *expectation) inAll(runs int) bool { return runs > 0 && runs == 1<<len(e.runs)-1 }
+
+func (e *expectation) masked(l leaf) (masked leaf) {
+	path := ""
+	for _, key := range l {
+		if e.inAll(e.odd[path]) && !e.inAll(e.has[path+key]) {
+			key = key[:1] + "*"
 		}
+		masked, path = append(masked, key), path+key
 	}
-	for key, runs := range kids {
-		e.findSteady(path+key, runs)
-	}
-}
-
-func (e *expectation) key(path string, n node) string {
-	if steady, varies := e.steady[path]; varies && !steady[n.key] {
-		return n.key[:1] + "*"
-	}
-	return n.key
+	return masked
 }
 
 func (e *expectation) ignores(path string) bool {
 	return e.erratic[path] != 0 || slices.ContainsFunc(e.ignored, func(p *regexp.Regexp) bool { return p.MatchString(path) })
 }
 
-func (e *expectation) flatten(state []node) (facts []fact) {
-	var walk func(path, pool string, nodes []node)
-	walk = func(path, pool string, nodes []node) {
-		for _, n := range nodes {
-			key := e.key(path, n)
-			isObject := func(kind node) bool { return kind.key != outsideKey && kind.kids[0].key[1:] == key[1:] }
-			switch {
-			case key[0] == '=':
-				facts = append(facts, fact{path[1:], pool, key[1:]})
-			case pool == outsideKey:
-				facts = append(facts, fact{path[1:] + key, path + key, ""}) // A set of names has no values.
-				walk(path+key, pool, n.kids)
-			case path != "" && slices.ContainsFunc(state, isObject):
-				walk(path+key, pool+"*", n.kids)
-			default:
-				walk(path+key, pool+key, n.kids)
+func (e *expectation) read(state []leaf) (facts []fact) {
+	isName := map[string]bool{}
+	for _, l := range state {
+		isName[l[1][1:]] = isName[l[1][1:]] || l[0] != outsideRoot
+	}
+	for _, l := range state {
+		l = e.masked(l)
+		f := fact{strings.Join(l[:len(l)-1], ""), l[0], l[len(l)-1][1:]}
+		for _, key := range l[1 : len(l)-1] {
+			if l[0] != outsideRoot && !isName[key[1:]] {
+				f.pool += key
 			}
 		}
+		if !e.ignores(f.path) {
+			facts = append(facts, f)
+		}
 	}
-	walk("", "", state)
-	return slices.DeleteFunc(facts, func(f fact) bool { return e.ignores(f.path) })
+	return facts
 }
 
 // surplus returns how many more facts got has than want, for each key where that is not zero.
@@ -152,10 +147,9 @@ func surplus[K comparable](want, got []fact, key func(fact) K) map[K]int {
 func differences(want, got []fact, onlyExtra bool) []string {
 	paths := surplus(want, got, func(f fact) string { return f.path })
 	maps.DeleteFunc(paths, func(_ string, n int) bool { return onlyExtra && n < 0 })
-	pooled := func(f fact) fact { return fact{pool: f.pool, value: f.value} }
-	values := surplus(want, got, pooled)
+	pooled := surplus(want, got, func(f fact) fact { return fact{"", f.pool, f.value} })
 	for f := range surplus(want, got, func(f fact) fact { return f }) {
-		if values[pooled(f)] != 0 && !onlyExtra {
+		if pooled[fact{"", f.pool, f.value}] != 0 && !onlyExtra {
 			paths[f.path]++
 		}
 	}
@@ -166,12 +160,12 @@ func differences(want, got []fact, onlyExtra bool) []string {
 // have skipped work, so it must only finish its deletions, and end with nothing extra.
 type mismatch struct {
 	want        *expectation
-	got         []node
+	got         []leaf
 	early, last bool
 }
 
 func (m *mismatch) paths() []string {
-	return slices.DeleteFunc(differences(m.want.facts, m.want.flatten(m.got), m.early), func(path string) bool {
+	return slices.DeleteFunc(differences(m.want.facts, m.want.read(m.got), m.early), func(path string) bool {
 		return m.early && !m.last && !strings.HasSuffix(path, ".metadata.deletionTimestamp")
 	})
 }
@@ -189,5 +183,5 @@ func (m *mismatch) Error() string {
 		return rows
 	}
 	return fmt.Sprintf("the state differs (-without faults +with; %d of %d paths):\n%s",
-		len(shown), len(paths), cmp.Diff(table(m.want.facts), table(m.want.flatten(m.got))))
+		len(shown), len(paths), cmp.Diff(table(m.want.facts), table(m.want.read(m.got))))
 }

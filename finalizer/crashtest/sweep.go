@@ -34,7 +34,7 @@ type Controller func(ctx context.Context, cfg *rest.Config, namespace string) er
 // against that server. The scenario may take at most 200 writes.
 func Sweep(t testing.TB, cfg *rest.Config, controller Controller, scenario []Stage, opts ...Option) {
 	t.Helper()
-	s := &sweep{t: t, controller: controller, stages: scenario, compared: kindSet{}, present: kindSet{},
+	s := &sweep{t: t, controller: controller, stages: scenario, present: map[schema.GroupVersionResource]bool{},
 		settings: settings{scheme: scheme.Scheme, quiet: time.Second, timeout: 30 * time.Second}}
 	for _, opt := range opts {
 		if opt.apply != nil {
@@ -46,8 +46,6 @@ func Sweep(t testing.TB, cfg *rest.Config, controller Controller, scenario []Sta
 	}
 }
 
-type kindSet = map[schema.GroupVersionResource]struct{}
-
 type sweep struct {
 	settings
 	*server
@@ -56,9 +54,9 @@ type sweep struct {
 	stages     []Stage
 
 	// The runs without faults teach the rest.
-	expected          []*expectation
-	pristine          []fact  // The outside state before the first.
-	compared, present kindSet // The kinds that are written, and others that turn up in the namespace.
+	expected []*expectation
+	pristine []fact                               // The outside state before the first.
+	present  map[schema.GroupVersionResource]bool // The kinds that turn up in the namespace.
 }
 
 func (s *sweep) validate(cfg *rest.Config) error {
@@ -92,12 +90,12 @@ func (s *sweep) sweep(cfg *rest.Config) (err error) {
 		}
 	}
 	faults := slices.DeleteFunc(plan(clean[0], clean[1]), func(f fault) bool { return s.replay != "" && s.replay != f.String() })
-	if len(clean[1].writes.all()) == 0 {
-		return fmt.Errorf("the controller wrote nothing through the config it was given; if it needs over %v to begin, use WithQuiet", s.quiet)
+	if clean[1].planned == 0 {
+		return fmt.Errorf("the controller changed nothing through the config it was given; if it needs over %v to begin, use WithQuiet", s.quiet)
 	} else if len(faults) == 0 && s.replay != "" {
 		return fmt.Errorf("WithReplay names %q, which is not a fault of these writes:\n%s", s.replay, clean[1].numberedStory())
 	}
-	s.t.Logf("crashtest: %d writes without faults; left out of the comparison: %s", len(clean[1].writes.all()), s.leftOut())
+	s.t.Logf("crashtest: %d writes without faults; left out of the comparison: %s", clean[1].planned, s.leftOut())
 	arose := 0
 	for i, f := range faults {
 		start, verdict := time.Now(), "did not arise"
@@ -157,7 +155,7 @@ func (s *sweep) leftOut() string {
 	for _, e := range s.expected {
 		paths = slices.AppendSeq(paths, maps.Keys(e.erratic))
 		for _, f := range e.facts {
-			if f.value == "*" && !strings.HasSuffix(f.path, ".uid") {
+			if f.value == "*" && !strings.HasSuffix(f.path, ".uid") || strings.HasSuffix(f.path, "*") {
 				paths = append(paths, f.path)
 			}
 		}

@@ -57,9 +57,10 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 }
 
 func (t transport) write(req *http.Request, w request) (*http.Response, error) {
-	text, earlier := w.text(t.namespace), int64(t.fault.earlier)
+	text := w.text(t.namespace)
 	target := t.stage.Load() == int64(t.fault.stage) && slices.Contains(w.targets(t.namespace), t.fault.target)
-	if due := target && t.matched.Load() >= earlier; t.strikes(due, refuse) {
+	due := target && t.matched.Add(1) > int64(t.fault.earlier)
+	if t.strikes(due, refuse) {
 		t.tell("FAULT: %s is refused.", text)
 		return &http.Response{StatusCode: http.StatusServiceUnavailable, Request: req,
 			Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(refusal))}, nil
@@ -83,12 +84,15 @@ func (t transport) write(req *http.Request, w request) (*http.Response, error) {
 	}
 	if t.concerns(w) && succeeded {
 		t.writes.add(w)
+		t.warm.Store(true)
 		t.tell("  %s", text)
 	} else if t.concerns(w) {
 		t.tell("  %s (%s)", text, resp.Status)
 	}
 
-	if due := target && succeeded && t.matched.Add(1) > earlier; t.strikes(due, loseReply) {
+	if target && !succeeded {
+		t.matched.Add(-1)
+	} else if t.strikes(due, loseReply) {
 		t.tell("FAULT: the reply to %s is lost.", text)
 		err = errors.New("crashtest: the reply was lost")
 	} else if t.strikes(due, crashAfter) {

@@ -1,18 +1,23 @@
 package crashtest
 
 import (
-	"context"
 	"fmt"
 	"os"
+	"path"
 	"regexp"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 
 	"github.com/safereconcile/safereconcile/examples/conformance/crashtest/widget"
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
@@ -28,7 +33,37 @@ func TestMain(m *testing.M) {
 // TestWithoutControllerManager uses a server like envtest's.
 func TestWithoutControllerManager(t *testing.T) {
 	cfg := controlplane.StartAPIServer(t, widget.CRDs).Config()
-	t.Run("planted", func(t *testing.T) { testPlantedBugs(t, cfg) })
+	before := inventory(t, cfg)
+	together(t, map[string]func(*testing.T){
+		"planted":  func(t *testing.T) { testPlantedBugs(t, cfg) },
+		"shapes":   func(t *testing.T) { testShapes(t, cfg) },
+		"mistakes": func(t *testing.T) { testMistakes(t, cfg) },
+		"options":  func(t *testing.T) { testOptions(t, cfg) },
+	})
+	for name := range inventory(t, cfg) {
+		if !before[name] {
+			t.Errorf("%s was left behind", name)
+		}
+	}
+}
+
+// inventory names every object on the server.
+func inventory(t *testing.T, cfg *rest.Config) map[string]bool {
+	lists, err := discovery.NewDiscoveryClientForConfigOrDie(cfg).ServerPreferredResources()
+	expect.NoError(t, err)
+	kinds, err := discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, lists))
+	expect.NoError(t, err)
+	names := map[string]bool{}
+	for kind := range kinds {
+		list, err := metadata.NewForConfigOrDie(cfg).Resource(kind).List(t.Context(), metav1.ListOptions{})
+		expect.NoError(t, err)
+		for _, obj := range list.Items {
+			if obj.Namespace != metav1.NamespaceSystem { // The server fills that in its own time.
+				names[path.Join(kind.Resource, obj.Namespace, obj.Name)] = true
+			}
+		}
+	}
+	return names
 }
 
 // together runs subtests at once, however few cores there are, since they mostly wait.
@@ -82,5 +117,3 @@ func (r *recorder) Logf(format string, args ...any) {
 	r.log = append(r.log, fmt.Sprintf(format, args...))
 	r.TB.Logf(format, args...)
 }
-
-func nothing(context.Context, string) error { return nil }

@@ -71,15 +71,14 @@ var planted = map[string]struct {
 }
 
 func testPlantedBugs(t *testing.T, cfg *rest.Config) {
-	caught, mended := map[string]func(*testing.T){}, map[string]func(*testing.T){}
+	tests := map[string]func(*testing.T){}
 	for name, bug := range planted {
-		caught[name] = func(t *testing.T) {
+		tests["caught/"+name] = func(t *testing.T) {
 			bug.build(true).mustFail(t, cfg, bug.failure, crashtest.WithTimeout(5*time.Second))
 		}
-		mended[name] = func(t *testing.T) { bug.build(false).sweep(t, cfg) }
+		tests["mended/"+name] = func(t *testing.T) { bug.build(false).sweep(t, cfg) }
 	}
-	t.Run("caught", func(t *testing.T) { together(t, caught) })
-	t.Run("mended", func(t *testing.T) { together(t, mended) })
+	together(t, tests)
 }
 
 func sized(size int32) *widget.Widget { return widget.New("w", widget.Spec{Size: size}) }

@@ -66,7 +66,8 @@ func TwoSecrets(bug bool) Setup {
 	}, &corev1.Secret{})
 }
 
-func statefulSet(w *Widget, replicas int32) *appsv1.StatefulSet {
+// StatefulSet returns a StatefulSet that w owns.
+func StatefulSet(w *Widget, replicas int32) *appsv1.StatefulSet {
 	labels := map[string]string{"app": w.Name}
 	return &appsv1.StatefulSet{ObjectMeta: Child(w, w.Name), Spec: appsv1.StatefulSetSpec{
 		Replicas: &replicas,
@@ -100,7 +101,7 @@ func deleteClaim(ctx context.Context, c client.Client, namespace, name string) e
 // sign that a resize is due, before the claim is written.
 func Resize(bug bool) Setup {
 	return ForWidgets(func(ctx context.Context, c client.Client, w *Widget) error {
-		size, set := fmt.Sprint(w.Spec.Size), statefulSet(w, 1)
+		size, set := fmt.Sprint(w.Spec.Size), StatefulSet(w, 1)
 		set.Annotations = map[string]string{"size": size}
 		stored := &appsv1.StatefulSet{}
 		if err := c.Get(ctx, key(w, w.Name), stored); apierrors.IsNotFound(err) {
@@ -137,7 +138,7 @@ func ScaleDown(bug bool) Setup {
 	return ForWidgets(func(ctx context.Context, c client.Client, w *Widget) error {
 		set := &appsv1.StatefulSet{}
 		if err := c.Get(ctx, key(w, w.Name), set); apierrors.IsNotFound(err) {
-			return c.Create(ctx, statefulSet(w, w.Spec.Size))
+			return c.Create(ctx, StatefulSet(w, w.Spec.Size))
 		} else if err != nil {
 			return err
 		}

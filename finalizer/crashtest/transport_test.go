@@ -1,0 +1,104 @@
+package crashtest
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strconv"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	cbor "k8s.io/apimachinery/pkg/runtime/serializer/cbor/direct"
+	"k8s.io/client-go/kubernetes/scheme"
+)
+
+func TestRequestsAreRecognized(t *testing.T) {
+	for line, want := range map[string]string{
+		"POST /api/v1/namespaces/home/secrets":                          "create secrets",
+		"PUT /apis/apps/v1/namespaces/home/deployments/a/status":        "update deployments/a/status",
+		"PATCH /apis/example.com/v1alpha1/pools/a.b":                    "patch pools/a.b",
+		"DELETE /api/v1/namespaces/other/secrets/home-a":                "delete secrets in other/crashtest-namespace-a",
+		"DELETE /api/v1/namespaces/a":                                   "delete namespaces/a",
+		"PUT /api/v1/namespaces/a/finalize":                             "update namespaces/a/finalize",
+		"POST /clusters/c1/api/v1/namespaces/home/pods/a/eviction":      "create pods/a/eviction",
+		"GET /api/v1/secrets?watch=true&sendInitialEvents=true":         "watch secrets",
+		"GET /api/v1/secrets?watch=false":                               "",
+		"GET /apis/apps/v1":                                             "",
+		"POST /api/v1/namespaces/home/secrets?dryRun=All":               "",
+		"POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews":   "",
+		"POST /apis/authentication.k8s.io/v1/tokenreviews?timeout=1m0s": "",
+	} {
+		method, target, _ := strings.Cut(line, " ")
+		got := ""
+		if r := parseRequest(httptest.NewRequest(method, target, nil)); r.verb != "" {
+			got = r.text("home")
+		}
+		if got != want {
+			t.Errorf("%s is %q, want %q", line, got, want)
+		}
+	}
+}
+
+func TestNamesAreReadInEveryEncoding(t *testing.T) {
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string][]byte{"k": {0xff}}, Type: "Opaque"}
+	bodies := map[string][]byte{}
+	for _, info := range scheme.Codecs.SupportedMediaTypes() {
+		bodies[info.MediaType] = []byte(runtime.EncodeOrDie(scheme.Codecs.EncoderForVersion(info.Serializer, corev1.SchemeGroupVersion), secret))
+	}
+	// client-go writes names as byte strings, behind a self-described tag.
+	encoded, err := cbor.Marshal(map[string]any{"kind": "Secret", "metadata": map[string]any{"name": "a"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	bodies["application/cbor"] = append([]byte{0xd9, 0xd9, 0xf7}, encoded...)
+	for contentType, body := range bodies {
+		header := http.Header{"Content-Type": {contentType}}
+		if got := nameIn(body, header); got != "a" {
+			t.Errorf("the name in %s is %q", contentType, got)
+		}
+		if got := nameIn(body[:3], header); got != "" {
+			t.Errorf("the name in a fragment of %s is %q", contentType, got)
+		}
+	}
+}
+
+func TestWhatReachesTheServerAndTheController(t *testing.T) {
+	// Three writes and a read follow each other, and the fault is at the second write.
+	for kind, want := range map[string]struct{ applied, seen string }{
+		refuse:      {"1 3 4", "201 503 201 201"},
+		loseReply:   {"1 2 3 4", "201 error 201 201"},
+		crashBefore: {"1", "201 error error error"},
+		stayDown:    {"1", "201 error error error"},
+		crashAfter:  {"1 2", "201 error error error"},
+	} {
+		p := &process{journal: &journal{namespace: "home", fault: fault{kind: kind, target: "update secrets/a", earlier: 1}}}
+		p.running, p.cancel = context.WithCancel(context.Background())
+		p.cutOff = p.running
+		var applied, seen []string
+		client := transport{p, roundTripper(func(req *http.Request) (*http.Response, error) {
+			body, err := io.ReadAll(req.Body)
+			applied = append(applied, string(body))
+			return &http.Response{StatusCode: http.StatusCreated, Body: http.NoBody}, err
+		})}
+		for i, method := range []string{"PUT", "PUT", "PUT", "GET"} {
+			resp, err := client.RoundTrip(httptest.NewRequest(method, "/api/v1/namespaces/home/secrets/a", bytes.NewReader([]byte{'1' + byte(i)})))
+			if err != nil {
+				seen = append(seen, "error")
+			} else {
+				seen = append(seen, strconv.Itoa(resp.StatusCode))
+			}
+		}
+		if strings.Join(applied, " ") != want.applied || strings.Join(seen, " ") != want.seen {
+			t.Errorf("%s: the server applied %v and the controller saw %v, want %+v", kind, applied, seen, want)
+		}
+		if crashed := p.running.Err() != nil; crashed != strings.HasPrefix(kind, "crash") {
+			t.Errorf("%s: the context has ended: %v", kind, crashed)
+		}
+		p.cancel()
+	}
+}
