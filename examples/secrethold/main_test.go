@@ -66,13 +66,14 @@ type scene struct {
 	buckets   []*controller.Bucket
 }
 
+func newSecret(namespace, name string) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, StringData: map[string]string{"token": token}}
+}
+
 func newScene(t *testing.T, c client.Client, a *account, namespace string) scene {
 	s := scene{T: t, client: c, account: a,
 		namespace: &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}},
-		secret: &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "account", Labels: map[string]string{controller.CredentialsLabel: "true"}},
-			StringData: map[string]string{"token": token},
-		}}
+		secret:    newSecret(namespace, "account")}
 	expect.NoError(t, errors.Join(c.Create(t.Context(), s.namespace), c.Create(t.Context(), s.secret)))
 	for _, name := range []string{"first", "last"} {
 		bucket := s.createBucket(name, s.secret.Name)
@@ -104,6 +105,15 @@ func (s scene) awaitGone(obj client.Object) {
 	expect.Eventually(s, func() error { return expect.That(apierrors.IsNotFound(s.get(obj)), "%s is still there", obj.GetName()) })
 }
 
+func (s scene) awaitFree(secret *corev1.Secret) {
+	s.Helper()
+	expect.Eventually(s, func() error {
+		var now corev1.Secret
+		err := s.client.Get(s.Context(), client.ObjectKeyFromObject(secret), &now)
+		return errors.Join(err, expect.That(len(now.Finalizers)+len(now.Annotations) == 0, "%s has %v and %v", now.Name, now.Finalizers, now.Annotations))
+	})
+}
+
 func (s scene) awaitBlocked(bucket *controller.Bucket, text string) {
 	s.Helper()
 	expect.Eventually(s, func() error {
@@ -133,30 +143,40 @@ func TestSecretIsHeldForItsUsers(t *testing.T) {
 	expect.NoError(t, err)
 	expect.NoError(t, controller.AddToScheme(c.Scheme()))
 	storage, stopped, kubeconfig := &account{}, make(chan error), cluster.KubeconfigFor(t, "rbac.yaml")
+	checkUpgrade := storeAsTheRelationDid(t, c, storage)
 	go func() { stopped <- run(t.Context(), kubeconfig, "0", storage) }()
 	t.Cleanup(func() { expect.NoError(t, <-stopped) })
+
+	t.Run("after an upgrade from a relation", checkUpgrade)
 
 	t.Run("when all are deleted at once", func(t *testing.T) {
 		s := newScene(t, c, storage, "bundle")
 		s.delete(s.secret, s.buckets[0], s.buckets[1])
 		late := s.createBucket("late", s.secret.Name)
-		s.awaitBlocked(late, "takes no new children")
+		s.awaitBlocked(late, "takes no new users")
 		expect.NoError(t, expect.That(!storage.has(late), "a late Bucket was provisioned"))
-		s.delete(late)
 		expect.Eventually(t, func() error {
 			var list corev1.EventList
 			err := c.List(t.Context(), &list, client.InNamespace(s.namespace.Name))
 			return errors.Join(err, expect.That(slices.ContainsFunc(list.Items, func(e corev1.Event) bool {
-				return e.InvolvedObject.Kind == "Secret" && e.Reason == "ChildrenRemain" && strings.Contains(e.Message, "bundle/first")
+				return e.InvolvedObject.Kind == "Secret" && e.Reason == "InUse" && strings.Contains(e.Message, "bundle/first")
 			}), "no Event says what holds the Secret"))
 		})
+		families, err := metrics.Registry.Gather()
+		expect.NoError(t, errors.Join(err, expect.That(strings.Contains(fmt.Sprint(families), "InUse"), "the wait was not counted")))
 		s.drain()
 
-		families, err := metrics.Registry.Gather()
-		expect.NoError(t, err)
-		if text := fmt.Sprint(families); !strings.Contains(text, "buckets_finalizer_events_total") || !strings.Contains(text, "ChildrenRemain") {
-			t.Error("the wait was not counted")
+		expect.NoError(t, c.Create(t.Context(), newSecret(s.namespace.Name, s.secret.Name)))
+		expect.Eventually(t, func() error { return expect.That(storage.has(late), "the late Bucket did not get the new Secret") })
+	})
+
+	t.Run("and no longer", func(t *testing.T) {
+		s := newScene(t, c, storage, "idle")
+		for _, bucket := range s.buckets {
+			storage.deletable.Store(bucket.UID, true)
+			s.delete(bucket)
 		}
+		s.awaitFree(s.secret)
 	})
 
 	t.Run("and a Bucket cannot move to one that is not held", func(t *testing.T) {
@@ -176,10 +196,10 @@ func TestSecretIsHeldForItsUsers(t *testing.T) {
 		s := newScene(t, c, storage, "forced")
 		s.delete(s.secret)
 		expect.NoError(t, c.Patch(t.Context(), s.secret, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))))
-		bucket, neverAdmitted := s.buckets[0], s.createBucket("never-admitted", "mistyped")
-		s.awaitBlocked(neverAdmitted, "does not exist")
-		s.delete(bucket, neverAdmitted)
-		s.awaitGone(neverAdmitted)
+		bucket, neverHeld := s.buckets[0], s.createBucket("never-held", "mistyped")
+		s.awaitBlocked(neverHeld, "does not exist")
+		s.delete(bucket, neverHeld)
+		s.awaitGone(neverHeld)
 		s.awaitBlocked(bucket, "was removed by force")
 
 		patch := client.MergeFrom(bucket.DeepCopy())

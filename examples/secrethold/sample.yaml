@@ -2,7 +2,6 @@ apiVersion: v1
 kind: Secret
 metadata:
   name: account
-  labels: {storage.example.com/credentials: "true"}
 stringData: {token: not-a-real-token}
 ---
 apiVersion: storage.example.com/v1alpha1
