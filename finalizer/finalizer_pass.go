@@ -46,7 +46,7 @@ func (p *pass[T]) run(ctx context.Context, work func(context.Context) error) (Re
 			res.Message = fmt.Sprintf("step %q is waiting: %s", p.step, res.Message)
 		}
 	default:
-		err = &failure{finalizer: p.names.current, object: p.id, step: p.step, cause: err}
+		err = &failure{finalizer: p.names.current, kind: p.obj.GetObjectKind().GroupVersionKind().Kind, object: p.id, step: p.step, cause: err}
 		res = Result{Reason: StepFailed, Message: err.Error()}
 		if p.step == "" {
 			res.Reason = RequestFailed

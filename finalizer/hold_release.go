@@ -56,7 +56,7 @@ func (h *hold[T]) reconcile(ctx context.Context, key types.NamespacedName) (res 
 		return err
 	})
 	if err != nil && !isFinished(err) {
-		err = &failure{finalizer: h.names.current, object: ref{key: key}, cause: fmt.Errorf("releasing the %s: %w", h.usedKind, err)}
+		err = &failure{finalizer: h.names.current, kind: h.usedKind, object: ref{key: key}, cause: err}
 		return Result{Reason: RequestFailed, Message: err.Error()}, uid, err
 	}
 	return res, uid, nil

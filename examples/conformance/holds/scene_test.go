@@ -1,0 +1,146 @@
+package holds
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
+)
+
+// A scene is one test's namespace.
+type scene struct {
+	*testing.T
+	admin     *rest.Config
+	client    client.WithWatch
+	namespace string
+}
+
+func newScene(t *testing.T, admin *rest.Config) *scene {
+	c, err := client.NewWithWatch(admin, client.Options{})
+	expect.NoError(t, err)
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "scene-"}}
+	expect.NoError(t, c.Create(t.Context(), namespace))
+	return &scene{t, admin, c, namespace.Name}
+}
+
+// operator returns one that has not started. By the end of the test, it must
+// never have found a Secret unheld.
+func (s *scene) operator() *operator {
+	o := &operator{scene: s, config: s.admin}
+	s.Cleanup(func() {
+		for name := range o.unheld.Range {
+			s.Errorf("the Secret %s was needed and not held", name)
+		}
+	})
+	return o
+}
+
+func (s *scene) secret(name string) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}}
+}
+
+func (s *scene) consumer(name string, secrets ...string) consumer {
+	c := blankConsumer()
+	c.SetNamespace(s.namespace)
+	c.SetName(name)
+	expect.NoError(s, unstructured.SetNestedStringSlice(c.Object, secrets, "spec", "secrets"))
+	return c
+}
+
+func (s *scene) create(objects ...client.Object) {
+	s.Helper()
+	for _, obj := range objects {
+		expect.NoError(s, s.client.Create(s.Context(), obj))
+	}
+}
+
+func (s *scene) delete(obj client.Object, opts ...client.DeleteOption) {
+	s.Helper()
+	expect.NoError(s, s.client.Delete(s.Context(), obj, opts...))
+}
+
+func (s *scene) patch(obj client.Object, patch string) {
+	s.Helper()
+	expect.NoError(s, s.client.Patch(s.Context(), obj, client.RawPatch(types.MergePatchType, []byte(patch))))
+}
+
+func (s *scene) get(obj client.Object) error {
+	return s.client.Get(s.Context(), client.ObjectKeyFromObject(obj), obj)
+}
+
+func (s *scene) awaitGone(objects ...client.Object) {
+	s.Helper()
+	for _, obj := range objects {
+		expect.Eventually(s, func() error { return expect.That(apierrors.IsNotFound(s.get(obj)), "%s is still there", obj.GetName()) })
+	}
+}
+
+func (s *scene) awaitTerminating(obj client.Object) {
+	s.Helper()
+	expect.Eventually(s, func() error {
+		return errors.Join(s.get(obj), expect.That(obj.GetDeletionTimestamp() != nil, "%s is not terminating", obj.GetName()))
+	})
+}
+
+// awaitBare waits until a Secret lives on with nothing of the hold.
+func (s *scene) awaitBare(name string) {
+	s.Helper()
+	expect.Eventually(s, func() error {
+		secret := s.secret(name)
+		return errors.Join(s.get(secret), expect.That(len(secret.Finalizers)+len(secret.Annotations) == 0, "%s has %v and %v", name, secret.Finalizers, secret.Annotations))
+	})
+}
+
+func (s *scene) blocked(c consumer, words string) error {
+	err := s.get(c)
+	status := fmt.Sprint(c.Object["status"])
+	return errors.Join(err, expect.That(strings.Contains(status, words), "%s has the status %s, want %q", c.GetName(), status, words))
+}
+
+func (s *scene) awaitBlocked(c consumer, words string) {
+	s.Helper()
+	expect.Eventually(s, func() error { return s.blocked(c, words) })
+}
+
+func (o *operator) awaitAttached(c consumer) {
+	o.Helper()
+	expect.Eventually(o, func() error {
+		got := o.attachedTo(c.GetName())
+		return expect.That(slices.Equal(got, secretsOf(c)), "%s has %v attached", c.GetName(), got)
+	})
+}
+
+// grant gives user the rights for a hold in this namespace alone, with these verbs on Secrets.
+func (s *scene) grant(user string, secretVerbs ...string) *rest.Config {
+	meta := metav1.ObjectMeta{Namespace: s.namespace, Name: user}
+	s.create(&rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
+		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: secretVerbs},
+		{APIGroups: []string{""}, Resources: []string{"events"}, Verbs: []string{"create", "patch"}},
+		{APIGroups: []string{"holds.example.com"}, Resources: []string{"consumers", "consumers/status"}, Verbs: []string{"get", "list", "watch", "patch"}},
+	}}, &rbacv1.RoleBinding{
+		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: user}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
+	})
+	expect.Eventually(s, func() error {
+		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
+			User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: s.namespace, Resource: "events", Verb: "create"},
+		}}
+		s.create(review)
+		return expect.That(review.Status.Allowed, "the Role grants nothing yet")
+	})
+	cfg := rest.CopyConfig(s.admin)
+	cfg.Impersonate.UserName = user
+	return cfg
+}
