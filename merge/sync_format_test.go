@@ -1,0 +1,78 @@
+package merge_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/safereconcile/safereconcile/merge"
+)
+
+// The annotation lives in users' clusters: do not edit the golden file to pass.
+func TestSyncFormatVersion1(t *testing.T) {
+	file, err := os.ReadFile("testdata/sync_v1.yaml")
+	must(t, err)
+	golden := decode[struct {
+		Annotation            string
+		Desired, Live, Others *appsv1.Deployment
+	}](t, string(file))
+	assertEqual(t, "the annotation", created(t, golden.Desired).Annotations[applied], golden.Annotation)
+
+	golden.Live.Annotations = map[string]string{applied: golden.Annotation}
+	next, _ := synced(t, golden.Live, golden.Desired)
+	assertEqual(t, "the object at rest", next, golden.Live)
+	next, _ = synced(t, golden.Live, &appsv1.Deployment{})
+	assertEqual(t, "what is left once nothing is desired", next, withRecordOf(next, golden.Others))
+}
+
+func TestSyncTakesADamagedAnnotationForNone(t *testing.T) {
+	for _, damaged := range []string{
+		"", "null", "[]", `{"v1":{"data":{"a":1}`, `{"v2":{"data":{"a":1}}}`, `{"v1":1}`, `{"v1":"x"}`,
+		`{"v1":{"data":{"a":1},"b":null}}`, `{"v1":{"data":{"a":1},"b":[]}}`, `{"v1":{"data":{"a":1},"b":[[1],{}]}}`, `{"v1":{"data":{"a":1},"b":[[],1]}}`,
+		`{"v1":{"kind":1,"metadata":{"name":1,"resourceVersion":1}}}`, strings.Repeat("[", 100_000),
+	} {
+		live := decode[*corev1.ConfigMap](t, `{kind: ConfigMap, metadata: {name: a, resourceVersion: "1"}, data: {a: a}}`)
+		live.Annotations = map[string]string{applied: damaged}
+		next, _ := synced(t, live, &corev1.ConfigMap{Data: map[string]string{"b": "b"}})
+		live.Data["b"], live.Annotations[applied] = "b", `{"v1":{"data":{"b":1}}}`
+		assertEqual(t, "next", next, live)
+	}
+}
+
+func TestSyncShowsNoValue(t *testing.T) {
+	byToken := merge.WithKey("spec.backends", "token")
+	object := func(secret string) *gateway {
+		return decode[*gateway](t, strings.ReplaceAll(`{metadata: {labels: {a: $}}, spec: {
+			hosts: [$], config: {a: $}, primary: {token: $}, backends: [{token: $}], tokens: [$], env: [{name: A, value: $}]}}`, "$", secret))
+	}
+	live := created(t, object("hunter1"), byToken)
+	next, paths := synced(t, live, object("hunter2"), byToken)
+	if shown := fmt.Sprint(live.Annotations, next.Annotations, paths); strings.Contains(shown, "hunter") || len(paths) != 7 {
+		t.Errorf("want seven paths and no value, got %s", shown)
+	}
+
+	// Not as a digest either.
+	secret := func(value string) map[string]string {
+		return created(t, &corev1.Secret{StringData: map[string]string{"a": value}, Data: map[string][]byte{"b": []byte(value)}}).Annotations
+	}
+	assertEqual(t, "the annotation", secret("one"), secret("another"))
+}
+
+func TestSyncRefusesAnnotationsPastTheServersLimit(t *testing.T) {
+	withEnv := func(count int) *corev1.Pod {
+		env := make([]corev1.EnvVar, count)
+		for i := range env {
+			env[i] = corev1.EnvVar{Name: fmt.Sprint("A_RATHER_LONG_NAME_FOR_A_VARIABLE_", i), Value: "a"}
+		}
+		return &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Env: env}}}}
+	}
+	live, _, err := merge.Sync(nil, withEnv(10_000), applied)
+	must(t, err)
+	live.Annotations["others"] = strings.Repeat("x", 200<<10)
+	_, _, err = merge.Sync(live, withEnv(10_001), applied)
+	assertError(t, err, "metadata.annotations", "limit of 262144")
+}

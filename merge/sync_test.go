@@ -1,0 +1,197 @@
+package merge_test
+
+import (
+	"encoding/json"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"pgregory.net/rapid"
+
+	"github.com/safereconcile/safereconcile/merge"
+	"github.com/safereconcile/safereconcile/merge/internal/testkit"
+)
+
+const (
+	applied     = "example.com/applied"
+	appliedPath = `metadata.annotations["example.com/applied"]`
+)
+
+type syncable interface {
+	metav1.Object
+	runtime.Object
+}
+
+// synced is Sync, with a check of all that holds for every call.
+func synced[T syncable](t tester, live, desired T, opts ...merge.Option) (next T, paths []string) {
+	t.Helper()
+	before := encode(t, []T{live, desired})
+	next, changed, err := merge.Sync(live, desired, applied, opts...)
+	must(t, err)
+	paths, err = merge.SyncDiff(live, desired, applied, opts...)
+	must(t, err)
+	assertEqual(t, "the arguments", encode(t, []T{live, desired}), before)
+	assertDisjoint(t, next, live, desired)
+	if differs := encode(t, next) != encode(t, live); changed != differs || changed != (len(paths) > 0) {
+		t.Fatalf("changed is %v, but next differs: %v, and the paths are %q", changed, differs, paths)
+	}
+	again, err := merge.SyncDiff(next, desired, applied, opts...)
+	must(t, err)
+	assertEqual(t, "what a second Sync changes", again, nil)
+	return next, slices.DeleteFunc(paths, func(path string) bool { return path == appliedPath })
+}
+
+func created[T syncable](t tester, desired T, opts ...merge.Option) T {
+	t.Helper()
+	var none T
+	next, _ := synced(t, none, desired, opts...)
+	return next
+}
+
+// withRecordOf gives object the annotation that from has.
+func withRecordOf[T syncable](from, object T) T {
+	annotations := object.GetAnnotations()
+	if annotations == nil {
+		annotations = map[string]string{}
+	}
+	annotations[applied] = from.GetAnnotations()[applied]
+	object.SetAnnotations(annotations)
+	return object
+}
+
+// syncCase is explained in testdata/sync.yaml.
+type syncCase struct {
+	Name, Kind                string
+	Last, Live, Desired, Want json.RawMessage
+	Paths                     []string
+	Schemaless                bool // it also holds for an Unstructured with no options
+}
+
+func TestSyncCases(t *testing.T) {
+	file, err := os.ReadFile("testdata/sync.yaml")
+	must(t, err)
+	for _, c := range decode[[]syncCase](t, string(file)) {
+		t.Run(c.Name, func(t *testing.T) {
+			map[string]func(*testing.T, syncCase){
+				"Container": checkSyncForms[*appsv1.Deployment], "Pod": checkSyncForms[*appsv1.Deployment],
+				"Deployment": checkSyncForms[*appsv1.Deployment], "NetworkPolicy": checkSyncForms[*networkingv1.NetworkPolicy],
+				"Service": checkSyncForms[*corev1.Service], "Secret": checkSyncForms[*corev1.Secret],
+				"PersistentVolumeClaim": checkSyncForms[*corev1.PersistentVolumeClaim],
+			}[c.Kind](t, c)
+		})
+	}
+}
+
+func checkSyncForms[T syncable](t *testing.T, c syncCase) {
+	t.Run("typed", func(t *testing.T) { checkSyncCase[T](t, c) })
+	t.Run("with a schema", func(t *testing.T) { checkSyncCase[*unstructured.Unstructured](t, c, merge.WithSchema[T]("")) })
+	if c.Schemaless {
+		t.Run("unstructured", func(t *testing.T) { checkSyncCase[*unstructured.Unstructured](t, c) })
+	}
+}
+
+func checkSyncCase[T syncable](t *testing.T, c syncCase, opts ...merge.Option) {
+	prefix := ""
+	object := func(text, otherwise json.RawMessage) T {
+		if text == nil {
+			text = otherwise
+		}
+		fields := decode[map[string]any](t, string(text))
+		switch c.Kind {
+		case "Container":
+			fields["name"], prefix = "app", "spec.template.spec.containers[name=app]."
+			fields = map[string]any{"spec": map[string]any{"template": map[string]any{"spec": map[string]any{"containers": []any{fields}}}}}
+		case "Pod":
+			fields, prefix = map[string]any{"spec": map[string]any{"template": map[string]any{"spec": fields}}}, "spec.template.spec."
+		}
+		fields["apiVersion"], fields["kind"] = "v1", c.Kind
+		return decode[T](t, encode(t, fields))
+	}
+	live := object(c.Live, nil)
+	if c.Last != nil {
+		live = withRecordOf(created(t, object(c.Last, nil), opts...), live)
+	}
+	next, paths := synced(t, live, object(c.Desired, c.Last), opts...)
+	assertEqual(t, "next", next, withRecordOf(next, object(c.Want, c.Live)))
+	for i := range paths {
+		paths[i] = strings.TrimPrefix(paths[i], prefix)
+	}
+	assertEqual(t, "the paths", paths, c.Paths)
+	if c.Desired == nil && c.Want == nil {
+		assertEqual(t, "an object at rest", next, live)
+	}
+}
+
+// With no server and no other writer, nothing is left of any earlier desired.
+func TestSyncLeavesExactlyTheLastDesired(t *testing.T) {
+	deployments := rapid.Map(testkit.Values[appsv1.DeploymentSpec](), func(spec appsv1.DeploymentSpec) *appsv1.Deployment {
+		return &appsv1.Deployment{Spec: spec}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		first, second := deployments.Draw(t, "first"), deployments.Draw(t, "second")
+		next, _ := synced(t, created(t, first), second)
+		assertEqual(t, "next", next, withRecordOf(next, second))
+	})
+}
+
+func TestSyncCreates(t *testing.T) {
+	desired := decode[*corev1.Secret](t, `{metadata: {name: a, namespace: b, uid: copied, resourceVersion: "3"}, stringData: {k: v}, data: {empty: null}}`)
+	want := decode[*corev1.Secret](t, `{metadata: {name: a, namespace: b}, data: {k: dg==, empty: ""}}`)
+	next := created(t, desired)
+	assertEqual(t, "the object to create", next, withRecordOf(next, want))
+
+	// As CreateOrUpdate calls it, and through an interface.
+	fromEmpty, _ := synced[syncable](t, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "a", Namespace: "b"}}, desired)
+	assertEqual(t, "the result for an empty object", fromEmpty.(*corev1.Secret), next)
+}
+
+func TestSyncKeepsTheWorkOfTwoControllersApart(t *testing.T) {
+	ours, theirs := decode[*corev1.ConfigMap](t, `data: {a: a}`), decode[*corev1.ConfigMap](t, `data: {z: z}`)
+	live, _, err := merge.Sync(created(t, ours), theirs, "example.org/applied")
+	must(t, err)
+	next, _ := synced(t, live, &corev1.ConfigMap{})
+	assertEqual(t, "data", next.Data, theirs.Data)
+}
+
+func TestSyncIgnoresItsAnnotationInDesired(t *testing.T) {
+	live := created(t, decode[*corev1.ConfigMap](t, `data: {a: a}`))
+	next, _ := synced(t, live, live)
+	assertEqual(t, "next", next, live)
+}
+
+func TestSyncRefusesMisuse(t *testing.T) {
+	named := func(name string) *corev1.Secret { return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}} }
+	untyped := func(fields map[string]any) metav1.Object { return &unstructured.Unstructured{Object: fields} }
+	cycle := map[string]any{}
+	cycle["self"] = cycle
+	for _, c := range []struct {
+		live, desired            metav1.Object
+		annotation, path, reason string
+	}{
+		{named("a"), (*corev1.Secret)(nil), applied, "", "desired is nil"},
+		{named("a"), named("a"), "", "", "no valid name"},
+		{named("a"), named("a"), "a b\n", "", "no valid name"},
+		{named("a"), named("b"), applied, "", "differ in metadata.name"},
+		{named("a"), &corev1.ConfigMap{}, applied, "", "two of one type"},
+		{untyped(map[string]any{"kind": "A"}), untyped(map[string]any{"kind": "B"}), applied, "", "differ in kind"},
+		{nil, untyped(map[string]any{"spec": func() {}}), applied, "", "cannot be encoded"},
+		{nil, untyped(cycle), applied, "self", "itself"},
+		{nil, untyped(decode[map[string]any](t, `{apiVersion: v1, kind: Secret, stringData: {pin: 1234}}`)), applied, "stringData.pin", "no string"},
+		{nil, &metav1.ObjectMeta{}, applied, "metadata.annotations", "cannot hold"},
+	} {
+		next, changed, err := merge.Sync(c.live, c.desired, c.annotation)
+		assertOneLine(t, err)
+		if text := err.Error(); !strings.Contains(text, c.path) || !strings.Contains(text, c.reason) || next != nil || changed {
+			t.Errorf("got %v, %v and %q; want only an error at %q with %q", next, changed, err, c.path, c.reason)
+		}
+	}
+	_, _, err := merge.Sync(nil, named("a"), applied, merge.WithSet("dta"))
+	assertError(t, err, "dta", "no such field")
+}
