@@ -1,0 +1,2 @@
+// Package sync tests merge.Sync on a real API server, and beside server-side apply.
+package sync

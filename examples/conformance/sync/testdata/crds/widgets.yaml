@@ -1,0 +1,37 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: widgets.sync.example.com
+spec:
+  group: sync.example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions:
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          properties:
+            spec:
+              type: object
+              properties:
+                size: {type: integer, default: 3}
+                public: {type: boolean, default: true}
+                backup:
+                  type: object
+                  required: [name]
+                  properties: &backend
+                    name: {type: string}
+                    zone: {type: string, default: home}
+                    weight: {type: integer, default: 1}
+                    note: {type: string}
+                backends:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name, zone]
+                  items: {type: object, required: [name], properties: *backend}
+                fallbacks:
+                  type: array
+                  items: {type: object, properties: *backend}
