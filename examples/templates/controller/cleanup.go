@@ -23,7 +23,7 @@ func (c *Controller) deleteStatefulSet(ctx context.Context, db *unstructured.Uns
 	if slices.Contains(db.GetFinalizers(), metav1.FinalizerOrphanDependents) {
 		return finalizer.NotYet("the garbage collector is orphaning the StatefulSet", time.Minute)
 	}
-	set, err := c.liveStatefulSet(ctx, db)
+	set, err := c.getStatefulSet(ctx, db)
 	if err != nil || set == nil || !metav1.IsControlledBy(set, db) {
 		return err
 	}
@@ -41,7 +41,7 @@ func (c *Controller) deleteStatefulSet(ctx context.Context, db *unstructured.Uns
 
 // deleteClaims deletes the data, unless an orphaned StatefulSet still uses it.
 func (c *Controller) deleteClaims(ctx context.Context, db *unstructured.Unstructured) error {
-	if set, err := c.liveStatefulSet(ctx, db); err != nil || set != nil {
+	if set, err := c.getStatefulSet(ctx, db); err != nil || set != nil {
 		return err
 	}
 	client := c.kube.CoreV1().PersistentVolumeClaims(db.GetNamespace())
@@ -57,9 +57,9 @@ func (c *Controller) deleteClaims(ctx context.Context, db *unstructured.Unstruct
 	return finalizer.NotYet(fmt.Sprintf("claim %s is being deleted", left.Items[0].Name), 2*time.Second)
 }
 
-// liveStatefulSet returns the StatefulSet that was made for db, orphaned or
-// not, or nil. The cache might not have seen it yet.
-func (c *Controller) liveStatefulSet(ctx context.Context, db *unstructured.Unstructured) (*appsv1.StatefulSet, error) {
+// getStatefulSet returns the StatefulSet that was made for db, orphaned or
+// not, or nil. It asks the API server, since the cache might not have seen it yet.
+func (c *Controller) getStatefulSet(ctx context.Context, db *unstructured.Unstructured) (*appsv1.StatefulSet, error) {
 	set, err := c.kube.AppsV1().StatefulSets(db.GetNamespace()).Get(ctx, db.GetName(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && set.Spec.Selector.MatchLabels[UIDLabel] != string(db.GetUID()) {
 		return nil, nil

@@ -91,16 +91,16 @@ func (c *Controller) Run(ctx context.Context, opts ...worker.Option) error {
 }
 
 func (c *Controller) addHandlers(ctx context.Context) error {
-	_, errDatabases := c.databases.Informer().AddEventHandler(informer.OnChange(ctx, c.enqueueNamesake))
-	_, errLost := c.databases.Informer().AddEventHandler(c.finalizer.Handler(c.queue.Add))
+	_, errDatabases := c.databases.Informer().AddEventHandler(informer.OnChange(ctx, c.enqueueByName))
+	_, errGone := c.databases.Informer().AddEventHandler(c.finalizer.Handler(c.queue.Add))
 	_, errTemplates := c.templates.Informer().AddEventHandler(informer.OnChange(ctx, c.enqueueUsers))
-	_, errStatefulSets := c.statefulSets.AddEventHandler(informer.OnChange(ctx, c.enqueueNamesake))
-	return errors.Join(errDatabases, errLost, errTemplates, errStatefulSets)
+	_, errStatefulSets := c.statefulSets.AddEventHandler(informer.OnChange(ctx, c.enqueueByName))
+	return errors.Join(errDatabases, errGone, errTemplates, errStatefulSets)
 }
 
-// enqueueNamesake goes by name and not by owner, so that a Database is also
+// enqueueByName goes by name and not by owner, so that a Database is also
 // woken when someone else's StatefulSet gets out of its way.
-func (c *Controller) enqueueNamesake(_ context.Context, object metav1.Object) {
+func (c *Controller) enqueueByName(_ context.Context, object metav1.Object) {
 	c.queue.Add(cache.MetaObjectToName(object).AsNamespacedName())
 }
 
@@ -112,7 +112,7 @@ func (c *Controller) enqueueUsers(ctx context.Context, template metav1.Object) {
 	for _, object := range databases {
 		db := object.(*unstructured.Unstructured)
 		if name, _, _ := unstructured.NestedString(db.Object, "spec", "templateName"); name == template.GetName() {
-			c.enqueueNamesake(ctx, db)
+			c.enqueueByName(ctx, db)
 		}
 	}
 }

@@ -38,7 +38,8 @@ func TestController(t *testing.T) {
 	subtest("a bad patch harms only its own Database", testBadPatches)
 	subtest("a bad template harms only its users", testTemplates)
 	subtest("edits to the StatefulSet are reverted", testDrift)
-	subtest("a namesake StatefulSet is left alone", testNameTaken)
+	subtest("what a patch no longer sets goes, and what others set stays", testRemoval)
+	subtest("someone else's StatefulSet of the same name is left alone", testNameTaken)
 	subtest("deletion removes the StatefulSet before the claims", testDeletion)
 	subtest("orphaning keeps the StatefulSet and the claims", testOrphaning)
 	subtest("a second reconcile writes nothing", func(u user) {
@@ -64,6 +65,7 @@ func TestController(t *testing.T) {
 			}
 		}
 	})
+	subtest("objects from before Sync are taken over", func(u user) { testUpgrade(u, cfg) })
 	subtest("cleanup completes while the CRDs are deleted, across a restart", func(u user) { testCRDDeletion(u, cfg) })
 }
 
@@ -156,6 +158,40 @@ func testDrift(u user) {
 	u.awaitReplicas("a", 2)
 	expect.NoError(u.T, u.resource(statefulSets).Delete(u.Context(), "a", metav1.DeleteOptions{}))
 	u.awaitReplicas("a", 2)
+}
+
+func testRemoval(u user) {
+	u.setDatabase("a", "", "template: {spec: {containers: [{name: sidecar, image: a}]}}")
+	u.awaitApplied("a")
+	u.patch(statefulSets, "a", `{"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":"now"}}}}}`)
+	u.setDatabase("a", "", "{}")
+	if pod := u.awaitApplied("a").Spec.Template; len(pod.Spec.Containers) != 1 || len(pod.Annotations) != 1 {
+		u.Errorf("want no sidecar and the restart annotation, got %v", pod)
+	}
+}
+
+func testUpgrade(u user, cfg *rest.Config) {
+	first := run(u.T, cfg)
+	applySample(u)
+	u.setDatabase("edited", "", "minReadySeconds: 5")
+	before := u.awaitApplied("orders")
+	u.awaitApplied("edited")
+	first.stop()
+	for _, name := range []string{"orders", "edited"} {
+		u.patch(statefulSets, name, `{"metadata":{"annotations":null}}`)
+	}
+	u.setDatabase("edited", "", "{}")
+
+	run(u.T, cfg)
+	expect.Eventually(u.T, func() error {
+		return expect.That(u.statefulSet("orders").Annotations[controller.AppliedAnnotation] != "", "the StatefulSet has no annotation")
+	})
+	if after := u.statefulSet("orders"); after.Generation != before.Generation {
+		u.Errorf("the spec went from %v to %v", before.Spec, after.Spec)
+	}
+	if u.awaitApplied("edited").Spec.MinReadySeconds != 0 {
+		u.Error("a field that was dropped during the upgrade has stayed")
+	}
 }
 
 func testNameTaken(u user) {

@@ -38,17 +38,7 @@ type DatabaseSpec struct {
 
 // DatabaseStatus says what became of the spec.
 type DatabaseStatus struct {
-	Applied    Applied            `json:"applied,omitzero"`
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-}
-
-// Applied records the last write to the StatefulSet. The stored spec cannot be
-// compared with the wanted one, because the API server adds defaults to it.
-type Applied struct {
-	// SpecHash changes with the defaults, the template and the patch.
-	SpecHash string `json:"specHash,omitempty"`
-	// Generation falls behind the StatefulSet's when someone else edits it.
-	Generation int64 `json:"generation,omitempty"`
 }
 
 // A Template is part of a StatefulSet spec, shared by the Databases that name it.

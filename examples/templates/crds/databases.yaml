@@ -32,12 +32,6 @@ spec:
             status:
               type: object
               properties:
-                applied:
-                  description: The last write to the StatefulSet.
-                  type: object
-                  properties:
-                    specHash: {type: string}
-                    generation: {type: integer, format: int64}
                 conditions:
                   type: array
                   x-kubernetes-list-type: map
