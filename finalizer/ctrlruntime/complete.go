@@ -50,7 +50,7 @@ import (
 // It fails to start if this process also runs, through Complete, the other kind
 // in one of fin's relations, and the two disagree: children that are waited for
 // but not admitted, or the reverse, or no finalizer named Link.ParentFinalizer.
-// So it does if two holds on one kind have the same name.
+// It also fails if two holds on one kind have the same name.
 func Complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
 	provision func(context.Context, T) (reconcile.Result, error), opts ...Option,
 ) error {

@@ -45,7 +45,7 @@ func Store[T client.Object](c cluster.Cluster, obj T) *finalizer.Store[T] {
 	// Whatever else obj holds would show through in the objects that are decoded over it.
 	blank := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
 	blank.GetObjectKind().SetGroupVersionKind(gvk)
-	return newStore[T](&kind{gvk: gvk, blank: blank, cluster: c}, list, c.GetAPIReader(), c.GetClient())
+	return newStore[T](&kind{gvk: gvk, blank: blank, cluster: c}, list, c.GetAPIReader(), c.GetClient(), client.RawPatch)
 }
 
 // A kind is the origin of this package's stores.
@@ -99,7 +99,9 @@ func holds[T finalizer.Object](list runtime.Object) bool {
 
 type clientWriter = writer[client.Object, client.Patch, client.PatchOption, client.DeleteOption]
 
-func newStore[T finalizer.Object](k *kind, list runtime.Object, live client.Reader, c clientWriter) *finalizer.Store[T] {
+func newStore[T finalizer.Object](k *kind, list runtime.Object, live client.Reader, c clientWriter,
+	rawPatch func(types.PatchType, []byte) client.Patch,
+) *finalizer.Store[T] {
 	calls := backend.Calls[T]{
 		Origin: k,
 		Get: func(ctx context.Context, key types.NamespacedName) (T, error) {
@@ -109,7 +111,7 @@ func newStore[T finalizer.Object](k *kind, list runtime.Object, live client.Read
 		List: lister(live, list),
 		Patch: func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error) {
 			obj := k.named(key)
-			return obj.(T), c.Patch(ctx, obj, client.RawPatch(types.JSONPatchType, patch), startNoInformer{})
+			return obj.(T), c.Patch(ctx, obj, rawPatch(types.JSONPatchType, patch), startNoInformer{})
 		},
 		Delete: func(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error {
 			return c.Delete(ctx, k.named(key), &client.DeleteOptions{Preconditions: opts.Preconditions, PropagationPolicy: opts.PropagationPolicy})

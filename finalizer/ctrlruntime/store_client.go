@@ -49,7 +49,7 @@ func ManagerStore[T finalizer.Object, O, L, P, GetOpt, PatchOpt, ListOpts, Delet
 		return misused[T]("ManagerStore was given a nil manager")
 	}
 	c, _ := any(mgr).(cluster.Cluster)
-	return clientStore(c, mgr.GetClient(), mgr.GetAPIReader(), rawPatch != nil, obj, list)
+	return clientStore(c, mgr.GetClient(), mgr.GetAPIReader(), rawPatch, obj, list)
 }
 
 // ClientStore returns a store for code that has clients and no manager, such as
@@ -65,15 +65,18 @@ func ClientStore[T finalizer.Object, O, L, P, GetOpt, PatchOpt, ListOpts, Delete
 	ListOpt listOption[ListOpts], DeleteOpt deleteOption[DeleteOpts],
 	R reader[O, L, GetOpt, ListOpt], W writer[O, P, PatchOpt, DeleteOpt],
 ](client W, apiReader R, rawPatch func(types.PatchType, []byte) P, obj T, list runtime.Object) *finalizer.Store[T] {
-	return clientStore(nil, client, apiReader, rawPatch != nil, obj, list)
+	return clientStore(nil, client, apiReader, rawPatch, obj, list)
 }
 
 // clientStore turns the released type parameters back into the types that they stand for.
-func clientStore[T finalizer.Object, W, R any](in cluster.Cluster, w W, r R, hasRawPatch bool, obj T, list runtime.Object) *finalizer.Store[T] {
+func clientStore[T finalizer.Object, W, R, P any](in cluster.Cluster, w W, r R, rawPatch func(types.PatchType, []byte) P,
+	obj T, list runtime.Object,
+) *finalizer.Store[T] {
+	newPatch, _ := any(rawPatch).(func(types.PatchType, []byte) client.Patch) // P is the writer's type of patch.
 	c, isWriter := any(w).(clientWriter)
 	live, isReader := any(r).(client.Reader)
 	switch {
-	case nilness.IsNil(w) || nilness.IsNil(r) || !hasRawPatch || nilness.IsNil(obj) || nilness.IsNil(list):
+	case nilness.IsNil(w) || nilness.IsNil(r) || rawPatch == nil || nilness.IsNil(obj) || nilness.IsNil(list):
 		return misused[T]("one of client, apiReader, rawPatch, obj and list is nil")
 	case !isWriter || !isReader:
 		return misused[T]("client and apiReader must have the methods of controller-runtime's client")
@@ -86,7 +89,7 @@ func clientStore[T finalizer.Object, W, R any](in cluster.Cluster, w W, r R, has
 	if typer, ok := c.(kindTeller); ok {
 		k.gvk, _ = typer.GroupVersionKindFor(obj) // If the scheme lacks it, the first request says so.
 	}
-	return newStore[T](k, list.DeepCopyObject(), live, c)
+	return newStore[T](k, list.DeepCopyObject(), live, c, newPatch)
 }
 
 type kindTeller interface {
