@@ -56,6 +56,7 @@ func TestParentWakesTheChildrenThatItRefused(t *testing.T) {
 	r.visit("p")
 	r.wakes(informer, "c")
 	same(t, "result", r.visit("c"), Result{Proceed: true})
+	r.sent("get c", "get p", "patch c")
 
 	same(t, "a changed reference", r.reconcile(r.fin, r.edit("other", under("p"))), Result{Proceed: true})
 	r.delete("p")

@@ -87,6 +87,9 @@ func (r *Relation[P, C]) stillRefused(ctx context.Context, child C) error {
 	if left := wiredPollInterval - r.clock.Since(last.at); wired && seen == last.saw && left > 0 {
 		return &wait{Result{Reason: last.reason, Message: last.message, RequeueAfter: left}}
 	}
+	if seen != last.saw && seen.ready && !seen.terminating {
+		return nil // It is likely to be admitted now, for which both are read anyway.
+	}
 	_, err := r.vet(ctx, child)
 	return err
 }

@@ -77,7 +77,7 @@ type forest struct {
 
 	branchCount, leafCount   int
 	branchPolicy, leafPolicy finalizer.Policy
-	watched                  bool
+	watched, parentsWatched  bool
 
 	// Handlers run apart from their informer, and may be far behind its cache.
 	handlersLag bool
@@ -98,7 +98,7 @@ func drawForest(t *rapid.T) *forest {
 		ledger:      newForestLedger(w.Server),
 		branchCount: rapid.IntRange(1, 6).Draw(t, "branches"), branchPolicy: policies.Draw(t, "policy for branches"),
 		leafCount: rapid.IntRange(0, 3).Draw(t, "leaves"), leafPolicy: policies.Draw(t, "policy for leaves"),
-		watched: rapid.Bool().Draw(t, "watched"),
+		watched: rapid.Bool().Draw(t, "watched"), parentsWatched: rapid.Bool().Draw(t, "parents watched"),
 	}
 	w.NoPolling = f.watched && rapid.Bool().Draw(t, "no polling")
 	f.handlersLag = f.watched && rapid.Bool().Draw(t, "handlers lag")
@@ -165,6 +165,9 @@ func (f *forest) start() error {
 	var onBranches, onLeaves []explore.Handler
 	if f.watched {
 		onBranches, onLeaves = append(onBranches, f.lagging(tree.Handler)), append(onLeaves, f.lagging(foliage.Handler))
+	}
+	if f.parentsWatched {
+		onBranches = append(onBranches, f.lagging(tree.ParentHandler), f.lagging(foliage.ParentHandler))
 	}
 	f.branches.Control(branchFin, ledgerProvision(l, tree), onBranches...)
 	f.leaves.Control(leafFin, ledgerProvision(l, foliage), onLeaves...)

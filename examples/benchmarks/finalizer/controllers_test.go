@@ -5,15 +5,18 @@ package finalizer_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	ipam "github.com/safereconcile/safereconcile/examples/ipam/controller"
 	"github.com/safereconcile/safereconcile/finalizer"
@@ -77,14 +80,25 @@ func newTree(store *finalizer.Store[*ipam.Subnet]) *finalizer.Relation[*ipam.Sub
 }
 
 func library(mgr ctrl.Manager, b *builder.Builder, ready func(*ipam.Subnet), releases *ledger) error {
-	store := ctrlruntime.ManagerStore(mgr, client.RawPatch, &ipam.Subnet{}, &ipam.SubnetList{})
+	store := ctrlruntime.Store(mgr, &ipam.Subnet{})
 	tree := newTree(store)
 	fin, err := finalizer.New(name, store, tree.WaitForChildren(),
 		tree.Release(func(ctx context.Context, _, child *ipam.Subnet) error { return releases.release(ctx, child) }))
 	if err != nil {
 		return err
 	}
-	return b.WatchesRawSource(ctrlruntime.Watch[ctrl.Request](mgr.GetCache(), &ipam.Subnet{}, tree.Handler)).
+	// Complete would also record Events, which the peer does not and this server cannot store.
+	wakes := source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+		informer, err := mgr.GetCache().GetInformer(ctx, &ipam.Subnet{})
+		if err != nil {
+			return err
+		}
+		enqueue := func(key types.NamespacedName) { queue.Add(ctrl.Request{NamespacedName: key}) }
+		_, childErr := informer.AddEventHandler(tree.Handler(enqueue))
+		_, parentErr := informer.AddEventHandler(tree.ParentHandler(enqueue))
+		return errors.Join(childErr, parentErr)
+	})
+	return b.WatchesRawSource(wakes).
 		Complete(reconcile.AsReconciler(mgr.GetClient(), objectFunc(func(ctx context.Context, s *ipam.Subnet) (ctrl.Result, error) {
 			s, res, err := fin.Reconcile(ctx, s)
 			if res.Proceed {

@@ -2,25 +2,27 @@ package finalizer_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
-	"net/http"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/safereconcile/safereconcile/examples/internal/crd"
@@ -33,36 +35,63 @@ import (
 const (
 	workers = 4
 	fanOut  = 10
+	touched = 100
 )
 
-// BenchmarkDrain deletes a tree with one request, parents first, and times how
-// long it takes to go. Each round runs both contenders at both sizes.
-func BenchmarkDrain(b *testing.B) {
+var (
+	small = flag.Int("small", 200, "the number of objects in the smaller run")
+	large = flag.Int("large", 2000, "the number of objects in the larger run")
+)
+
+func startServer(b *testing.B) *embedded.Server {
 	ctrl.SetLogger(logr.Discard())
 	server, err := embedded.Start(b.Context())
 	expect.NoError(b, err)
 	b.Cleanup(func() { expect.NoError(b, server.Close()) })
 	expect.NoError(b, crd.Install(b.Context(), server.Config(), crds.FS))
+	return server
+}
 
-	var overTextbook, growth float64
-	runs := 0
+// A shape is what is created, and how it is deleted.
+type shape struct {
+	size, fanOut int
+	rootOnly     bool // The root owns the rest, which the controller has to delete.
+}
+
+// BenchmarkDrain deletes a tree with one request, parents first, and times how
+// long it takes to go, beside the textbook finalizer.
+func BenchmarkDrain(b *testing.B) {
+	server := startServer(b)
+	var ratios float64
 	for b.Loop() {
-		took := map[string]time.Duration{}
-		for _, size := range []int{200, 2000} {
-			for who, setUp := range map[string]contender{"textbook": textbook, "library": library} {
-				runs++
-				r := drain(b, server.Config(), fmt.Sprint("run-", runs), size, setUp)
-				took[fmt.Sprint(who, size)] = r.took
-				fmt.Printf("%-8s %4d: drained in %5.2fs; per object: add %s, at rest %s, delete %s; %d releases, %d parents went before a child\n",
-					who, size, r.took.Seconds(), r.add.per(size), r.rest.per(size), r.delete.per(size), r.releases, r.early)
-			}
-		}
-		overTextbook += took["library2000"].Seconds() / took["textbook2000"].Seconds()
-		growth += took["library2000"].Seconds() / took["library200"].Seconds()
+		tree := shape{size: *large, fanOut: fanOut}
+		peer := drain(b, server.Config(), "textbook", tree, textbook)
+		ratios += drain(b, server.Config(), "library", tree, library).took.Seconds() / peer.took.Seconds()
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(overTextbook/float64(b.N), "x-textbook")
-	b.ReportMetric(growth/float64(b.N), "x-200")
+	b.ReportMetric(ratios/float64(b.N), "x-textbook")
+}
+
+// BenchmarkGrowth compares the time and the bytes listed at two sizes.
+func BenchmarkGrowth(b *testing.B) {
+	server := startServer(b)
+	for name, shapeOf := range map[string]func(size int) shape{
+		"tree":       func(size int) shape { return shape{size: size, fanOut: fanOut} },
+		"one parent": func(size int) shape { return shape{size: size, fanOut: size, rootOnly: true} },
+	} {
+		b.Run(name, func(b *testing.B) {
+			var took, listed float64
+			for b.Loop() {
+				few := drain(b, server.Config(), "library", shapeOf(*small), library)
+				many := drain(b, server.Config(), "library", shapeOf(*large), library)
+				took += many.took.Seconds() / few.took.Seconds()
+				listed += float64(many.delete.listed) / float64(few.delete.listed)
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(took/float64(b.N), "x-time")
+			b.ReportMetric(listed/float64(b.N), "x-listed")
+		})
+	}
 }
 
 type outcome struct {
@@ -72,38 +101,19 @@ type outcome struct {
 	early             int
 }
 
-type requests struct{ reads, writes int64 }
-
-func (r requests) per(objects int) string {
-	return fmt.Sprintf("%.2fr/%.2fw", float64(r.reads)/float64(objects), float64(r.writes)/float64(objects))
-}
-
-// counter counts a controller's requests for Subnets, but for its watch.
-type counter struct {
-	next          http.RoundTripper
-	reads, writes *atomic.Int64
-}
-
-func (c counter) RoundTrip(r *http.Request) (*http.Response, error) {
-	switch {
-	case !strings.Contains(r.URL.Path, "/subnets") || r.URL.Query().Has("watch"):
-	case r.Method == http.MethodGet:
-		c.reads.Add(1)
-	default:
-		c.writes.Add(1)
-	}
-	return c.next.RoundTrip(r)
-}
-
-func drain(b *testing.B, cfg *rest.Config, namespace string, size int, setUp contender) (o outcome) {
+func newScheme(b *testing.B) *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	expect.NoError(b, ipam.AddToScheme(scheme))
+	return scheme
+}
+
+func drain(b *testing.B, cfg *rest.Config, who string, tree shape, setUp contender) (o outcome) {
+	namespace, size := rand.String(10), tree.size
+	scheme := newScheme(b)
 	user, err := client.New(cfg, client.Options{Scheme: scheme})
 	expect.NoError(b, err)
 
-	var reads, writes atomic.Int64
-	counted := func() requests { return requests{reads.Swap(0), writes.Swap(0)} }
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return counter{next, &reads, &writes} })
+	counted := count(cfg)
 	mgr, err := ctrl.NewManager(cfg, ctrl.Options{Scheme: scheme, Metrics: metricsserver.Options{BindAddress: "0"},
 		Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}}})
 	expect.NoError(b, err)
@@ -122,39 +132,55 @@ func drain(b *testing.B, cfg *rest.Config, namespace string, size int, setUp con
 	running.Go(func() error { return mgr.Start(ctx) })
 	defer func() { stop(); expect.NoError(b, running.Wait()) }()
 
-	subnets := plant(b, user, namespace, size)
-	p.await(b, size, 0)
+	subnets := plant(b, user, namespace, tree)
+	p.await(b, &p.seen, size)
 	o.add = counted()
 
-	// An edit of every object makes the controller look at each again.
-	p.reset()
-	forEach(b, subnets, func(s *ipam.Subnet) error {
+	// An edit of some objects makes the controller look at them again.
+	forEach(b, subnets[:touched], func(s *ipam.Subnet) error {
 		return user.Patch(ctx, s, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"touched":"yes"}}}`)))
 	})
-	p.await(b, size, 0)
+	p.await(b, &p.seenAgain, touched)
 	o.rest = counted()
 
 	began := time.Now()
-	expect.NoError(b, user.DeleteAllOf(ctx, &ipam.Subnet{}, client.InNamespace(namespace)))
-	p.await(b, size, size)
+	if tree.rootOnly {
+		expect.NoError(b, user.Delete(ctx, subnets[0]))
+	} else {
+		// The server ends a request after a minute, and a repeat carries on.
+		expect.NoError(b, retry.OnError(retry.DefaultRetry, apierrors.IsTimeout, func() error {
+			return user.DeleteAllOf(ctx, &ipam.Subnet{}, client.InNamespace(namespace))
+		}))
+	}
+	p.await(b, &p.gone, size)
 	o.took, o.delete, o.releases, o.early = time.Since(began), counted(), releases.count.Load(), len(p.early)
+	fmt.Printf("%-8s %5d: drained in %6.2fs; per object: add %s, at rest %s, delete %s; %d lists of %d kB; %d releases, %d parents went before a child\n",
+		who, size, o.took.Seconds(), o.add.per(size), o.rest.per(touched), o.delete.per(size), o.delete.lists, o.delete.listed/1000, o.releases, o.early)
 	return o
 }
 
-// plant creates a tree in which each parent has ten children and sorts before them.
-func plant(b *testing.B, c client.Client, namespace string, size int) []*ipam.Subnet {
-	subnets := make([]*ipam.Subnet, size)
+// plant creates a tree in which each parent sorts before its children.
+func plant(b *testing.B, c client.Client, namespace string, tree shape) []*ipam.Subnet {
+	subnets := make([]*ipam.Subnet, tree.size)
 	for i := range subnets {
-		meta := metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("s%04d", i)}
+		meta := metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("s%05d", i)}
 		subnets[i] = &ipam.Subnet{ObjectMeta: meta, Spec: ipam.SubnetSpec{NetworkName: "lab", Capacity: 4}}
 		if i > 0 {
-			subnets[i].Spec.ParentSubnetName = subnets[(i-1)/fanOut].Name
+			subnets[i].Spec.ParentSubnetName = subnets[(i-1)/tree.fanOut].Name
 		}
-		if i*fanOut < size {
+		if i*tree.fanOut < tree.size {
 			expect.NoError(b, c.Create(b.Context(), &ipam.Network{ObjectMeta: meta}))
 		}
 	}
-	forEach(b, subnets, func(s *ipam.Subnet) error { return c.Create(b.Context(), s) })
+	expect.NoError(b, c.Create(b.Context(), subnets[0]))
+	forEach(b, subnets[1:], func(s *ipam.Subnet) error {
+		if tree.rootOnly {
+			if err := controllerutil.SetControllerReference(subnets[0], s, c.Scheme()); err != nil {
+				return err
+			}
+		}
+		return c.Create(b.Context(), s)
+	})
 	return subnets
 }
 
@@ -169,8 +195,8 @@ func forEach(b *testing.B, subnets []*ipam.Subnet, do func(*ipam.Subnet) error) 
 
 // progress follows a run from inside the controller's process, with no requests.
 type progress struct {
-	mu                sync.Mutex
-	seen, gone, early map[string]bool
+	mu                           sync.Mutex
+	seen, seenAgain, gone, early map[string]bool
 }
 
 func (p *progress) mark(set *map[string]bool, name string) {
@@ -184,6 +210,9 @@ func (p *progress) ready(s *ipam.Subnet) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.mark(&p.seen, s.Name)
+	if len(s.Labels) > 0 {
+		p.mark(&p.seenAgain, s.Name)
+	}
 }
 
 func (p *progress) deleted(s *ipam.Subnet) {
@@ -195,16 +224,14 @@ func (p *progress) deleted(s *ipam.Subnet) {
 	}
 }
 
-func (p *progress) reset() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.seen = nil
-}
-
-func (p *progress) await(b *testing.B, ready, gone int) {
-	expect.Eventually(b, func() error {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		return expect.That(len(p.seen) == ready && len(p.gone) == gone, "%d are ready and %d gone", len(p.seen), len(p.gone))
-	})
+// await has a deadline for each thousand objects, so that any size will do.
+func (p *progress) await(b *testing.B, set *map[string]bool, want int) {
+	for part := 0; part < want; {
+		part = min(part+1000, want)
+		expect.Eventually(b, func() error {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			return expect.That(len(*set) >= part, "%d are ready and %d gone", len(p.seen), len(p.gone))
+		})
+	}
 }

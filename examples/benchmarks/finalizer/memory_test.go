@@ -8,11 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"k8s.io/client-go/gentype"
 
 	ipam "github.com/safereconcile/safereconcile/examples/ipam/controller"
-	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
+	"github.com/safereconcile/safereconcile/finalizer"
 )
 
 // BenchmarkMemory reports what a relation keeps per child, while the children
@@ -32,10 +31,11 @@ func BenchmarkMemory(b *testing.B) {
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc)
 	}
-	c := fake.NewClientBuilder().Build()
+	// The handler sends no request, so the store needs no client.
+	store := finalizer.TypedStore(func(string) *gentype.ClientWithList[*ipam.Subnet, *ipam.SubnetList] { return nil })
 	var kept, left float64
 	for b.Loop() {
-		handler := newTree(ctrlruntime.ClientStore(c, c, client.RawPatch, &ipam.Subnet{}, &ipam.SubnetList{})).Handler(func(types.NamespacedName) {})
+		handler := newTree(store).Handler(func(types.NamespacedName) {})
 		empty := heap()
 		for i := range children {
 			handler.OnAdd(child(i), true)
