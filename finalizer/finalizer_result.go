@@ -58,7 +58,8 @@ func (r Result) Condition(conditionType string) metav1.Condition {
 // metric labels. Later versions may add more.
 type Reason string
 
-// Why an object is stuck. These appear in a [Result] and in an [Event].
+// Why an object is stuck. These appear in a [Result] and in an [Event]. For
+// "admitted", see [Relation.Admit].
 const (
 	StepWaiting       Reason = "StepWaiting"       // A step returned NotYet.
 	StepFailed        Reason = "StepFailed"        // A step returned an error or panicked.
@@ -82,5 +83,5 @@ const (
 	Skipped       Reason = "Skipped"       // WithSkip chose to run no cleanup.
 	Removed       Reason = "Removed"       // The finalizer was taken off.
 	LostCleaned   Reason = "LostCleaned"   // The steps succeeded for an object deleted in spite of its finalizer.
-	LostNameInUse Reason = "LostNameInUse" // An object seemed lost, but its name exists, so no step ran.
+	LostNameInUse Reason = "LostNameInUse" // An object left the watch uncleaned, but its name still exists, so no step ran.
 )

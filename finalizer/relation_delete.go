@@ -24,9 +24,8 @@ const (
 
 // judge goes by what the child says now. Its record can only make a parent wait.
 func (r *Relation[P, C]) judge(child member, parent ref) fate {
-	owned := slices.Contains(child.owners, parent.uid)
-	shared := owned && len(child.owners) > 1
-	deletable := r.link.Policy == DeleteAll || r.link.Policy == DeleteOwned && owned
+	shared := child.sharedBy(parent)
+	deletable := r.link.Policy == DeleteAll || r.link.Policy == DeleteOwned && child.ownedBy(parent)
 	switch {
 	case child.terminating:
 		return fateGoing
@@ -109,10 +108,10 @@ func (b batch[P, C]) attempt(ctx context.Context, cached member) (note func(*mem
 	going := func(m *member) { m.terminating = true }
 	child := cached
 	for range 2 {
-		if fate := b.judge(child, b.parent); !child.blocks(b.parent) || fate > fateDenied {
+		if !b.judge(child, b.parent).needsRequest() {
 			break
 		}
-		if b.foreground && len(child.owners) > 1 && slices.Contains(child.owners, b.parent.uid) {
+		if b.foreground && child.sharedBy(b.parent) {
 			break // Whether it stays is up to the garbage collector.
 		}
 		stays, err := b.hasAnotherOwner(ctx, child)
@@ -159,21 +158,17 @@ func isDenial(err error) bool {
 	if !errors.As(err, &failure) {
 		return false
 	}
-	switch status := failure.Status(); status.Code {
-	case http.StatusUnauthorized, http.StatusRequestTimeout, http.StatusTooManyRequests:
-	default:
-		if status.Code/100 == 4 {
-			return true
-		}
-	}
-	return strings.Contains(failure.Status().Message, "denied the request") // A webhook may choose any code.
+	status := failure.Status()
+	trouble := []int32{http.StatusUnauthorized, http.StatusRequestTimeout, http.StatusTooManyRequests}
+	// A webhook may choose any code.
+	return status.Code/100 == 4 && !slices.Contains(trouble, status.Code) || strings.Contains(status.Message, "denied the request")
 }
 
 // delete propagates as the garbage collector would. It always names a policy,
 // since some kinds, such as Jobs, orphan their dependents by default.
 func (b batch[P, C]) delete(ctx context.Context, child member) error {
 	policy := child.propagation
-	if b.foreground && slices.Contains(child.owners, b.parent.uid) || b.link.Foreground && policy != metav1.DeletePropagationOrphan {
+	if b.foreground && child.ownedBy(b.parent) || b.link.Foreground && policy != metav1.DeletePropagationOrphan {
 		policy = metav1.DeletePropagationForeground
 	}
 	err := b.children.Delete(ctx, child.key, metav1.DeleteOptions{

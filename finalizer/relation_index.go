@@ -36,6 +36,10 @@ func (m member) names(parent ref) bool { return anyPointsAt(m.named, parent) }
 
 func (m member) blocks(parent ref) bool { return anyPointsAt(m.waiters(), parent) }
 
+func (m member) ownedBy(parent ref) bool { return slices.Contains(m.owners, parent.uid) }
+
+func (m member) sharedBy(parent ref) bool { return m.ownedBy(parent) && len(m.owners) > 1 }
+
 func anyPointsAt(refs []ref, target ref) bool {
 	return slices.ContainsFunc(refs, func(r ref) bool { return r.pointsAt(target) })
 }

@@ -180,7 +180,7 @@ func (l Link[C]) member(child metav1.Object, named []ref) member {
 	case m.names(parent):
 		m.recorded = parent
 	case l.ParentName != nil:
-		m.recorded, m.named = parent, nil
+		m.recorded, m.named = parent, nil // It is refused under the new one, and so took nothing there.
 	case controller != nil && l.isOwner(*controller):
 		// Without a new controller, this is how the garbage collector leaves a child behind.
 		m.recorded = parent

@@ -21,6 +21,8 @@ const (
 	fates
 )
 
+func (f fate) needsRequest() bool { return f == fateDelete || f == fateShared || f == fateDenied }
+
 // A roll sorts one terminating parent's children by fate and name, and is kept
 // up to date child by child, so that a wake need not go through them all.
 // add and remove do nothing to a nil roll.

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -62,14 +63,16 @@ type shape struct {
 // long it takes to go, beside the textbook finalizer.
 func BenchmarkDrain(b *testing.B) {
 	server := startServer(b)
-	var ratios float64
+	var took, cpu float64
 	for b.Loop() {
 		tree := shape{size: *large, fanOut: fanOut}
 		peer := drain(b, server.Config(), "textbook", tree, textbook)
-		ratios += drain(b, server.Config(), "library", tree, library).took.Seconds() / peer.took.Seconds()
+		ours := drain(b, server.Config(), "library", tree, library)
+		took, cpu = took+ours.took.Seconds()/peer.took.Seconds(), cpu+ours.cpu.Seconds()/peer.cpu.Seconds()
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(ratios/float64(b.N), "x-textbook")
+	b.ReportMetric(took/float64(b.N), "x-time")
+	b.ReportMetric(cpu/float64(b.N), "x-cpu")
 }
 
 // BenchmarkGrowth compares the time and the bytes listed at two sizes.
@@ -80,25 +83,35 @@ func BenchmarkGrowth(b *testing.B) {
 		"one parent": func(size int) shape { return shape{size: size, fanOut: size, rootOnly: true} },
 	} {
 		b.Run(name, func(b *testing.B) {
-			var took, listed float64
+			var took, cpu, listed float64
 			for b.Loop() {
 				few := drain(b, server.Config(), "library", shapeOf(*small), library)
 				many := drain(b, server.Config(), "library", shapeOf(*large), library)
 				took += many.took.Seconds() / few.took.Seconds()
+				cpu += many.cpu.Seconds() / few.cpu.Seconds()
 				listed += float64(many.delete.listed) / float64(few.delete.listed)
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(took/float64(b.N), "x-time")
+			b.ReportMetric(cpu/float64(b.N), "x-cpu")
 			b.ReportMetric(listed/float64(b.N), "x-listed")
 		})
 	}
 }
 
 type outcome struct {
-	took              time.Duration
+	took, cpu         time.Duration
 	add, rest, delete requests
 	releases          int64
 	early             int
+}
+
+// cpuTime is that of the controller, the API server and etcd together. Other
+// work on the machine disturbs it far less than it does the clock.
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	expect.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func newScheme(b *testing.B) *runtime.Scheme {
@@ -143,7 +156,7 @@ func drain(b *testing.B, cfg *rest.Config, who string, tree shape, setUp contend
 	p.await(b, &p.seenAgain, touched)
 	o.rest = counted()
 
-	began := time.Now()
+	began, used := time.Now(), cpuTime(b)
 	if tree.rootOnly {
 		expect.NoError(b, user.Delete(ctx, subnets[0]))
 	} else {
@@ -153,9 +166,10 @@ func drain(b *testing.B, cfg *rest.Config, who string, tree shape, setUp contend
 		}))
 	}
 	p.await(b, &p.gone, size)
+	o.cpu = cpuTime(b) - used
 	o.took, o.delete, o.releases, o.early = time.Since(began), counted(), releases.count.Load(), len(p.early)
-	fmt.Printf("%-8s %5d: drained in %6.2fs; per object: add %s, at rest %s, delete %s; %d lists of %d kB; %d releases, %d parents went before a child\n",
-		who, size, o.took.Seconds(), o.add.per(size), o.rest.per(touched), o.delete.per(size), o.delete.lists, o.delete.listed/1000, o.releases, o.early)
+	fmt.Printf("%-8s %5d: drained in %6.2fs, %6.2fs of CPU; per object: add %s, at rest %s, delete %s; %d lists of %d kB; %d releases, %d parents went before a child\n",
+		who, size, o.took.Seconds(), o.cpu.Seconds(), o.add.per(size), o.rest.per(touched), o.delete.per(size), o.delete.lists, o.delete.listed/1000, o.releases, o.early)
 	return o
 }
 
