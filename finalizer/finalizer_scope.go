@@ -77,15 +77,15 @@ func wakeWhen[T Object](meets func(T) bool) func(func(types.NamespacedName)) cac
 
 // leave cleans up an object that is out of scope, and takes off all that was stored on it.
 func (p *pass[T]) leave(ctx context.Context) error {
-	if !p.names.carriedBy(p.obj) {
-		return nil
-	}
-	if err := p.runSteps(ctx); err != nil {
-		return err
-	}
 	records := annotations{}
 	for _, h := range p.holds {
 		records[h.names.current] = ""
+	}
+	if !p.names.carriedBy(p.obj) {
+		return p.dropRecords(ctx, records)
+	}
+	if err := p.runSteps(ctx); err != nil {
+		return err
 	}
 	for _, relation := range p.parents {
 		records[relation.annotation()] = ""
@@ -98,4 +98,19 @@ func (p *pass[T]) leave(ctx context.Context) error {
 		},
 		shows: remove.shows,
 	}, func() { p.report(ctx, Left) })
+}
+
+// dropRecords is for an object whose finalizer was removed by hand while it was
+// leaving. Its records would keep its holds for good.
+func (p *pass[T]) dropRecords(ctx context.Context, records annotations) error {
+	return p.applyRemembered(ctx, change[T]{
+		plan: func(obj T) ([]operation, error) {
+			ops := records.patch(obj)
+			if len(ops) == 0 || p.names.carriedBy(obj) || p.inScope(obj) {
+				return nil, nil
+			}
+			return append(testVersion(obj), ops...), nil
+		},
+		shows: func(obj T) bool { return records.shownBy(obj) },
+	}, func() { p.report(ctx, Released) })
 }

@@ -53,6 +53,17 @@ func TestObjectLeavesAndComesBack(t *testing.T) {
 	r.wantHeld("a")
 }
 
+func TestObjectThatIsForcedToLeaveGivesUpItsHolds(t *testing.T) {
+	r := newHoldRig(t, WithScope(isUnclassed))
+	r.keys.create("a")
+	r.grow("user", "a")
+	r.edit("user", ofClass("other"))
+	r.edit("user", holding())
+	r.visit("user")
+	same(t, "steps", r.ran, nil)
+	r.wantHeld()
+}
+
 func TestObjectThatIsBackInTimeIsNotCleanedUp(t *testing.T) {
 	r := newRig(t)
 	f := r.finalizer(WithScope(isUnclassed), r.step("clean"))

@@ -2,15 +2,18 @@ package finalizer
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
 )
 
@@ -36,12 +39,17 @@ func (h *hold[T]) listUsers(ctx context.Context, _ string, asked []ref) (map[ref
 		return nil
 	}
 
+	watched := h.cached.watchesUsers.Load()
 	err := h.users.Each(ctx, metav1.NamespaceAll, visit)
 	switch {
 	case err == nil:
 		h.reach.noteEverywhere()
-	case apierrors.IsForbidden(err) && h.cached.watchesUsers.Load():
+	case apierrors.IsForbidden(err) && watched:
 		err = h.reach.each(err, namespaces, func(namespace string) error { return h.users.Each(ctx, namespace, visit) })
+	}
+	// The watch has worked, so the kind is not mistyped: its CRD was deleted, and its objects first.
+	if watched && (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) && !errors.Is(err, backend.ErrLaterPage) {
+		err = nil
 	}
 	for _, users := range answers {
 		slices.SortFunc(users, compareKeys)

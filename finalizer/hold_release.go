@@ -75,27 +75,36 @@ func (h *hold[T]) release(ctx context.Context, used Object) (Result, error) {
 	case !h.names.carriedBy(used):
 		return Result{}, h.unmark(ctx, used)
 	}
-	terminating, token := isTerminating(used), used.GetAnnotations()[h.mark]
-	asker := fenced(used, token)
+	asker := h.fenced(used)
 	if pause := h.census.pause("", asker); pause > 0 {
 		return Result{RequeueAfter: pause}, nil
 	}
 	defer h.census.endPass("", asker, false)
-	users, _, err := h.census.ask(ctx, "", asker)
-	switch {
-	case err != nil:
+	users, fresh, err := h.census.ask(ctx, "", asker)
+	if err != nil {
 		return Result{}, fmt.Errorf("listing its users: %w", err)
-	case len(users) > 0 && terminating:
-		return h.inUse(users[:min(len(users), maxBlockers)], len(users)), nil
-	case len(users) > 0:
-		// The mark stays until the watch shows a user, or it would be written over and over.
-		return Result{RequeueAfter: unseenUserInterval}, nil
 	}
+	if len(users) > 0 {
+		// A mark stays until the watch shows a user, or it would be written over and over.
+		res := Result{RequeueAfter: unseenUserInterval}
+		if isTerminating(used) {
+			res = h.inUse(users[:min(len(users), maxBlockers)], len(users))
+		}
+		if !fresh {
+			res.RequeueAfter = recheckInterval // They may have gone, and woken the object, since that list.
+		}
+		return res, nil
+	}
+	return h.remove(ctx, used)
+}
 
+// remove takes the hold off an object that is still fenced as it was for the list.
+func (h *hold[T]) remove(ctx context.Context, listed Object) (Result, error) {
+	token := listed.GetAnnotations()[h.mark]
 	remove := removal[Object](h.names)
-	used, _, err = write(ctx, h.used, used, change[Object]{
+	used, _, err := write(ctx, h.used, listed, change[Object]{
 		plan: func(used Object) ([]operation, error) {
-			if !terminating && (!h.isMarked(used) || used.GetAnnotations()[h.mark] != token) {
+			if !isTerminating(listed) && (!h.isMarked(used) || used.GetAnnotations()[h.mark] != token) {
 				return nil, nil
 			}
 			ops, err := remove.plan(used)
@@ -111,10 +120,10 @@ func (h *hold[T]) release(ctx context.Context, used Object) (Result, error) {
 
 // fenced names an object since it was marked or became terminating. Only a list
 // that began since then answers for it.
-func fenced(used Object, token string) ref {
+func (h *hold[T]) fenced(used Object) ref {
 	id := refTo(used)
 	if !isTerminating(used) {
-		id.uid += types.UID("/" + token)
+		id.uid += types.UID("/" + used.GetAnnotations()[h.mark])
 	}
 	return id
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	testclock "k8s.io/utils/clock/testing"
 
@@ -157,6 +159,38 @@ func TestFailedListReleasesNothing(t *testing.T) {
 		}
 		same(t, "finalizers", r.keys.get("a").Finalizers, []string{holdName})
 	}
+}
+
+func TestHoldGoesAfterTheUsersCRD(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a")
+	r.grow("user", "a")
+	r.failing(sim.List, "", apierrors.NewNotFound(schema.GroupResource{}, ""))
+	r.wantHeld("a")
+
+	unwatched := NewHold(holdName, r.store, r.keys.store, usesOf)
+	r.finalizer(unwatched.Acquire())
+	if _, err := unwatched.Reconcile(background, keyOf("a")); err == nil || apierrors.IsNotFound(err) {
+		t.Errorf("got %v for a kind that may be mistyped", err)
+	}
+	r.finish("user")
+	r.wantHeld()
+}
+
+func TestHoldKeepsNoMemoryOfObjectsThatAreGone(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a")
+	r.grow("deleted", "a")
+	r.grow("forced", "a")
+	r.finish("deleted")
+	r.destroy("forced")
+	if _, err := r.fin.ReconcileGone(background, keyOf("forced")); err != nil {
+		t.Fatal(err)
+	}
+	r.wantHeld()
+	r.sync()
+	h := r.hold.inner
+	same(t, "entries", len(h.cached.usages)+len(h.cached.users)+len(h.cached.used)+len(h.reach.crosses)+len(r.fin.written.byKey), 0)
 }
 
 func TestControllerConfinedToNamespaces(t *testing.T) {
