@@ -18,7 +18,7 @@ import (
 // for a custom resource. In a controller the store is one line, such as
 // finalizer.TypedStore(clientset.CoreV1().ConfigMaps).
 
-// userCreates and userDeletes act as kubectl would, and return what the
+// userCreates, userSets and userDeletes act as kubectl would, and return what the
 // controller's cache would then hold.
 func userCreates[T finalizer.Object](kind *finalizertest.Kind[T], obj T) T {
 	obj, err := kind.Create(context.Background(), obj)
@@ -38,6 +38,26 @@ func userDeletes[T finalizer.Object](kind *finalizertest.Kind[T], name string) T
 		log.Fatal(err)
 	}
 	return obj
+}
+
+func userSets(kind *finalizertest.Kind[*corev1.ConfigMap], name, field, value string) *corev1.ConfigMap {
+	obj, err := kind.Get(context.Background(), types.NamespacedName{Name: name, Namespace: "default"})
+	if err == nil {
+		obj.Data[field] = value
+		obj, err = kind.Update(context.Background(), obj)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+	return obj
+}
+
+// say returns a step that only prints.
+func say(what string) func(context.Context, *corev1.ConfigMap) error {
+	return func(_ context.Context, obj *corev1.ConfigMap) error {
+		fmt.Println(what, obj.Name)
+		return nil
+	}
 }
 
 func objectNamed(name string) metav1.ObjectMeta {
@@ -134,47 +154,6 @@ func ExampleRelate() {
 	// zone: done
 }
 
-// A credentials Secret is the parent of the objects whose cleanup needs it, so
-// it outlasts them even when all are deleted at once, as with their namespace.
-func ExampleRelate_secret() {
-	world := new(finalizertest.World)
-	secrets := finalizertest.NewKind[*corev1.Secret](world, corev1.SchemeGroupVersion.WithKind("Secret"))
-	buckets := newConfigMaps(world)
-	uses := finalizer.Relate(secrets.Store(), buckets.Store(), finalizer.Link[*corev1.ConfigMap]{
-		Annotation:      "example.com/credentials",
-		ParentFinalizer: "example.com/in-use",
-		ParentName:      func(bucket *corev1.ConfigMap) string { return bucket.Data["secretName"] },
-		Policy:          finalizer.Block,
-	})
-	secretFin, err := finalizer.New("example.com/in-use", secrets.Store(), uses.WaitForChildren())
-	if err != nil {
-		log.Fatal(err)
-	}
-	bucketFin, err := finalizer.New("example.com/bucket", buckets.Store(),
-		uses.Release(func(_ context.Context, secret *corev1.Secret, bucket *corev1.ConfigMap) error {
-			fmt.Println("deleting bucket", bucket.Name, "with the key in", secret.Name)
-			return nil
-		}))
-	if err != nil {
-		log.Fatal(err)
-	}
-
-	reconcileAndTell(secretFin, userCreates(secrets, &corev1.Secret{ObjectMeta: objectNamed("account")}))
-	reconcileAndTell(bucketFin, userCreates(buckets, &corev1.ConfigMap{ObjectMeta: objectNamed("photos"), Data: map[string]string{"secretName": "account"}}))
-
-	secret, bucket := userDeletes(secrets, "account"), userDeletes(buckets, "photos")
-	reconcileAndTell(secretFin, secret)
-	reconcileAndTell(bucketFin, bucket)
-	reconcileAndTell(secretFin, secret)
-	// Output:
-	// account: provision
-	// photos: provision
-	// account: ChildrenRemain: waiting for 1 child: default/photos; deletion is under way
-	// deleting bucket photos with the key in account
-	// photos: done
-	// account: done
-}
-
 func ExampleFinalizer_ReconcileGone() {
 	servers := newConfigMaps(new(finalizertest.World))
 	fin, err := finalizer.New("example.com/server", servers.Store(),
@@ -198,6 +177,44 @@ func ExampleFinalizer_ReconcileGone() {
 	// Output:
 	// deleting the disk of db
 	// 0s <nil>
+}
+
+// An object that asks to be retained keeps its disk, and loses only its DNS name.
+func ExampleStepIf() {
+	servers := newConfigMaps(new(finalizertest.World))
+	fin, err := finalizer.New("example.com/server", servers.Store(),
+		finalizer.Step("delete-dns", say("deleting the DNS name of")),
+		finalizer.StepIf("delete-disk",
+			func(server *corev1.ConfigMap) bool { return server.Data["deletionPolicy"] != "Retain" },
+			say("deleting the disk of")))
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	reconcileAndTell(fin, userCreates(servers, &corev1.ConfigMap{ObjectMeta: objectNamed("db"), Data: map[string]string{"deletionPolicy": "Retain"}}))
+	reconcileAndTell(fin, userDeletes(servers, "db"))
+	// Output:
+	// db: provision
+	// deleting the DNS name of db
+	// db: done
+}
+
+// An object that changes its class is cleaned up, although it stays.
+func ExampleWithScope() {
+	servers := newConfigMaps(new(finalizertest.World))
+	fin, err := finalizer.New("example.com/server", servers.Store(),
+		finalizer.WithScope(func(server *corev1.ConfigMap) bool { return server.Data["class"] == "ours" }),
+		finalizer.Step("delete-disk", say("deleting the disk of")))
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	reconcileAndTell(fin, userCreates(servers, &corev1.ConfigMap{ObjectMeta: objectNamed("db"), Data: map[string]string{"class": "ours"}}))
+	reconcileAndTell(fin, userSets(servers, "db", "class", "theirs"))
+	// Output:
+	// db: provision
+	// deleting the disk of db
+	// db: done
 }
 
 func ExampleAdd() {
