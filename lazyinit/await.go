@@ -12,10 +12,13 @@ const (
 	retryAfterSource = 5 * time.Second
 )
 
-// await is the slow path of Get.
+// await is Get for all but a ready value that does not expire.
 func (g *Guard[T]) await(ctx context.Context) (*instance[T], error) {
 	if err := g.usable(); err != nil {
 		return nil, err
+	}
+	if in := g.ready.Load(); in != nil && in.life != nil && g.cfg.clock.Now().Before(in.life.renew) {
+		return in, nil
 	}
 	if ctx == nil {
 		return nil, misuse(g.subject, "ctx is nil")

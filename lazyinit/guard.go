@@ -132,7 +132,7 @@ func checkedGuard[T any](nilBuild bool, opts []Option) *Guard[T] {
 // the value.
 func (g *Guard[T]) Get(ctx context.Context) (T, error) {
 	if g != nil {
-		if in := g.ready.Load(); in != nil && (in.life == nil || g.isFresh(in)) {
+		if in := g.ready.Load(); in != nil && in.life == nil {
 			return in.value, nil
 		}
 	}
@@ -193,8 +193,8 @@ func (g *Guard[T]) Check(req *http.Request) error {
 }
 
 // Err returns why the last build or the last read of the credentials failed, or
-// nil if neither did. It starts nothing and does not wait, so it is also nil
-// before the first use.
+// nil if neither did. It starts nothing and does not wait, so nil does not mean
+// that there is a value.
 //
 // Use it to report trouble while [Guard.Get] still succeeds: a renewal that
 // fails, a source that can no longer be read, or a bad rotation under

@@ -38,7 +38,7 @@ func (in *instance[T]) retain() bool {
 
 func (g *Guard[T]) lease(ctx context.Context) (*instance[T], error) {
 	if g != nil {
-		if in := g.ready.Load(); in != nil && (in.life == nil || g.isFresh(in)) && in.retain() {
+		if in := g.ready.Load(); in != nil && in.life == nil && in.retain() {
 			return in, nil
 		}
 	}

@@ -69,7 +69,7 @@ func (g *Guard[T]) resumeInherited() {
 	g.inherited = nil
 	if r.creds.equal(g.creds) {
 		g.brake = r.brake
-		g.startPause(r.err, r.until.Sub(g.cfg.clock.Now()), true)
+		_ = g.startPause(r.err, r.until.Sub(g.cfg.clock.Now()), true)
 	}
 }
 

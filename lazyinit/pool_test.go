@@ -236,7 +236,7 @@ func TestPoolMisuseIsAnError(t *testing.T) {
 	var nilCtx context.Context
 	_, noObject := p.Get(background, (*bucket)(nil), "")
 	_, nilPool := (*Pool[string, int])(nil).Get(background, named("a"), "")
-	type connection struct{ ref [1]*string }
+	type connection struct{ Ref [1]*string }
 	_, pointer := NewPool(func(connection) Source { return FromValue("") },
 		func(ctx context.Context, _ connection, _ Credentials) (*client, error) { return b.dial(ctx) }).Get(background, named("a"), connection{})
 	for says, err := range map[string]error{

@@ -67,8 +67,6 @@ func (s *scope) endBuild() *lifetime {
 	return s.life
 }
 
-func (g *Guard[T]) isFresh(in *instance[T]) bool { return g.cfg.clock.Now().Before(in.life.renew) }
-
 // The caller of each function below holds g.mu.
 
 // putOffIfOverdue keeps a new value from being renewed at once, over and over.

@@ -128,8 +128,9 @@ func sharedRun(secret, text string) string {
 
 func TestPasswordThatAParserCutsStaysHidden(t *testing.T) {
 	const password = "Plum7Kettle9Fox#z"
-	err := buildError(t, withPassword(password), func(Credentials) error {
-		_, err := url.Parse("https://admin:" + password + "@cloud.example/v3")
+	err := buildError(t, withPassword(password), func(creds Credentials) error {
+		typed, _ := creds.Text("password")
+		_, err := url.Parse("https://admin:" + typed + "@cloud.example/v3")
 		return err
 	})
 	if sharedRun(password, err.Error()) != "" || !strings.Contains(err.Error(), "invalid port") {

@@ -286,9 +286,10 @@ func BenchmarkFailure(b *testing.B) {
 			return nil, errors.New(`Post "https://cloud.example/v3/auth/tokens": tls: failed to verify certificate: x509: unknown authority`)
 		}, lazyinit.WithBackoff(1, 1))
 	}
-	unlogged := klog.NewContext(ctx, klog.Logger{})
+	klog.SetLogger(klog.Logger{})
+	defer klog.ClearLogger()
 	fail := func(b *testing.B, g *lazyinit.Guard[*client]) {
-		if _, err := g.Get(unlogged); !errors.Is(err, lazyinit.ErrBuildFailed) {
+		if _, err := g.Get(ctx); !errors.Is(err, lazyinit.ErrBuildFailed) {
 			b.Fatal(err)
 		}
 	}

@@ -51,15 +51,19 @@ func Hide(message string, limit int, secrets []*Spellings, keep []string) string
 func markRuns(hidden []bool, message string, secrets []string) {
 	starts := map[string][]int{}
 	var openings [1 << 16]bool // spares most of the lookups
-	opening := func(run string) uint16 { return uint16(run[0])<<8 | uint16(run[1]) }
 	for at := 0; at+runBytes <= len(message); at++ {
 		run := message[at : at+runBytes]
-		starts[run], openings[opening(run)] = append(starts[run], at), true
+		starts[run], openings[uint16(run[0])<<8|uint16(run[1])] = append(starts[run], at), true
 	}
 	for _, secret := range secrets {
-		for ; len(secret) >= runBytes; secret = secret[1:] {
-			if run := secret[:runBytes]; openings[opening(run)] && starts[run] != nil {
-				for _, at := range starts[run] {
+		opening := uint16(secret[0])
+		for i, next := range []byte(secret[1 : len(secret)-runBytes+2]) {
+			if opening = opening<<8 | uint16(next); !openings[opening] {
+				continue
+			}
+			run := secret[i : i+runBytes]
+			if found := starts[run]; found != nil {
+				for _, at := range found {
 					mark(hidden[at : at+runBytes])
 				}
 				delete(starts, run)
