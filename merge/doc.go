@@ -1,16 +1,26 @@
-// Package merge lays a user's template or patch over an operator's defaults.
+// Package merge lays a user's template or patch over an operator's defaults, and
+// brings the object in the cluster in line with the result.
+//
+//	func podTemplate(db *v1.Database) (corev1.PodTemplateSpec, error) {
+//		defaults := corev1.PodTemplateSpec{Spec: corev1.PodSpec{
+//			Containers: []corev1.Container{{Name: "db", Image: "postgres:17"}},
+//		}}
+//		return merge.Overlay(defaults, db.Spec.PodTemplate,
+//			merge.WithLocked("spec.containers[name=db].image"))
+//	}
 //
 // General merge libraries get Kubernetes types wrong: they lose a Quantity,
 // take a pointer to false for unset, replace all containers to change one, or
-// leave a probe with two handlers. This package knows the schema, and costs about
-// as much as two deep copies.
+// leave a probe with two handlers. This package knows the schema.
 //
-//	spec, err := merge.Overlay(defaults, template) // two Go values
-//	spec, err = merge.Patch(spec, userDocument)    // sparse JSON or YAML
+//	You have                                 Use      It can
+//	a Go value, such as a field of your CRD  Overlay  set and add
+//	JSON or YAML that a user wrote           Patch    also turn off and remove
+//	the result, and the cluster's object     Sync     say whether to write, and what
 //
-// A Go value cannot say "turn this off" or "remove that"; a document for [Patch]
-// can. A [Merger] fixes the options and takes any number of layers. [Check] tells
-// a unit test how a type merges.
+// A [Merger] fixes the options and takes any number of layers, as overlays and
+// documents are both called here. [WithLocked] keeps layers away from fields, and
+// [Check] tells a unit test how a type merges.
 //
 // # Rules
 //
@@ -22,7 +32,7 @@
 //  2. Whole values are copied and never entered: []byte, a struct with its own
 //     JSON or text form (Quantity, Time, IntOrString, RawExtension, your own), and
 //     a struct with only private fields. Unstructured is entered all the same, as
-//     is your own top-level type and any named by [WithEntered].
+//     is your own top-level type and any named by [WithEntered] or [WithGranular].
 //  3. Other private fields are skipped: the overlay's are ignored, and the base's
 //     carry over by assignment. In a struct that holds a lock they come out zero,
 //     even if it has no other fields. Exported fields are those that encoding/json
@@ -33,6 +43,12 @@
 //     the schema, nodeSelector merges by key and volumeClaimTemplates by name.
 //  5. The base's entries keep their order, and new ones follow. Of the overlay's
 //     entries with one key, the last is laid over all of the base's with that key.
+//     But where Kubernetes allows repeats, as in env, hostAliases, container ports
+//     and a node's addresses, they all stay if the last alone would say less: env
+//     A=1, A=2 becomes A=2, and P=a, P=$(P):b stays. What must be unique goes to
+//     the overlay's entry. So a port's name on a new number renumbers that port,
+//     as does a Service's only, unnamed port. When such a port is joined by
+//     another, it gets a name like port-80 or port-53-udp.
 //  6. In env, if an overlay's value uses $(VAR), VAR stands later in the merged
 //     list, and the overlay does not itself list it later, then VAR and what it
 //     depends on move to just before the first such user. $$(VAR) is no use, and
@@ -42,22 +58,43 @@
 //     the base's discriminator. An input that itself sets several members passes
 //     through. One-ofs include volume sources, handlers, env values, strategies,
 //     security profiles and data sources. A new Service type drops the fields
-//     that it forbids, but no field changes the type.
+//     that it forbids, and no field makes a Service a NodePort or a LoadBalancer.
+//  8. What the base has that contradicts the overlay goes: stringData under the
+//     overlay's data, clusterIPs beside another clusterIP, a snapshot's API group
+//     beside a claim, a container that is now an init container. The overlay's
+//     serviceAccount replaces the base's serviceAccountName, and an overlay that
+//     is only valid as a ClusterIP Service makes it one.
+//
+// # Other forms of an object
+//
+// client-go's apply configurations merge as their typed twins do. An Unstructured,
+// a map or a RawExtension does so with [WithSchema]. Without it, untyped lists are
+// replaced unless they have [WithKey]; rules 5 and 6 for env then hold for a list
+// called env.
 //
 // # Your own types
 //
-// A list is replaced unless a tag or an [Option] says otherwise. The tags are
-// those of strategic merge patch: patchMergeKey:"name" gives a key,
+// A list is replaced unless a tag or an [Option] says otherwise, since markers in
+// comments, such as +listMapKey, are not visible at run time. That includes a list
+// of a built-in type, such as []corev1.EnvVar: [WithUsualKeys] keys all of those.
+// The tags are those of strategic merge patch: patchMergeKey:"name" gives a key,
 // patchStrategy:"merge" makes a list of scalars a set, and
-// patchStrategy:"replace" makes a field atomic. Markers in comments, such as
-// +listMapKey, are not visible at run time. Built-in types within yours keep
-// their rules, but a list of them, such as []corev1.EnvVar, needs its own tag.
-// A type defined as a built-in one, such as "type Spec corev1.ServiceSpec", counts
-// as yours: embed the built-in one to keep its rules.
-// Unstructured has no schema, so its lists need [WithKey]; rule 6 then holds for
-// a list called env.
+// patchStrategy:"replace" makes a field atomic.
+//
+// Built-in types within yours keep their rules, whatever you key them by, and an
+// entry may leave out a key that is optional in Kubernetes. A type defined as a
+// built-in one, such as "type Spec corev1.ServiceSpec", counts as yours: embed the
+// built-in one to keep its rules.
 //
 // # Guarantees
+//
+// If the API server accepts the base, and the overlay as an object of its own,
+// then it accepts the result, and what the overlay says is in it. The exception is
+// independent settings that conflict, which only their authors can settle: a
+// request above the other side's limit, privileged beside
+// allowPrivilegeEscalation: false, hostNetwork beside another hostPort, one host
+// port in two containers, two controlling owners, or a reference to something
+// that the other side changed. The result is not validated or defaulted.
 //
 // Inputs are never written to, so they may come from an informer's cache. The
 // result shares no map, slice or pointer with them, outside skipped private
@@ -67,7 +104,7 @@
 // # Limits
 //
 // Cycles are refused, as is nesting deeper than 10,000 pointers, maps and lists.
-// The result is not validated or defaulted. Functions and channels are assigned.
+// [Patch] states the limits on documents. Functions and channels are assigned.
 // Private maps, slices and pointers in a whole value are copied by its
 // DeepCopyInto, DeepCopy or Clone method, or through its JSON or text form if
 // that loses nothing; with none of these, they are shared, or zero beside a lock.

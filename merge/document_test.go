@@ -114,8 +114,8 @@ func TestDocumentLimits(t *testing.T) {
 		"deep YAML":         {nested("a", 10_000), ""},
 		"deeper YAML":       {"b: " + nested("a", 10_000), "limit of 10000"},
 		"deeper by aliases": {"a: &a " + nested("a", 9_999) + "\nb: [*a]", "limit of 10000"},
-		"alias bomb":        {bomb, "limit of 50000 values or 2 MiB"},
-		"one long alias":    {"a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 257) + "]", "limit of 50000 values or 2 MiB"},
+		"alias bomb":        {bomb, "limit of 50000 values or 1 MiB"},
+		"one long alias":    {"a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 257) + "]", "limit of 50000 values or 1 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := merge.Patch(map[string]any{}, []byte(c.doc))

@@ -4,7 +4,12 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/safereconcile/safereconcile/merge"
 )
@@ -89,10 +94,88 @@ func ExampleNew() {
 func ExampleCheck() {
 	type Spec struct {
 		Storage resource.Quantity `json:"storage"`
-		Env     []corev1.EnvVar   `json:"env"` // lacks patchMergeKey:"name"
+		Env     []corev1.EnvVar   `json:"env"` // needs WithUsualKeys or patchMergeKey:"name"
 	}
 	report, err := merge.Check[Spec]()
 	fmt.Println("whole:", report.WholeValues, "replaced:", report.ReplacedLists, err)
 	// Output:
 	// whole: [storage] replaced: [env] <nil>
+}
+
+func ExampleWithLocked() {
+	defaults := corev1.PodSpec{Containers: []corev1.Container{{Name: "db", Image: "postgres:17"}}}
+	locks := merge.WithLocked("containers[name=db].image", "containers[].securityContext", "initContainers[].securityContext")
+
+	_, err := merge.Patch(defaults, []byte(`
+containers:
+- {name: db, image: null}
+- {name: shell, image: busybox, securityContext: {privileged: true}}
+`), locks)
+	for _, e := range merge.FieldErrors(err, field.NewPath("spec", "pod")) {
+		fmt.Println(e)
+	}
+	// Output:
+	// spec.pod.containers[name=db].image: Forbidden: the field is locked, and may not be removed; leave it out
+	// spec.pod.containers[name=shell].securityContext: Forbidden: the field is locked, and may not be set; leave it out
+}
+
+func ExampleFieldErrors() {
+	_, err := merge.Patch(corev1.PodSpec{}, []byte("hostNetwrok: true"))
+	if errs := merge.FieldErrors(err, field.NewPath("spec", "pod")); len(errs) > 0 {
+		// What a validating webhook returns.
+		fmt.Println(apierrors.NewInvalid(schema.GroupKind{Group: "example.com", Kind: "Database"}, "orders", errs))
+	}
+	// Output:
+	// Database.example.com "orders" is invalid: spec.pod.hostNetwrok: Invalid value: line 1: unknown field; did you mean "hostNetwork"?
+}
+
+func ExampleWithSchema() {
+	defaults := runtime.RawExtension{Raw: []byte(`{"containers": [{"name": "db", "image": "postgres:17"}]}`)}
+	template := runtime.RawExtension{Raw: []byte(`{"containers": [{"name": "db", "tty": true}]}`)}
+
+	spec, err := merge.Overlay(defaults, template, merge.WithSchema[corev1.PodSpec](""))
+	fmt.Println(string(spec.Raw), err)
+	// Output:
+	// {"containers":[{"image":"postgres:17","name":"db","tty":true}]} <nil>
+}
+
+func ExampleWithUsualKeys() {
+	type Spec struct {
+		Env         []corev1.EnvVar     `json:"env"`
+		Sidecars    []corev1.Container  `json:"sidecars"`
+		Tolerations []corev1.Toleration `json:"tolerations"`
+	}
+	report, err := merge.Check[Spec](merge.WithUsualKeys())
+	fmt.Println(report.KeyedLists["env"], report.KeyedLists["sidecars"], report.KeyedLists["tolerations"], err)
+	// Output:
+	// [name] [name] [key effect] <nil>
+}
+
+func ExampleWithOverlayOrder() {
+	defaults := corev1.PodSpec{InitContainers: []corev1.Container{{Name: "fetch"}}}
+	template := corev1.PodSpec{InitContainers: []corev1.Container{{Name: "trust"}, {Name: "fetch"}}}
+
+	spec, err := merge.Overlay(defaults, template, merge.WithOverlayOrder("initContainers"))
+	fmt.Println(spec.InitContainers[0].Name, spec.InitContainers[1].Name, err)
+	// Output:
+	// trust fetch <nil>
+}
+
+func ExampleWithReplace() {
+	defaults := corev1.PodSpec{SecurityContext: &corev1.PodSecurityContext{RunAsUser: ptr.To[int64](4000)}}
+
+	spec, err := merge.Patch(defaults, []byte("securityContext: {}"), merge.WithReplace("securityContext"))
+	fmt.Println(spec.SecurityContext.RunAsUser, err)
+	// Output:
+	// <nil> <nil>
+}
+
+func ExampleWithGranular() {
+	defaults := corev1.ServiceSpec{Selector: map[string]string{"app": "db"}}
+	template := corev1.ServiceSpec{Selector: map[string]string{"tier": "a"}}
+
+	spec, err := merge.Overlay(defaults, template, merge.WithGranular("selector"))
+	fmt.Println(spec.Selector, err)
+	// Output:
+	// map[app:db tier:a] <nil>
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/safereconcile/safereconcile/merge"
 )
 
+// forms is how many ways FuzzPatch has of applying a document. A run takes one.
+const forms = 5
+
 func FuzzPatch(f *testing.F) {
 	const base = `{kind: StatefulSet, metadata: {finalizers: [a, b]}, spec: {replicas: 1, template: {spec: {
 		volumes: [{name: v, emptyDir: {}}],
@@ -26,37 +29,55 @@ func FuzzPatch(f *testing.F) {
 		`metadata: {$deleteFromPrimitiveList/finalizers: [a], finalizers: [c], creationTimestamp: 2024-01-01T00:00:00Z}`,
 		"\xff\xfek\x00:\x00 \x001\x00",
 		"a: &a [*a]\n---\nb: no",
+		`spec: {template: {spec: {containers: [{name: app, env: [{name: A, value: $(B)}, {name: B, value: $(A)}, {name: A, value: $(A)x}]}]}}}`,
+		`spec: {template: {spec: {containers: [{name: app, ports: [{containerPort: 53, name: a, hostPort: 1}, {containerPort: 53, name: dns}]}]}}}`,
+		`spec: {template: {spec: {initContainers: [{name: app}], serviceAccount: a, hostAliases: [{ip: a}, {ip: a, hostnames: [b]}]}}}`,
+		`spec: {template: {spec: {tolerations: [{operator: Exists}, {key: a, value: b}], $setElementOrder/containers: [{name: b}, {name: app}]}}}`,
+		"{\n  // note\n  \"spec\": {\"replicas\": 1 /* one */}\n}",
 	} {
-		f.Add([]byte(seed))
+		for form := range uint8(forms) {
+			f.Add(form, []byte(seed))
+		}
 	}
-	const containers = "spec.template.spec.containers"
+	const pod = "spec.template.spec."
+	const containers = pod + "containers"
 	keys := []merge.Option{
 		merge.WithKey(containers, "name"), merge.WithKey(containers+".env", "name"),
 		merge.WithKey(containers+".ports", "containerPort", "protocol"), merge.WithSet("metadata.finalizers"),
 	}
-	typed, untyped := decode[*appsv1.StatefulSet](f, base), decode[*unstructured.Unstructured](f, base)
-	f.Fuzz(func(t *testing.T, doc []byte) {
-		checkAnyDocument(t, typed, doc)
-		checkAnyDocument(t, untyped, doc, keys...)
-		checkJSONIsReadAsJSON(t, doc)
-	})
+	everything := []merge.Option{
+		merge.WithSchema[appsv1.StatefulSet](""), merge.WithOverlayOrder(containers), merge.WithKey(pod+"tolerations", "key"),
+		merge.WithReplace(pod + "volumes[]"), merge.WithLocked(containers+"[name=app].args", containers+"[].securityContext"),
+	}
+	checks := [forms]func(*testing.T, []byte){
+		anyDocument[*appsv1.StatefulSet](f, base),
+		anyDocument[*unstructured.Unstructured](f, base, keys...),
+		anyDocument[*unstructured.Unstructured](f, base, everything...),
+		anyDocument[*runtime.RawExtension](f, base, everything...),
+		checkJSONIsReadAsJSON,
+	}
+	f.Fuzz(func(t *testing.T, form uint8, doc []byte) { checks[form%forms](t, doc) })
 }
 
-func checkAnyDocument[T runtime.Object](t *testing.T, base T, doc []byte, opts ...merge.Option) {
-	before := base.DeepCopyObject()
-	got, err := merge.Patch(base, doc, opts...)
-	assertIdentical[runtime.Object](t, base, before)
-	if err != nil {
-		assertOneLine(t, err)
-		if !reflect.ValueOf(got).IsNil() {
-			t.Fatal("an error came with a result")
+func anyDocument[T any](f *testing.F, text string, opts ...merge.Option) func(*testing.T, []byte) {
+	base, before := decode[T](f, text), decode[T](f, text)
+	m, err := merge.New[T](opts...)
+	must(f, err)
+	return func(t *testing.T, doc []byte) {
+		got, err := m.Patch(base, doc)
+		assertIdentical(t, base, before)
+		if err != nil {
+			assertOneLine(t, err)
+			if !reflect.ValueOf(got).IsNil() {
+				t.Fatal("an error came with a result")
+			}
+			return
 		}
-		return
+		assertDisjoint(t, got, base, doc)
+		again, err := m.Patch(base, doc)
+		must(t, err)
+		assertIdentical(t, again, got)
 	}
-	assertDisjoint(t, got, base, doc)
-	again, err := merge.Patch(base, doc, opts...)
-	must(t, err)
-	assertIdentical(t, again, got)
 }
 
 func checkJSONIsReadAsJSON(t *testing.T, doc []byte) {

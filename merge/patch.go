@@ -14,7 +14,8 @@ import (
 //   - false, 0 and "" override, and null deletes.
 //   - [] clears a list that is replaced whole. It leaves a keyed list or a set
 //     alone, because CRD schemas make people write "containers: []".
-//   - Atomic structs and maps, such as selectors, merge by field.
+//   - Atomic structs and maps, such as selectors, merge by field, unless
+//     [WithReplace] names them.
 //   - A map with its own unmarshal method is replaced, like a whole value.
 //   - The directives $patch: delete, $patch: replace, $retainKeys,
 //     $setElementOrder and $deleteFromPrimitiveList work. In them, a port given by
@@ -25,13 +26,19 @@ import (
 // Unquoted YAML is typed as kubectl types it: no is false, and 0644 is octal.
 //
 // What is wrong or ambiguous is an [*Error] with its path and line: an unknown
-// field or directive, a key that occurs twice in a map or a keyed list, a wrong
+// field or directive, a key that occurs twice where Kubernetes forbids it, a wrong
 // type, an unquoted no or 1.10 where a string belongs, an entry without its key,
-// a bad quantity, several documents. In untyped data, a string is taken to belong
-// where the base has one, and a key like $ref is data.
+// a bad quantity, a // comment in JSON, several documents. In untyped data, a
+// string is taken to belong where the base has one, and a key like $ref is data.
 //
-// A document may be 8 MiB long and nested 10,000 deep, and its aliases may add
-// 16 MiB. Within those limits, cost is linear in the input and the result.
+// Documents may come from people you do not trust. One is refused before it costs
+// much if it passes a limit:
+//
+//   - 8 MiB, nested 10,000 deep, with 250,000 keys and values. In YAML, those are
+//     counted by punctuation, in strings too, and a comment counts as four.
+//   - Aliases may add 50,000 values and 1 MiB of text.
+//   - The deepest indentation times the number of comments may be 20 million.
+//   - Applying it may take about 12 MiB plus 64 times its size, and at most 64 MiB.
 func Patch[T any](base T, doc []byte, opts ...Option) (T, error) {
 	c, err := compile(reflect.TypeFor[T](), opts)
 	if err != nil {

@@ -145,6 +145,9 @@ func TestWhatMustBeUniqueStaysSo(t *testing.T) {
 			`{ports: [{name: a, containerPort: 1}]}`, `{ports: [{containerPort: 1}, {name: a, containerPort: 2}]}`, `{ports: [{containerPort: 1}, {name: a, containerPort: 2}]}`},
 		{"a host port moves", mergeContainer,
 			`{ports: [{containerPort: 1, hostPort: 9}]}`, `{ports: [{containerPort: 2, hostPort: 9}]}`, `{ports: [{containerPort: 1}, {containerPort: 2, hostPort: 9}]}`},
+		{"a host port is not brought to a protocol that has it", mergeContainer,
+			`{ports: [{containerPort: 1, hostPort: 9}, {name: a, containerPort: 2, hostPort: 9, protocol: UDP}]}`, `{ports: [{name: a, containerPort: 2}]}`,
+			`{ports: [{containerPort: 1, hostPort: 9}, {name: a, containerPort: 2}]}`},
 		{"a device gets another path", mergeContainer,
 			`{volumeDevices: [{name: v, devicePath: /a}]}`, `{volumeDevices: [{name: v, devicePath: /b}]}`, `{volumeDevices: [{name: v, devicePath: /b}]}`},
 	})

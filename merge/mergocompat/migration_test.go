@@ -5,6 +5,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"dario.cat/mergo"
 	corev1 "k8s.io/api/core/v1"
@@ -61,6 +62,8 @@ func TestMigrationPageIsTrue(t *testing.T) {
 			func(v intstr.IntOrString) any { return &v }),
 		row(t, "Override a set `metav1.Time` with a zero one", override, metav1.Unix(1, 0), metav1.Time{},
 			func(v metav1.Time) any { return map[bool]string{true: "erased", false: "kept"}[v.IsZero()] }),
+		row(t, "Fill a zero `time.Time` from a set one", fill, time.Time{}, time.Unix(1, 0),
+			func(v time.Time) any { return map[bool]string{true: "stays zero", false: "filled"}[v.IsZero()] }),
 		row(t, "Override `*bool` true with false", override, ptr.To(true), ptr.To(false), func(p *bool) any { return *p }),
 		row(t, "Fill `*int32` 0 from a default of 3", fill, ptr.To[int32](0), ptr.To[int32](3), func(p *int32) any { return *p }),
 		row(t, "Fill false in a `map[string]*bool` from true", fill, flag(false), flag(true), func(m map[string]*bool) any { return *m["a"] }),

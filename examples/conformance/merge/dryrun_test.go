@@ -2,7 +2,6 @@ package merge_test
 
 import (
 	"encoding/json"
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -44,14 +43,16 @@ type server struct {
 	client dynamic.Interface
 }
 
-func TestServerAcceptsMergesAcrossEveryOneOf(t *testing.T) {
-	config := controlplane.Start(t).Config()
+func TestServerAcceptsMerges(t *testing.T) {
+	config := controlplane.StartAPIServer(t).Config()
 	config.WarningHandler = rest.NoWarnings{}
 	s := server{client: dynamic.NewForConfigOrDie(config)}
-	file, err := os.ReadFile("testdata/variants.yaml")
-	expect.NoError(t, err)
-	expect.NoError(t, yaml.UnmarshalStrict(file, &s.variants))
+	t.Run("across every one-of", func(t *testing.T) { checkOneOfs(t, s) })
+	t.Run("of generated objects", func(t *testing.T) { checkLaws(t, s) })
+}
 
+func checkOneOfs(t *testing.T, s server) {
+	s.variants = readVariants(t, "variants.yaml")
 	const anyTwo, neighbours = 100, 1
 	checkMerges[appsv1.Deployment](t, s, "deployments", len(s.Slots["VOLUME"]), neighbours)
 	checkMerges[appsv1.DaemonSet](t, s, "daemonsets", 2, anyTwo)
@@ -71,7 +72,7 @@ func checkMerges[T any](t *testing.T, s server, resource string, count, reach in
 			docs[n], err = yaml.YAMLToJSON([]byte(s.expand(s.Objects[resource], n)))
 			expect.NoError(t, err)
 			expect.NoError(t, yaml.UnmarshalStrict(docs[n], &objects[n]))
-			if err := s.dryRun(t, resource, objects[n]); err != nil {
+			if _, err := s.dryRun(t, resource, objects[n]); err != nil {
 				t.Fatalf("variant %d is itself refused: %v", n, err)
 			}
 		}
@@ -83,18 +84,19 @@ func checkMerges[T any](t *testing.T, s server, resource string, count, reach in
 				}
 				overlaid, err := merge.Overlay(base, objects[j])
 				expect.NoError(t, err)
-				if err := s.dryRun(t, resource, overlaid); err != nil {
+				if _, err := s.dryRun(t, resource, overlaid); err != nil {
 					t.Errorf("Overlay of %d over %d: %v", j, i, err)
 				}
 				patched, err := merge.Patch(base, docs[j])
 				expect.NoError(t, err)
-				if err := s.dryRun(t, resource, patched); err != nil {
+				if _, err := s.dryRun(t, resource, patched); err != nil {
 					t.Errorf("Patch of %d over %d: %v", j, i, err)
 				}
 				if !naiveRefused {
 					naive, err := strategicpatch.StrategicMergePatch(docs[i], docs[j], base)
 					expect.NoError(t, err)
-					naiveRefused = apierrors.IsInvalid(s.dryRun(t, resource, json.RawMessage(naive)))
+					_, err = s.dryRun(t, resource, json.RawMessage(naive))
+					naiveRefused = apierrors.IsInvalid(err)
 				}
 			}
 		}
@@ -104,12 +106,18 @@ func checkMerges[T any](t *testing.T, s server, resource string, count, reach in
 	})
 }
 
-func (s server) dryRun(t *testing.T, resource string, object any) error {
-	text, err := json.Marshal(object)
-	expect.NoError(t, err)
+// dryRun returns what the server would store.
+func (s server) dryRun(t *testing.T, resource string, object any) (map[string]any, error) {
 	var u unstructured.Unstructured
-	expect.NoError(t, u.UnmarshalJSON(text))
-	_, err = s.client.Resource(u.GroupVersionKind().GroupVersion().WithResource(resource)).Namespace(metav1.NamespaceDefault).
+	expect.NoError(t, u.UnmarshalJSON(encode(t, object)))
+	namespace := metav1.NamespaceDefault
+	if resource == "ingressclasses" {
+		namespace = metav1.NamespaceNone
+	}
+	stored, err := s.client.Resource(u.GroupVersionKind().GroupVersion().WithResource(resource)).Namespace(namespace).
 		Create(t.Context(), &u, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	return err
+	if err != nil {
+		return nil, err
+	}
+	return stored.Object, nil
 }

@@ -72,6 +72,9 @@ func sample(t reflect.Type, n int) reflect.Value {
 		v.Set(sample(t.Elem(), n).Addr())
 	case reflect.Slice:
 		v.Set(reflect.MakeSlice(t, 1, 1))
+		if strings.HasSuffix(t.Elem().Name(), "ApplyConfiguration") {
+			v.SetLen(0) // a zero entry would lack its key
+		}
 	case reflect.Map:
 		v.Set(reflect.MakeMap(t))
 		v.SetMapIndex(sample(t.Key(), n), reflect.Zero(t.Elem()))
@@ -128,12 +131,17 @@ func (p probe) listRule() string {
 	if entry.Kind() != reflect.Struct {
 		return set
 	}
-	// A key is a field that tells two entries apart by itself.
+	// A key is a field that tells two entries apart by itself. A port is also known
+	// by its name, or by being the only one, so those are ruled out.
 	var keys []string
 	for name, f := range fieldsOf(entry) {
-		other := sample(entry, 1)
+		one, other := sample(entry, 1), sample(entry, 1)
+		if label, ok := fieldsOf(entry)["name"]; ok && name != "name" {
+			one.FieldByIndex(label.Index).Set(blank(label.Type))
+			other.FieldByIndex(label.Index).Set(blank(label.Type))
+		}
 		other.FieldByIndex(f.Index).Set(sample(f.Type, 2))
-		if p.merged(p.list(sample(entry, 1)), p.list(other)).Len() == 2 {
+		if p.merged(p.list(one, sample(entry, 3)), p.list(other)).Len() == 3 {
 			keys = append(keys, name)
 		}
 	}
@@ -147,4 +155,11 @@ func (p probe) emptyKeyMeans(key, text string) bool {
 	explicit.FieldByIndex(fieldsOf(entry)[key].Index).SetString(text)
 	empty.FieldByIndex(fieldsOf(entry)[key].Index).SetZero()
 	return p.merged(p.list(explicit), p.list(empty)).Len() == 1
+}
+
+func blank(t reflect.Type) reflect.Value {
+	if t.Kind() == reflect.Pointer {
+		return reflect.New(t.Elem())
+	}
+	return reflect.Zero(t)
 }

@@ -161,3 +161,54 @@ func (w *walker) compareUnion(t reflect.Type, union schema.Union) {
 		}
 	}
 }
+
+// Apply configurations have no tags, so merge knows their rules by name. This
+// holds each against its typed twin.
+func TestApplyConfigurationsMergeAsTheirTwins(t *testing.T) {
+	visited, lists := map[reflect.Type]bool{}, 0
+	var visit func(configuration, twin reflect.Type)
+	visit = func(configuration, twin reflect.Type) {
+		configuration, twin = innermost(configuration), innermost(twin)
+		if configuration == twin || twin.Kind() != reflect.Struct || visited[configuration] {
+			return
+		}
+		visited[configuration] = true
+		for name, f := range fieldsOf(configuration) {
+			twinField, ok := fieldsOf(twin)[name]
+			if !ok || isWhole(twinField.Type) {
+				continue
+			}
+			visit(f.Type, twinField.Type)
+			ours, theirs := probe{t, configuration, f}, probe{t, twin, twinField}
+			var got, want string
+			switch {
+			case f.Type.Kind() == reflect.Slice:
+				lists++
+				got, want = ours.listRule(), theirs.listRule()
+			case f.Type.Kind() == reflect.Map:
+				got, want = ours.mapRule(), theirs.mapRule()
+			case twinField.Type.Kind() == reflect.Pointer && twinField.Type.Elem().Kind() == reflect.Struct && len(fieldsOf(twinField.Type.Elem())) > 0:
+				got, want = ours.structRule(), theirs.structRule()
+			}
+			if got != want {
+				t.Errorf("%s %s.%s: merges %q, but its twin %q", configuration.PkgPath(), configuration.Name(), name, got, want)
+			}
+		}
+	}
+	for kind, twin := range scheme.Scheme.AllKnownTypes() {
+		if configuration := applyconfigurations.ForKind(kind); configuration != nil {
+			visit(reflect.TypeOf(configuration), twin)
+		}
+	}
+	t.Logf("%d types, %d lists", len(visited), lists)
+	if lists < 400 {
+		t.Error("the walk missed most apply configurations")
+	}
+}
+
+func innermost(t reflect.Type) reflect.Type {
+	for t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
+		t = t.Elem()
+	}
+	return t
+}

@@ -1,8 +1,6 @@
 package document
 
 import (
-	"bytes"
-
 	"github.com/safereconcile/safereconcile/merge/internal/clone"
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
 )
@@ -16,10 +14,12 @@ const (
 	MaxValues = 250_000
 	// What YAML aliases may add.
 	MaxAliasValues = 50_000
-	MaxAliasBytes  = 2 << 20
+	MaxAliasBytes  = 1 << 20
 
 	// The YAML parser looks at each comment once for each level that ends.
 	maxIndentTimesComments = 20_000_000
+	// commentWeight is how many values cost the parser as much as a comment does.
+	commentWeight = 4
 )
 
 func tooDeep(line int) error {
@@ -34,7 +34,8 @@ func tooManyValues(line int32) error {
 // be stopped once it runs. It counts the punctuation that may start a value, in
 // strings too, so it never finds too few.
 func checkYAMLCost(data []byte) error {
-	values, indent, deepest, indenting := 0, 0, 0, true
+	values, comments, indent, deepest, indenting := 0, 0, 0, 0, true
+	inComment := false
 	for i, c := range data {
 		// Breaks other than \n and \r are not ASCII.
 		standsAlone := i+1 == len(data) || data[i+1] <= ' ' || data[i+1] >= 0x80
@@ -43,10 +44,12 @@ func checkYAMLCost(data []byte) error {
 			values++
 		case c == ',', c == '{', c == '?', c == ':' && (standsAlone || i > 0 && (data[i-1] == '"' || data[i-1] == '\'')):
 			values += 2
+		case c == '#' && !inComment:
+			values, comments, inComment = values+commentWeight, comments+1, true
 		}
 		switch {
 		case c == '\n', c == '\r', c >= 0x80:
-			indent, indenting = 0, true
+			indent, indenting, inComment = 0, true, false
 		case indenting && (c == ' ' || c == '\t' || c == '-' || c == '?' || c == ':'):
 			indent++
 			deepest = max(deepest, indent)
@@ -54,11 +57,11 @@ func checkYAMLCost(data []byte) error {
 			indenting = false
 		}
 	}
-	if values > MaxValues {
-		return fault.New("the document's punctuation could make more than the limit of %d keys and values; shorten it, or write it as JSON", MaxValues)
-	}
-	if bytes.Count(data, []byte("#")) > maxIndentTimesComments/(deepest+1) {
+	if comments > maxIndentTimesComments/(deepest+1) {
 		return fault.New("the document is indented too far for so many comments, past the limit of %d for their product; remove comments", maxIndentTimesComments)
+	}
+	if values > MaxValues {
+		return fault.New("the document's punctuation and comments could make more than the limit of %d keys and values; shorten it, or write it as JSON", MaxValues)
 	}
 	return nil
 }

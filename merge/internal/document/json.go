@@ -65,6 +65,9 @@ func (r *jsonReader) items(of Kind) ([]Node, error) {
 			}
 			item.Key, item.Line = key.Text, key.Line
 		}
+		if len(r.pending) == cap(r.pending) {
+			r.pending = slices.Grow(r.pending, len(r.pending)) // append grows a long slice by a quarter
+		}
 		r.pending = append(r.pending, item)
 	}
 	items := slices.Clone(r.pending[start:])

@@ -7,7 +7,6 @@ import (
 	"math"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/safereconcile/safereconcile/merge/internal/envorder"
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
@@ -109,65 +108,6 @@ func inLayerOrder(slots []Slot) []Slot {
 		ordered = append(ordered, s)
 	}
 	return append(ordered, others...)
-}
-
-// Settle returns the merged list without what the base's entries may no longer
-// have, because it is unique and the layer gave it to another.
-func (l Lists) Settle(merged reflect.Value, slots []Slot) reflect.Value {
-	if len(l.Plan.Uniques) == 0 {
-		return merged
-	}
-	for i, s := range slots {
-		for _, key := range l.Plan.Keys {
-			// What the layer left out of a key is the default, not the base's.
-			if s.rekeyed && key.Default != "" && key.String(l.Layer.Index(int(s.Source))) == "" && key.String(merged.Index(i)) != key.Default {
-				plan.ObjectOf(merged.Index(i)).Clear(key.Name)
-			}
-		}
-	}
-	dropped := make([]bool, len(slots))
-	for _, u := range l.Plan.Uniques {
-		claims := func(s Slot) bool { return s.Source != None && u.Text(l.Layer.Index(int(s.Source))) != "" }
-		claimed := map[string]bool{}
-		for i, s := range slots {
-			if claims(s) {
-				claimed[u.Text(merged.Index(i))] = true
-			}
-		}
-		for i, s := range slots {
-			switch {
-			case len(claimed) == 0 || claims(s) || !claimed[u.Text(merged.Index(i))]:
-			case s.Source == None && u.Identifies:
-				dropped[i] = true
-			default:
-				plan.ObjectOf(merged.Index(i)).Clear(u.Fields[0])
-			}
-		}
-	}
-	var kept []int
-	for i := range slots {
-		if !dropped[i] {
-			kept = append(kept, i)
-		}
-	}
-	for _, i := range kept {
-		wasAlone := slots[i].Base != None && l.Base.Len() == 1 || slots[i].Base == None && l.Layer.Len() == 1
-		if l.Plan.Named && len(kept) > 1 && wasAlone {
-			namePort(plan.ObjectOf(merged.Index(i)))
-		}
-	}
-	if len(kept) < len(slots) {
-		return plan.Permuted(merged, kept)
-	}
-	return merged
-}
-
-// namePort avoids prefixes like tcp-, by which service meshes pick a protocol.
-func namePort(port plan.Object) {
-	if port.Text("name") == "" {
-		protocol := strings.ToLower(port.Text("protocol"))
-		port.SetText("name", strings.TrimSuffix("port-"+port.Text("port")+"-"+cmp.Or(protocol, "tcp"), "-tcp"))
-	}
 }
 
 // OrderEnv moves the variables of a merged list ahead of the layer's references

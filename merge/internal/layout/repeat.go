@@ -2,6 +2,7 @@ package layout
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"slices"
@@ -67,10 +68,15 @@ func (l Lists) repeat(keys []Key) ([]Slot, error) {
 	return t.slots(), nil
 }
 
-// pairUp pairs entries that are alike, and then the rest in their order.
+// pairUp pairs entries that are alike, and then the rest in their order. An entry
+// that is alone in the layer and has nothing to tell it by meets all of the base's.
 func (l Lists) pairUp(g group, t table) error {
 	alone := len(g.layer) == 1
-	likenesses := []func(reflect.Value) (string, error){plan.Encode}
+	general := alone && !slices.ContainsFunc(l.Plan.Hints, func(hint plan.Unique) bool { return hint.Text(l.Layer.Index(int(g.layer[0]))) != "" })
+	var likenesses []func(reflect.Value) (string, error)
+	if !general || !l.onlyAdds(g) {
+		likenesses = append(likenesses, plan.Encode)
+	}
 	for _, hint := range l.Plan.Hints {
 		likenesses = append(likenesses, func(entry reflect.Value) (string, error) { return hint.Text(entry), nil })
 	}
@@ -80,9 +86,8 @@ func (l Lists) pairUp(g group, t table) error {
 		}
 	}
 	for i, source := range g.layer {
-		distinct := func(hint plan.Unique) bool { return hint.Text(l.Layer.Index(int(source))) != "" }
 		switch {
-		case alone && !slices.ContainsFunc(l.Plan.Hints, distinct):
+		case general:
 			for _, at := range g.base {
 				t.base[at].Source = source
 			}
@@ -93,6 +98,15 @@ func (l Lists) pairUp(g group, t table) error {
 		}
 	}
 	return nil
+}
+
+// onlyAdds reports whether the layer's one entry takes nothing from any of the base's.
+func (l Lists) onlyAdds(g group) bool {
+	said, err := l.statements(l.Layer.Index(int(g.layer[0])))
+	return err == nil && (len(said) == 0 || !slices.ContainsFunc(g.base, func(at int32) bool {
+		theirs, err := l.statements(l.Base.Index(int(at)))
+		return err != nil || !said.IsSuperset(theirs)
+	}))
 }
 
 // pairAlike takes the entries that it pairs out of g.
@@ -146,12 +160,11 @@ func (l Lists) lastCovers(sources []int32) (bool, error) {
 
 // statements has one for each value of an additive entry, and else one in all.
 func (l Lists) statements(entry reflect.Value) (sets.Set[string], error) {
-	if !l.Plan.Additive {
-		text, err := plan.Encode(entry)
+	text, err := plan.Encode(entry)
+	var fields map[string]any
+	if !l.Plan.Additive || err != nil || json.Unmarshal([]byte(text), &fields) != nil {
 		return sets.New(text), err
 	}
-	data, err := plan.Unpack(entry)
-	fields, _ := data.Interface().(map[string]any)
 	for _, key := range l.Plan.Keys {
 		delete(fields, key.Name)
 	}
@@ -165,7 +178,7 @@ func (l Lists) statements(entry reflect.Value) (sets.Set[string], error) {
 			said.Insert(fmt.Sprint(name, "=", value))
 		}
 	}
-	return said, err
+	return said, nil
 }
 
 // repeatEnv returns collapsed if that gives the layer's variables the values that

@@ -25,14 +25,15 @@ type Breach struct{ Path, Reason string }
 func (s Set) Breaches(n *plan.Node, base, result reflect.Value) ([]Breach, error) {
 	var breaches []Breach
 	reported := map[string]bool{}
+	inBase, inResult := map[string]reflect.Value{}, map[string]reflect.Value{}
 	for _, steps := range s {
-		var before, after finder
+		before, after := finder{unpacked: inBase}, finder{unpacked: inResult}
 		if err := cmp.Or(before.find(n, base, steps, place{}), after.find(n, result, steps, place{})); err != nil {
 			return nil, err
 		}
 		for _, at := range slices.Concat(before.places, after.places) {
-			if verb := compare(at, before.values, after.values); verb != "" && !reported[at.id] {
-				reported[at.id] = true
+			if verb := compare(at, before.values, after.values); verb != "" && !reported[at.shown] {
+				reported[at.shown] = true
 				breaches = append(breaches, Breach{at.path(), "the field is locked, and may not be " + verb + "; leave it out"})
 			}
 		}
@@ -71,6 +72,8 @@ func (p place) within(id, twinOf, shown string) place {
 type finder struct {
 	places []place
 	values map[string]string // by id
+	// unpacked holds the data of raw values by id, and serves all paths.
+	unpacked map[string]reflect.Value
 }
 
 func (f *finder) find(n *plan.Node, v reflect.Value, steps []step, at place) (err error) {
@@ -80,10 +83,12 @@ func (f *finder) find(n *plan.Node, v reflect.Value, steps []step, at place) (er
 	case n.Kind == plan.Pointer:
 		return f.find(n.Elem, v.Elem(), steps, at)
 	case n.Kind == plan.Raw:
-		if v, err = plan.Unpack(v); err != nil {
-			return err
+		if _, done := f.unpacked[at.id]; !done {
+			if f.unpacked[at.id], err = plan.Unpack(v); err != nil {
+				return err
+			}
 		}
-		return f.find(n.Elem, v, steps, at)
+		return f.find(n.Elem, f.unpacked[at.id], steps, at)
 	case n.Kind == plan.Dynamic:
 		if n, err = n.Holding(v.Elem().Type()); err != nil {
 			return err
@@ -163,7 +168,7 @@ func (f *finder) inEntries(n *plan.Node, list reflect.Value, steps []step, at pl
 			shown = fault.Entry(key, plan.ObjectOf(entry).Text(key))
 		}
 		seen[id]++
-		id = fmt.Sprint(seen[id], "#", id)
+		id = fmt.Sprint(chosen, seen[id], "#", id) // the count is among the chosen entries
 		if err := f.find(n.Elem, entry, steps, at.within(id, id, shown)); err != nil {
 			return err
 		}

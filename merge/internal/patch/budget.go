@@ -6,12 +6,12 @@ import "github.com/safereconcile/safereconcile/merge/internal/document"
 // or one entry for thousands of the base's with its key. So each step is charged
 // about the bytes that it allocates, and one that allocates none a little too.
 const (
-	baseBudget    = 8 << 20
+	baseBudget    = 12 << 20
 	budgetPerByte = 64
 	maxBudget     = 64 << 20
 
 	stepCost     = 96
-	mapCost      = 400
+	mapCost      = 100
 	wholeCost    = 512 // for a call of a type's own decoder
 	wholePerByte = 4
 )

@@ -78,10 +78,10 @@ var naturalKeys = map[string][]string{
 
 func schemaKey(entry reflect.Type) []string {
 	name := builtinName(entry)
-	if keys, ok := schemaKeys[name]; ok || !strings.HasSuffix(name, "Condition") {
-		return keys
+	if _, typed := namedField(entry, "type"); typed && schemaKeys[name] == nil && strings.HasSuffix(name, "Condition") {
+		return []string{"type"}
 	}
-	return []string{"type"}
+	return schemaKeys[name]
 }
 
 func usualKey(entry reflect.Type) []string {

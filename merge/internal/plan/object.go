@@ -1,8 +1,6 @@
 package plan
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"strconv"
@@ -12,8 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/safereconcile/safereconcile/merge/internal/clone"
-	"github.com/safereconcile/safereconcile/merge/internal/fault"
 	"github.com/safereconcile/safereconcile/merge/internal/shape"
 )
 
@@ -185,51 +181,4 @@ func namedField(t reflect.Type, name string) (*shape.Field, bool) {
 	}
 	f, ok := known.(map[string]*shape.Field)[name]
 	return f, ok
-}
-
-// Encode returns v as JSON.
-func Encode(v reflect.Value) (string, error) {
-	// A copy, since marshal methods may cache in their receiver, as Quantity's can.
-	v, err := clone.Value(v)
-	if err != nil {
-		return "", err
-	}
-	var text bytes.Buffer
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	if panicked := fault.Contain(v.Type(), "marshal", func() { err = encoder.Encode(v.Addr().Interface()) }); panicked != nil {
-		return "", panicked
-	}
-	if err != nil {
-		return "", fault.New("this %s has no valid JSON form to compare or merge it by; correct the value or the option", v.Type())
-	}
-	return string(text.Bytes()[:text.Len()-1]), nil // without the encoder's newline
-}
-
-// Unpack returns an addressable interface that holds v's JSON form as untyped data.
-func Unpack(v reflect.Value) (reflect.Value, error) {
-	var data any
-	text, err := Encode(v)
-	if err == nil {
-		decoder := json.NewDecoder(bytes.NewBufferString(text))
-		decoder.UseNumber()
-		err = decoder.Decode(&data)
-	}
-	return reflect.ValueOf(&data).Elem(), err
-}
-
-// Pack is the reverse of Unpack.
-func Pack(dst, data reflect.Value) error {
-	text, err := Encode(data)
-	if err != nil {
-		return err
-	}
-	dst.SetZero()
-	if panicked := fault.Contain(dst.Type(), "unmarshal", func() { err = json.Unmarshal([]byte(text), dst.Addr().Interface()) }); panicked != nil {
-		return panicked
-	}
-	if err != nil {
-		return fault.New("the merged value is not a valid %s; write it in that type's JSON form", dst.Type())
-	}
-	return nil
 }

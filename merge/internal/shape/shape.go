@@ -25,11 +25,16 @@ func IsWhole(t reflect.Type) bool {
 		return t.Elem().Kind() == reflect.Uint8 && !encodesItself(t.Elem())
 	case t.Kind() != reflect.Struct || t == Unstructured:
 		return false
-	case encodesItself(t) || DecodesItself(t):
-		return true
 	}
-	return !HasExported(t) && t.Size() > 0 && !HoldsLock(t)
+	whole, known := wholeStructs.Load(t)
+	if !known {
+		whole = encodesItself(t) || DecodesItself(t) || !HasExported(t) && t.Size() > 0 && !HoldsLock(t)
+		wholeStructs.Store(t, whole)
+	}
+	return whole.(bool)
 }
+
+var wholeStructs sync.Map // reflect.Type to bool
 
 func encodesItself(t reflect.Type) bool {
 	return has[json.Marshaler](t) || has[encoding.TextMarshaler](t)
