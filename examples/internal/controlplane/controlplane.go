@@ -56,9 +56,7 @@ type Cluster struct {
 func Start(tb testing.TB, crds ...fs.FS) *Cluster {
 	tb.Helper()
 	c := StartAPIServer(tb, crds...)
-	ctx, cancel := context.WithTimeout(tb.Context(), startTimeout)
-	defer cancel()
-	if err := c.startControllerManager(ctx, tb); err != nil {
+	if err := c.startControllerManager(tb); err != nil {
 		tb.Fatalf("controlplane: %v", err)
 	}
 	return c
@@ -73,9 +71,7 @@ func StartAPIServer(tb testing.TB, crds ...fs.FS) *Cluster {
 		if os.Getenv("CI") != "" {
 			stop = tb.Fatalf
 		}
-		stop("controlplane: %v. Set KUBEBUILDER_ASSETS to a directory that holds %s and %s, such as the bin "+
-			"directory of conda-forge's kubernetes-server package; setup-envtest does not provide %[3]s.",
-			err, apiServer, controllerManager)
+		stop("controlplane: %v", err)
 	}
 	c := &Cluster{dir: tb.TempDir()}
 	if err := c.start(tb, crds); err != nil {
@@ -93,18 +89,20 @@ func (c *Cluster) Kubeconfig() string { return c.creds.Kubeconfig }
 func binary(name string) string { return filepath.Join(os.Getenv("KUBEBUILDER_ASSETS"), name) }
 
 func checkBinaries() error {
+	const remedy = "set KUBEBUILDER_ASSETS to a directory that holds " + apiServer + " and " + controllerManager +
+		", such as the bin directory of conda-forge's kubernetes-server package; setup-envtest does not provide " + controllerManager
 	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
-		return errors.New("this test needs a Kubernetes control plane")
+		return errors.New("this needs a Kubernetes control plane: " + remedy)
 	}
 	for _, name := range []string{apiServer, controllerManager} {
 		if _, err := exec.LookPath(binary(name)); err != nil {
-			return err
+			return fmt.Errorf("%w: %s", err, remedy)
 		}
 	}
 	return nil
 }
 
-func (c *Cluster) start(tb testing.TB, crds []fs.FS) error {
+func (c *Cluster) start(tb owner, crds []fs.FS) error {
 	ctx, cancel := context.WithTimeout(tb.Context(), startTimeout)
 	defer cancel()
 
@@ -147,7 +145,7 @@ var freeAddr = func() (*net.TCPAddr, error) {
 	return listener.Addr().(*net.TCPAddr), listener.Close()
 }
 
-func (c *Cluster) startAPIServer(ctx context.Context, tb testing.TB, etcdURL string) error {
+func (c *Cluster) startAPIServer(ctx context.Context, tb owner, etcdURL string) error {
 	addr, err := freeAddr()
 	if err != nil {
 		return err
@@ -193,7 +191,9 @@ func (c *Cluster) startAPIServer(ctx context.Context, tb testing.TB, etcdURL str
 	})
 }
 
-func (c *Cluster) startControllerManager(ctx context.Context, tb testing.TB) error {
+func (c *Cluster) startControllerManager(tb owner) error {
+	ctx, cancel := context.WithTimeout(tb.Context(), startTimeout)
+	defer cancel()
 	client, err := corev1client.NewForConfig(c.config)
 	if err != nil {
 		return err

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"testing"
 	"time"
 )
 
@@ -29,8 +28,8 @@ type process struct {
 }
 
 // startProcess runs a program until the test ends, and shows the end of its log if the test failed.
-func startProcess(tb testing.TB, path string, args ...string) (*process, error) {
-	log, err := os.Create(filepath.Join(tb.TempDir(), "log"))
+func startProcess(tb owner, path string, args ...string) (*process, error) {
+	log, err := os.CreateTemp(tb.TempDir(), "log")
 	if err != nil {
 		return nil, err
 	}
