@@ -1,0 +1,9 @@
+// Package config has the operator's manifests.
+package config
+
+import "embed"
+
+// CRDs holds what controller-gen wrote to the crd folder.
+//
+//go:embed crd
+var CRDs embed.FS

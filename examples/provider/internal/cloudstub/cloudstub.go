@@ -1,0 +1,119 @@
+// Package cloudstub is a stand-in for the cloud, in memory and on loopback.
+package cloudstub
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"encoding/pem"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/safereconcile/safereconcile/examples/provider/internal/cloud"
+)
+
+// A Cloud has accounts, and buckets whose names all accounts share.
+type Cloud struct {
+	*httptest.Server
+	tokenLife time.Duration
+
+	mu        sync.Mutex
+	passwords map[string]string  // By account.
+	sessions  map[string]session // By token.
+	owners    map[string]string  // The account of each bucket.
+	logins    map[string]int     // Attempts, by account.
+}
+
+type session struct {
+	account string
+	expires time.Time
+}
+
+// Start serves HTTPS on a loopback port, or on any free one if port is 0.
+func Start(port int, tokenLife time.Duration) (*Cloud, error) {
+	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
+	if err != nil {
+		return nil, err
+	}
+	c := &Cloud{
+		tokenLife: tokenLife,
+		passwords: map[string]string{}, sessions: map[string]session{}, owners: map[string]string{}, logins: map[string]int{},
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /sessions", c.login)
+	mux.HandleFunc("PUT /buckets/{name}", c.onBucket(func(name, account string) { c.owners[name] = account }))
+	mux.HandleFunc("DELETE /buckets/{name}", c.onBucket(func(name, _ string) { delete(c.owners, name) }))
+	c.Server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: mux}}
+	c.StartTLS()
+	return c, nil
+}
+
+// CA returns the certificate that clients must trust, as PEM.
+func (c *Cloud) CA() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Certificate().Raw})
+}
+
+// SetPassword creates an account, or changes its password and ends its sessions.
+func (c *Cloud) SetPassword(account, password string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.passwords[account] = password
+	maps.DeleteFunc(c.sessions, func(_ string, s session) bool { return s.account == account })
+}
+
+// Buckets returns the account of each bucket.
+func (c *Cloud) Buckets() map[string]string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.owners)
+}
+
+// DeleteBuckets deletes those of every account.
+func (c *Cloud) DeleteBuckets() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.owners)
+}
+
+// Logins returns how often someone has tried to log in to an account.
+func (c *Cloud) Logins(account string) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.logins[account]
+}
+
+func (c *Cloud) login(w http.ResponseWriter, req *http.Request) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	account, password, _ := req.BasicAuth()
+	c.logins[account]++
+	if want, exists := c.passwords[account]; !exists || password != want {
+		w.WriteHeader(http.StatusUnauthorized)
+		return
+	}
+	reply := cloud.Session{Token: rand.Text(), Expires: time.Now().Add(c.tokenLife)}
+	c.sessions[reply.Token] = session{account, reply.Expires}
+	_ = json.NewEncoder(w).Encode(reply) // It fails only if the client has left.
+}
+
+func (c *Cloud) onBucket(do func(name, account string)) http.HandlerFunc {
+	return func(w http.ResponseWriter, req *http.Request) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		s := c.sessions[strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")]
+		name := req.PathValue("name")
+		switch owner, exists := c.owners[name]; {
+		case !time.Now().Before(s.expires):
+			w.WriteHeader(http.StatusUnauthorized)
+		case exists && owner != s.account:
+			w.WriteHeader(http.StatusForbidden)
+		default:
+			do(name, s.account)
+		}
+	}
+}
