@@ -1,0 +1,58 @@
+// Package gettingstarted is the controller that docs/getting-started.md ends with.
+// This file has what that page takes as given: an SDK and a Deployment.
+package gettingstarted
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/safereconcile/safereconcile/examples/provider/api/v1"
+)
+
+// Cloud stands for an SDK's client.
+type Cloud struct{ readOnly bool }
+
+// storage has a key for each bucket in the cloud.
+var storage sync.Map
+
+// Login accepts any token, but "read-only" may not delete.
+func Login(_ context.Context, token string) (*Cloud, error) {
+	return &Cloud{readOnly: token == "read-only"}, nil
+}
+
+// EnsureBucket succeeds if the bucket exists.
+func (c *Cloud) EnsureBucket(_ context.Context, project, name string) error {
+	storage.Store(project+"/"+name, true)
+	return nil
+}
+
+// DeleteBucket succeeds if the bucket is gone.
+func (c *Cloud) DeleteBucket(_ context.Context, project, name string) error {
+	if c.readOnly {
+		return errors.New("access denied")
+	}
+	storage.Delete(project + "/" + name)
+	return nil
+}
+
+func gatewayFor(bucket *v1.Bucket) *appsv1.Deployment {
+	labels := map[string]string{"bucket": bucket.Name}
+	return &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: bucket.Namespace, Name: bucket.Name,
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(bucket, v1.GroupVersion.WithKind("Bucket"))},
+		},
+		Spec: appsv1.DeploymentSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "gateway", Image: "registry.example.com/gateway:1"}}},
+			},
+		},
+	}
+}
