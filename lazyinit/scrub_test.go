@@ -25,23 +25,26 @@ func TestErrorsAreScrubbed(t *testing.T) {
 	inJSON, _ := json.Marshal(secret)
 	longToken := strings.Repeat("0123456789abcdef", 100)
 	for name, tc := range map[string]struct{ value, message, want string }{
-		"plain":          {secret, "bad " + secret + "!", "bad [redacted]!"},
-		"trimmed":        {"\ufeffhunter2\r\n", "bad hunter2", "bad [redacted]"},
-		"UTF-16":         {utf16LE("hunter2"), "bad hunter2", "bad [redacted]"},
-		"quoted":         {secret, fmt.Sprintf("bad %q", secret), `bad "[redacted]"`},
-		"JSON":           {secret, "bad " + string(inJSON), `bad "[redacted]"`},
-		"query":          {secret, "GET /?p=" + url.QueryEscape(secret), "GET /?p=[redacted]"},
-		"base64":         {"hunter2!!", "bad " + base64.StdEncoding.EncodeToString([]byte("hunter2!!")), "bad [redacted]"},
-		"INI file":       {"[Global]\npassword = two words\n", "bad login (two words)", "bad login ([redacted])"},
-		"short setting":  {"[Global]\npassword = 4711\n", "bad password: 4711", "bad [redacted]: [redacted]"},
-		"YAML file":      {"auth:\n  password: 'two words' # old\n", "bad two words", "bad [redacted]"},
-		"JSON file":      {`{"user":"alice","key":"hunter2"}`, "alice: bad hunter2", "[redacted]: bad [redacted]"},
-		"URL":            {"postgres://app:hunter2@db/x", "bad hunter2", "bad [redacted]"},
-		"short":          {"1", "status 401 for id 1", "status 401 for id [redacted]"},
-		"overlapping":    {"ababab", "bad abababab", "bad [redacted]"},
-		"cut short":      {longToken, "bad " + longToken[:50] + "...", "bad [redacted]..."},
-		"at our own cut": {"hunter2", strings.Repeat(" ", maxCauseBytes-4) + "hunter2 and more", "[red..."},
-		"many lines":     {"hunter2", "first\n\tsecond\x00third", "first second third"},
+		"plain":                  {secret, "bad " + secret + "!", "bad [redacted]!"},
+		"trimmed":                {"\ufeffhunter2\r\n", "bad hunter2", "bad [redacted]"},
+		"UTF-16":                 {utf16LE("hunter2"), "bad hunter2", "bad [redacted]"},
+		"quoted":                 {secret, fmt.Sprintf("bad %q", secret), `bad "[redacted]"`},
+		"JSON":                   {secret, "bad " + string(inJSON), `bad "[redacted]"`},
+		"query":                  {secret, "GET /?p=" + url.QueryEscape(secret), "GET /?p=[redacted]"},
+		"cut inside a character": {"éclair-42", fmt.Sprintf("bad %q", "éclair-42"[1:9]), `bad "[redacted]"`},
+		"ASCII only":             {"crème-brûlée", fmt.Sprintf("bad %+q", "crème-brûlée"), `bad "[redacted]"`},
+		"user info":              {"a$b c&d/e=f", "bad " + url.User("a$b c&d/e=f").String(), "bad [redacted]"},
+		"base64":                 {"hunter2!!", "bad " + base64.StdEncoding.EncodeToString([]byte("hunter2!!")), "bad [redacted]"},
+		"INI file":               {"[Global]\npassword = two words\n", "bad login (two words)", "bad login ([redacted])"},
+		"short setting":          {"[Global]\npassword = 4711\n", "bad password: 4711", "bad [redacted]: [redacted]"},
+		"YAML file":              {"auth:\n  password: 'two words' # old\n", "bad two words", "bad [redacted]"},
+		"JSON file":              {`{"user":"alice","key":"hunter2"}`, "alice: bad hunter2", "[redacted]: bad [redacted]"},
+		"URL":                    {"postgres://app:hunter2@db/x", "bad hunter2", "bad [redacted]"},
+		"short":                  {"1", "status 401 for id 1", "status 401 for id [redacted]"},
+		"overlapping":            {"ababab", "bad abababab", "bad [redacted]"},
+		"cut short":              {longToken, "bad " + longToken[:50] + "...", "bad [redacted]..."},
+		"at our own cut":         {"hunter2", strings.Repeat(" ", maxCauseBytes-4) + "hunter2 and more", "[red..."},
+		"many lines":             {"hunter2", "first\n\tsecond\x00third", "first second third"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			err := buildError(t, withPassword(tc.value), func(Credentials) error { return errors.New(tc.message) })
@@ -178,7 +181,7 @@ func TestNoRunOfASecretGetsOut(t *testing.T) {
 		for range rapid.IntRange(1, 3).Draw(t, "cuts") {
 			from := rapid.IntRange(0, len(secret)-8).Draw(t, "from")
 			cut := secret[from:rapid.IntRange(from+8, len(secret)).Draw(t, "to")]
-			message += fmt.Sprintf(rapid.SampledFrom([]string{"%s", "<%s>", "%q"}).Draw(t, "verb"), cut)
+			message += fmt.Sprintf(rapid.SampledFrom([]string{"%s", "<%s>", "%q", "%+q"}).Draw(t, "verb"), cut)
 		}
 		where := rapid.SampledFrom([]string{"builder", "its goroutine", "closer", "fetch", "observer"}).Draw(t, "where")
 		how := rapid.SampledFrom([]string{"error", "panic", "panic with error"}).Draw(t, "how")

@@ -1,6 +1,8 @@
 package secret
 
 import (
+	"net/url"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -12,16 +14,23 @@ const Redacted = "[redacted]"
 // eat into "401".
 const minEmbeddedBytes = 6
 
+// maxEscapeBytes is the most that one byte takes in an escape, as in \u003c.
+const maxEscapeBytes = 6
+
 // Hide returns about the first limit bytes of message, without the secrets. The
 // texts in keep are known to hold none. It takes time linear in the secrets' size.
 func Hide(message string, limit int, secrets []*Spellings, keep []string) string {
 	// Secrets are looked for past the limit, so that the cut cannot expose the
 	// start of one.
 	shown := min(len(message), limit+1)
-	searched := message[:min(len(message), shown+runBytes)]
+	searched := message[:min(len(message), shown+runBytes*maxEscapeBytes)]
 	hidden := make([]bool, len(searched))
+	plain, offsets := unescape(searched)
 	for _, s := range secrets {
-		markRuns(hidden, searched, s.runs)
+		findRuns(searched, s.runs, func(at int) { mark(hidden[at : at+runBytes]) })
+		if plain != searched {
+			findRuns(plain, s.runs, func(at int) { mark(hidden[offsets[at][0]:offsets[at+runBytes-1][1]]) })
+		}
 		for _, word := range s.words {
 			markWord(hidden, searched, word)
 		}
@@ -46,9 +55,38 @@ func Hide(message string, limit int, secrets []*Spellings, keep []string) string
 	return out.String()
 }
 
-// markRuns indexes the message, which is short, and passes over the secrets once.
+// unescape undoes backslash and percent escapes, and says for each byte where it
+// starts and ends in message. Encoders differ in what they escape, and a cut
+// inside a character changes how its bytes are quoted.
+func unescape(message string) (plain string, offsets [][2]int) {
+	out := make([]byte, 0, len(message))
+	offsets = make([][2]int, 0, len(message))
+	for at := 0; at < len(message); {
+		decoded, size := message[at:at+1], 1
+		switch rest := message[at:]; rest[0] {
+		case '%':
+			if b, err := url.PathUnescape(rest[:min(3, len(rest))]); err == nil {
+				decoded, size = b, 3
+			}
+		case '\\':
+			if r, multibyte, tail, err := strconv.UnquoteChar(rest, '"'); err == nil {
+				decoded, size = string([]byte{byte(r)}), len(rest)-len(tail)
+				if multibyte {
+					decoded = string(r)
+				}
+			}
+		}
+		for i := range len(decoded) {
+			out, offsets = append(out, decoded[i]), append(offsets, [2]int{at, at + size})
+		}
+		at += size
+	}
+	return string(out), offsets
+}
+
+// findRuns indexes the message, which is short, and passes over the secrets once.
 // An index of a large secret would take many times its memory.
-func markRuns(hidden []bool, message string, secrets []string) {
+func findRuns(message string, secrets []string, found func(at int)) {
 	starts := map[string][]int{}
 	var openings [1 << 16]bool // spares most of the lookups
 	for at := 0; at+runBytes <= len(message); at++ {
@@ -62,12 +100,10 @@ func markRuns(hidden []bool, message string, secrets []string) {
 				continue
 			}
 			run := secret[i : i+runBytes]
-			if found := starts[run]; found != nil {
-				for _, at := range found {
-					mark(hidden[at : at+runBytes])
-				}
-				delete(starts, run)
+			for _, at := range starts[run] {
+				found(at)
 			}
+			delete(starts, run)
 		}
 	}
 }
