@@ -68,7 +68,7 @@ func plan(first, second *run) (faults []fault) {
 		if len(later) > 0 && (second.stages[i].verb == deletes || slices.ContainsFunc(done.writes, func(w request) bool { return w.verb == "delete" })) {
 			through++ // So that a deletion, too, is merged with what follows it.
 		}
-		for _, resource := range done.watched {
+		for _, resource := range first.outcomes[i].watched {
 			faults = append(faults, fault{delayWatch, i, i, resource, 0}, fault{breakWatch, i, through, resource, 0})
 		}
 	}

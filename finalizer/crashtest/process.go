@@ -106,6 +106,7 @@ func (r *run) resume() {
 		r.start()
 	} else if held := r.process.held.Swap(nil); held != nil {
 		r.tell("%s", map[string]string{delayWatch: "Those events arrive.", breakWatch: "The watch breaks, and those events are lost."}[r.fault.kind])
+		r.process.warm.Store(false)
 		close(*held)
 	}
 }

@@ -59,6 +59,13 @@ func (s *sweep) try(f fault, quiet time.Duration) (r *run, err error) {
 
 // record plays stage i without faults, and notes what it comes to.
 func (r *run) record(i int, quiet time.Duration) error {
+	// The first run waits for the caches, to see which watches the first stage wakes.
+	if i == 0 && r.expected == nil {
+		if err := r.await(r.timeout, tick, nil); err != nil {
+			return err
+		}
+		r.watched.take()
+	}
 	if err := r.perform(r.stages[i]); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package crashtest
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"path"
@@ -23,6 +24,8 @@ import (
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/finalizer/crashtest"
 )
+
+var long = flag.Bool("long", false, "also run the sweeps that take minutes")
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())

@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/pem"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -21,11 +23,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -56,10 +61,14 @@ func testShapes(t *testing.T, cfg *rest.Config) {
 			child := func(name string) runtime.Object { return widget.New(name, widget.Spec{Parent: "w"}) }
 			subject{run: widget.Addresses(false).Run, scenario: []crashtest.Stage{crashtest.Create(sized(1), child("a"), child("b"))}}.sweep(t, cfg)
 		},
-		"client-go alone, behind the user's own transport and rate limit": func(t *testing.T) {
+		"client-go alone, with the user's own transport, rate limit and exec credentials": func(t *testing.T) {
 			var wrapped atomic.Int64
 			cfg := rest.CopyConfig(cfg)
-			cfg.QPS, cfg.Burst, cfg.DisableCompression = 0.01, 1, false
+			cfg.QPS, cfg.Burst = 0.01, 1
+			cfg.BearerToken, cfg.ExecProvider = "", &clientcmdapi.ExecConfig{
+				APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: clientcmdapi.NeverExecInteractiveMode, Command: "echo",
+				Args: []string{fmt.Sprintf(`{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":%q}}`, cfg.BearerToken)},
+			}
 			cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
 				return roundTripper(func(req *http.Request) (*http.Response, error) {
 					if req.UserAgent() == "copier" {
@@ -76,6 +85,20 @@ func testShapes(t *testing.T, cfg *rest.Config) {
 			if wrapped.Load() == 0 {
 				t.Error("the controller's requests bypassed the config's own WrapTransport")
 			}
+		},
+		"all namespaces are watched, and another test has left an object": func(t *testing.T) {
+			limits := func(name string) *corev1.LimitRange {
+				return &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			}
+			others := kubernetes.NewForConfigOrDie(cfg).CoreV1().LimitRanges("default")
+			_, err := others.Create(t.Context(), limits("left"), metav1.CreateOptions{})
+			expect.NoError(t, err)
+			spy := &recorder{TB: t}
+			crashtest.Sweep(spy, cfg, labeller, []crashtest.Stage{crashtest.Create(limits("a"))})
+			if log := strings.Join(spy.log, "\n"); spy.failure != "" || strings.Contains(log, "/left") {
+				t.Errorf("failure %q, log:\n%s", spy.failure, log)
+			}
+			expect.NoError(t, others.Delete(t.Context(), "left", metav1.DeleteOptions{}))
 		},
 		"the controller serves a webhook": func(t *testing.T) { withWebhook(t, cfg).sweep(t, cfg) },
 		"the scenario stands in for a missing controller": func(t *testing.T) {
@@ -271,4 +294,16 @@ func withWebhook(t *testing.T, cfg *rest.Config) subject {
 		return run(ctx, cfg, namespace)
 	}
 	return s
+}
+
+// labeller polls the LimitRanges of all namespaces, and patches each every time.
+func labeller(ctx context.Context, cfg *rest.Config, _ string) error {
+	core := kubernetes.NewForConfigOrDie(cfg).CoreV1()
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		list, _ := core.LimitRanges("").List(ctx, metav1.ListOptions{})
+		for _, item := range list.Items {
+			_, _ = core.LimitRanges(item.Namespace).Patch(ctx, item.Name, types.MergePatchType, []byte(`{"metadata":{"labels":{"seen":"true"}}}`), metav1.PatchOptions{})
+		}
+	}, 100*time.Millisecond)
+	return nil
 }

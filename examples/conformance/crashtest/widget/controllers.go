@@ -125,11 +125,13 @@ func Resize(bug bool) Setup {
 	}, &appsv1.StatefulSet{})
 }
 
-func inOrder(first, second func() error) error {
-	if err := first(); err != nil {
-		return err
+func inOrder(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
 	}
-	return second()
+	return nil
 }
 
 // ScaleDown removes a replica and its claim. The bug is to record which claim to remove
@@ -254,4 +256,42 @@ func Disks(cloud *Cloud, bugs string) Setup {
 		}
 		return inOrder(protect, provision)
 	})
+}
+
+// Fleet keeps five ConfigMaps for each Widget, and has no bug. It makes 20 writes as a
+// Widget is created, resized and deleted.
+func Fleet(mgr ctrl.Manager) error {
+	const finalizer = "crash.example.com/fleet"
+	live := mgr.GetAPIReader()
+	return ForWidgets(func(ctx context.Context, c client.Client, w *Widget) error {
+		members := &corev1.ConfigMapList{}
+		if err := errors.Join(live.Get(ctx, key(w, w.Name), w), live.List(ctx, members, client.InNamespace(w.Namespace))); err != nil {
+			return client.IgnoreNotFound(err)
+		}
+		var writes []func() error
+		status := fmt.Sprint(w.Spec.Size)
+		if w.DeletionTimestamp != nil {
+			status = "deleted"
+		} else if controllerutil.AddFinalizer(w, finalizer) {
+			return c.Update(ctx, w)
+		}
+		for i := range 5 {
+			want := &corev1.ConfigMap{ObjectMeta: Child(w, fmt.Sprint(w.Name, "-", i)), Data: map[string]string{"size": status}}
+			switch at := slices.IndexFunc(members.Items, func(m corev1.ConfigMap) bool { return m.Name == want.Name }); {
+			case at >= 0 && w.DeletionTimestamp != nil:
+				writes = append(writes, func() error { return c.Delete(ctx, want) })
+			case at >= 0 && members.Items[at].Data["size"] != status:
+				writes = append(writes, func() error { return c.Update(ctx, want) })
+			case at < 0 && w.DeletionTimestamp == nil:
+				writes = append(writes, func() error { return c.Create(ctx, want) })
+			}
+		}
+		if w.Status.Value != status {
+			writes = append(writes, func() error { w.Status.Value = status; return c.Status().Update(ctx, w) })
+		}
+		if w.DeletionTimestamp != nil {
+			writes = append(writes, func() error { controllerutil.RemoveFinalizer(w, finalizer); return c.Update(ctx, w) })
+		}
+		return inOrder(writes...)
+	}, &corev1.ConfigMap{})(mgr)
 }

@@ -1,0 +1,47 @@
+// Package crashtest measures how long finalizer/crashtest takes.
+package crashtest
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/safereconcile/safereconcile/examples/conformance/crashtest/widget"
+	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/finalizer/crashtest"
+)
+
+// BenchmarkSweep sweeps a controller-runtime controller that makes 20 writes.
+func BenchmarkSweep(b *testing.B) {
+	ctrl.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	cfg := controlplane.StartAPIServer(b, widget.CRDs).Config()
+	w := widget.New("w", widget.Spec{Size: 1})
+	scenario := []crashtest.Stage{crashtest.Create(w), crashtest.Edit(w, func(w *widget.Widget) { w.Spec.Size = 2 }), crashtest.Delete(w)}
+
+	// A run lasts from the first start in its namespace to the first in the next.
+	var runs []time.Duration
+	for b.Loop() {
+		current, began := "", time.Now()
+		lap := func() { runs, began = append(runs, time.Since(began)), time.Now() }
+		crashtest.Sweep(b, cfg, func(ctx context.Context, cfg *rest.Config, namespace string) error {
+			if current != namespace && current != "" {
+				lap()
+			}
+			current = namespace
+			return widget.Setup(widget.Fleet).Run(ctx, cfg, namespace)
+		}, scenario)
+		lap()
+	}
+	slices.Sort(runs)
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/sweep")
+	b.ReportMetric(float64(len(runs))/float64(b.N), "runs/sweep")
+	b.ReportMetric(runs[len(runs)/2].Seconds(), "s/median-run")
+}

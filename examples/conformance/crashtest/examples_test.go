@@ -1,0 +1,171 @@
+package crashtest
+
+import (
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	"github.com/safereconcile/safereconcile/examples/conformance/crashtest/widget"
+	credentials "github.com/safereconcile/safereconcile/examples/credentials/controller"
+	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
+	"github.com/safereconcile/safereconcile/examples/internal/hcloudstub"
+	"github.com/safereconcile/safereconcile/examples/internal/keystonestub"
+	ipam "github.com/safereconcile/safereconcile/examples/ipam/controller"
+	"github.com/safereconcile/safereconcile/examples/loadbalancer/provider"
+	secrethold "github.com/safereconcile/safereconcile/examples/secrethold/controller"
+	templates "github.com/safereconcile/safereconcile/examples/templates/controller"
+	"github.com/safereconcile/safereconcile/finalizer/crashtest"
+)
+
+// TestExamples sweeps the example controllers, beside a real garbage collector.
+func TestExamples(t *testing.T) {
+	if !*long {
+		t.Log("sweeping only ipam; add -long for the other examples")
+	}
+	expect.NoError(t, errors.Join(ipam.AddToScheme(scheme.Scheme), secrethold.AddToScheme(scheme.Scheme)))
+	cfg := controlplane.Start(t, os.DirFS("../../ipam/crds"), os.DirFS("../../secrethold/crds"), os.DirFS("../../templates/crds")).Config()
+	sweeps := map[string]func(*testing.T){}
+	for name, build := range map[string]func(*testing.T) subject{
+		"ipam": ipamExample, "secrethold": secretholdExample, "templates": templatesExample,
+		"credentials": credentialsExample, "loadbalancer": loadBalancerExample,
+	} {
+		if *long || name == "ipam" {
+			sweeps[name] = func(t *testing.T) { build(t).sweep(t, cfg) }
+		}
+	}
+	together(t, sweeps)
+}
+
+func manifests(t *testing.T, path string) (objs []runtime.Object) {
+	file, err := os.Open(path)
+	expect.NoError(t, err)
+	defer func() { _ = file.Close() }()
+	for decoder := yaml.NewYAMLToJSONDecoder(file); ; {
+		obj := &unstructured.Unstructured{}
+		if err := decoder.Decode(obj); errors.Is(err, io.EOF) {
+			return objs
+		} else {
+			expect.NoError(t, err)
+		}
+		objs = append(objs, obj)
+	}
+}
+
+// ipamExample takes the whole sample with -long, and else its network, root and first zone.
+func ipamExample(t *testing.T) subject {
+	tree := manifests(t, "../../ipam/samples/tree.yaml")
+	if !*long {
+		tree = tree[:3]
+	}
+	return subject{
+		run: func(ctx context.Context, cfg *rest.Config, namespace string) error {
+			return widget.Setup(func(mgr ctrl.Manager) error { return ipam.Setup(ctx, mgr) }).Run(ctx, cfg, namespace)
+		},
+		scenario: []crashtest.Stage{crashtest.Create(tree...), crashtest.Delete(tree[:2]...)},
+	}
+}
+
+type storage struct {
+	mu      sync.Mutex
+	buckets map[types.UID]string
+}
+
+func (s *storage) change(ctx context.Context, change func()) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ctx.Err() == nil {
+		change()
+	}
+	return ctx.Err()
+}
+
+func (s *storage) Ensure(ctx context.Context, token string, bucket types.UID) error {
+	return s.change(ctx, func() { s.buckets[bucket] = token })
+}
+
+func (s *storage) Delete(ctx context.Context, _ string, bucket types.UID) error {
+	return s.change(ctx, func() { delete(s.buckets, bucket) })
+}
+
+func secretholdExample(t *testing.T) subject {
+	sample, cloud := manifests(t, "../../secrethold/sample.yaml"), &storage{}
+	return subject{
+		widget.Setup(func(mgr ctrl.Manager) error { return secrethold.Setup(mgr, cloud) }).Run,
+		[]crashtest.Stage{crashtest.Create(sample...), crashtest.Delete(sample[0]), crashtest.Delete(sample[1])},
+		[]crashtest.Option{crashtest.WithOutside(func() (buckets map[types.UID]string) {
+			_ = cloud.change(context.Background(), func() { buckets = maps.Clone(cloud.buckets) })
+			return buckets
+		}, func() { _ = cloud.change(context.Background(), func() { cloud.buckets = map[types.UID]string{} }) })},
+	}
+}
+
+func templatesExample(t *testing.T) subject {
+	sample := manifests(t, "../../templates/sample.yaml")
+	return subject{
+		run: func(ctx context.Context, cfg *rest.Config, _ string) error {
+			c, err := templates.New(cfg)
+			if err != nil {
+				return err
+			}
+			return c.Run(ctx)
+		},
+		scenario: []crashtest.Stage{
+			crashtest.Create(sample...),
+			crashtest.Edit(sample[1].(*unstructured.Unstructured), func(db *unstructured.Unstructured) {
+				expect.NoError(t, unstructured.SetNestedField(db.Object, "replicas: 5", "spec", "patch"))
+			}),
+			crashtest.Delete(sample[1]),
+		},
+	}
+}
+
+func credentialsExample(t *testing.T) subject {
+	openstack := keystonestub.Start("password")
+	t.Cleanup(openstack.Close)
+	claim := widget.Claim("data")
+	claim.Annotations = map[string]string{credentials.VolumeAnnotation: openstack.AddVolume("data")}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "openstack"}, Data: openstack.SecretData("password")}
+	return subject{
+		run: func(ctx context.Context, cfg *rest.Config, namespace string) error {
+			return widget.Setup(func(mgr ctrl.Manager) error {
+				cloud, err := credentials.Setup(ctx, mgr, types.NamespacedName{Namespace: namespace, Name: secret.Name})
+				if err == nil {
+					context.AfterFunc(ctx, func() { _ = cloud.Close() })
+				}
+				return err
+			}).Run(ctx, cfg, namespace)
+		},
+		scenario: []crashtest.Stage{crashtest.Create(secret, claim), crashtest.Delete(claim)},
+	}
+}
+
+func loadBalancerExample(*testing.T) subject {
+	var api atomic.Pointer[hcloudstub.API]
+	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{Port: 443}}}}
+	return subject{
+		func(ctx context.Context, cfg *rest.Config, _ string) error {
+			balancers := provider.NewBalancers(api.Load().Client())
+			return errors.Join(provider.Run(ctx, kubernetes.NewForConfigOrDie(cfg), provider.Cloud{Balancers: balancers}), balancers.Close())
+		},
+		[]crashtest.Stage{crashtest.Create(service), crashtest.Delete(service)},
+		[]crashtest.Option{crashtest.WithOutside(func() []string { return api.Load().Resources() }, func() { api.Store(hcloudstub.New()) })},
+	}
+}
