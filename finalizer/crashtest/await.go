@@ -29,10 +29,10 @@ type view struct {
 
 // await returns once nothing has happened for the time rest and accept, if given,
 // returns nil; or if the controller stays down. It counts time in its own sleeps, and rest
-// only in those with no request in flight, so both stretch when the machine is slow.
+// not in those that the controller spends waiting for the server, so both stretch when the machine is slow.
 func (r *run) await(timeout, rest time.Duration, accept func() error) error {
 	var idle, sinceLook time.Duration
-	var news, written, looked int64
+	var news, returned, looked int64
 	var problem, restless error
 	for waited := time.Duration(0); waited < timeout+rest; waited += tick {
 		if err := r.supervise(); err != nil || r.process == nil {
@@ -43,24 +43,26 @@ func (r *run) await(timeout, rest time.Duration, accept func() error) error {
 		if !p.warm.Load() || !r.struck.Load() && !r.fault.onWatch() && r.stage.Load() == int64(r.fault.stage) {
 			need = max(need, r.quiet/6) // More than the 100 ms at which controllers poll for their caches to sync.
 		}
-		wasIdle, calm := idle, r.inFlight.Load() == 0 && written == r.written.Load()
+		wasIdle, waiting, answered := idle, r.inFlight.Load() > 0, returned != r.returned.Load()
 		if news != r.news.Load() || !p.started.Load() || r.blind.Load() && waited < min(maxRelist, timeout/2) {
 			idle = 0
-		} else if calm {
+		} else if !waiting || answered {
 			idle += tick
 		}
-		news, written, sinceLook = r.news.Load(), r.written.Load(), sinceLook+tick
-		if rested := wasIdle < need && idle >= need; !rested && sinceLook < lookEvery && (!calm || looked == written) {
+		news, returned, sinceLook = r.news.Load(), r.returned.Load(), sinceLook+tick
+		if rested := wasIdle < need && idle >= need; !rested && sinceLook < lookEvery && (waiting || answered || looked == returned) {
 			continue
 		}
 		before := r.view.facts
 		outdated, err := r.look()
-		if looked, sinceLook = written, 0; err != nil {
+		if looked, sinceLook = returned, 0; err != nil {
 			return fmt.Errorf("reading the state: %w", err)
 		}
 		if paths := differences(before, r.view.facts, false); len(paths) > 0 {
 			idle, r.view.changedAt = 0, int(r.inFlight.Load())+len(r.writes.all())
-			restless = fmt.Errorf("%s is still changing; if it always does, use WithIgnore", paths[0])
+			if waited > timeout/2 {
+				restless = fmt.Errorf("%s is still changing; if it always does, use WithIgnore", paths[0])
+			}
 		}
 		if problem = nil; r.fault.kind == "" && r.planned+r.view.changedAt > maxWrites {
 			return fmt.Errorf("the controller has made more than %d writes, which is the limit; "+

@@ -14,7 +14,7 @@ type journal struct {
 	fault     fault
 
 	stage, inFlight atomic.Int64
-	written         atomic.Int64 // Writes that have returned.
+	returned        atomic.Int64 // Requests, that is.
 	news            atomic.Int64 // Other signs of work: a first request for something, or the fault.
 	matched         atomic.Int64 // Writes like the fault's target, less those that failed.
 	struck          atomic.Bool
@@ -80,10 +80,10 @@ func (j *journal) strikes(due bool, kinds ...string) bool {
 	return due
 }
 
-// tell adds a line to the story. Those of ordinary writes are indented.
+// tell adds a line to the story. Those that may be left out are indented.
 func (j *journal) tell(format string, args ...any) { j.story.add(fmt.Sprintf(format, args...)) }
 
-// numberedStory leaves out the middle of each long row of ordinary writes.
+// numberedStory leaves out the middle of each long row of indented lines.
 func (j *journal) numberedStory() (out string) {
 	const kept, gap = 4, "     ...\n"
 	story := j.story.all()

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -118,13 +119,13 @@ func (r *run) perform(s Stage) error {
 		r.tell("The scenario %s.", s.verb)
 		return s.action(r.ctx, r.namespace)
 	}
-	for _, given := range s.objects {
+	for i, given := range s.objects {
 		obj, err := r.encode(given)
 		if err != nil {
 			return err
 		}
 		label := obj.label(r.namespace)
-		r.tell("The scenario %s %s.", s.verb, label)
+		r.tell("%sThe scenario %s %s.", strings.Repeat("  ", min(i, 1)), s.verb, label)
 		err = r.retry(func() error { return cmp.Or(r.supervise(), s.onEach(r, obj)) })
 		// A controller that is down may not have made the object, which is no loss if it goes again.
 		if err != nil && (!apierrors.IsNotFound(err) || !r.early || r.expected[len(r.stages)-1].has[label] != 0) {

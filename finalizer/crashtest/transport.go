@@ -28,6 +28,7 @@ func (t transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.inFlight.Add(1)
 	defer t.inFlight.Add(-1)
+	defer t.returned.Add(1)
 	req = req.Clone(req.Context())
 	body, err := buffer(&req.Body)
 	if t.cutOff.Err() != nil {
@@ -74,7 +75,6 @@ func (t transport) write(req *http.Request, w request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer t.written.Add(1)
 	reply, err := buffer(&resp.Body)
 	succeeded := resp.StatusCode < http.StatusMultipleChoices
 	if at := w.ref; succeeded && at.namespace == t.namespace {

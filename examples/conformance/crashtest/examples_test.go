@@ -78,7 +78,7 @@ func ipamExample(t *testing.T) subject {
 		run: func(ctx context.Context, cfg *rest.Config, namespace string) error {
 			return widget.Setup(func(mgr ctrl.Manager) error { return ipam.Setup(ctx, mgr) }).Run(ctx, cfg, namespace)
 		},
-		scenario: []crashtest.Stage{crashtest.Create(tree...), crashtest.Delete(tree[:2]...)},
+		scenario: []crashtest.Stage{crashtest.Create(tree...), crashtest.Delete(tree...)},
 	}
 }
 

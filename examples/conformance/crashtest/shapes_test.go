@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -93,11 +92,8 @@ func testShapes(t *testing.T, cfg *rest.Config) {
 			others := kubernetes.NewForConfigOrDie(cfg).CoreV1().LimitRanges("default")
 			_, err := others.Create(t.Context(), limits("left"), metav1.CreateOptions{})
 			expect.NoError(t, err)
-			spy := &recorder{TB: t}
-			crashtest.Sweep(spy, cfg, labeller, []crashtest.Stage{crashtest.Create(limits("a"))})
-			if log := strings.Join(spy.log, "\n"); spy.failure != "" || strings.Contains(log, "/left") {
-				t.Errorf("failure %q, log:\n%s", spy.failure, log)
-			}
+			crashtest.Sweep(t, cfg, labeller, []crashtest.Stage{crashtest.Create(limits("a"))},
+				crashtest.WithReplay("stage 1: crash after patch limitranges/a"))
 			expect.NoError(t, others.Delete(t.Context(), "left", metav1.DeleteOptions{}))
 		},
 		"the controller serves a webhook": func(t *testing.T) { withWebhook(t, cfg).sweep(t, cfg) },
@@ -296,7 +292,7 @@ func withWebhook(t *testing.T, cfg *rest.Config) subject {
 	return s
 }
 
-// labeller polls the LimitRanges of all namespaces, and patches each every time.
+// labeller polls the LimitRanges of all namespaces, and patches each every time, without a pause.
 func labeller(ctx context.Context, cfg *rest.Config, _ string) error {
 	core := kubernetes.NewForConfigOrDie(cfg).CoreV1()
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
@@ -304,6 +300,6 @@ func labeller(ctx context.Context, cfg *rest.Config, _ string) error {
 		for _, item := range list.Items {
 			_, _ = core.LimitRanges(item.Namespace).Patch(ctx, item.Name, types.MergePatchType, []byte(`{"metadata":{"labels":{"seen":"true"}}}`), metav1.PatchOptions{})
 		}
-	}, 100*time.Millisecond)
+	}, 0)
 	return nil
 }
