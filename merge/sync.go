@@ -25,7 +25,8 @@ import (
 // is removed. All else stays: the server's defaults, status, resourceVersion, and
 // what others have set, such as an autoscaler's replicas or an injected sidecar.
 // As in [Overlay], a false, 0 or "" in a struct is not set unless it is behind a
-// pointer. Lists and options also work as they do there.
+// pointer. Lists go by the same keys and options, so name an Unstructured's Go type
+// with [WithSchema]; [WithLocked] has no effect here. [SyncDiff] tells what differs.
 //
 // Sync remembers which fields desired set, and never their values, in the named
 // annotation. Give each controller its own name, and keep it. An object whose

@@ -2,6 +2,7 @@ package merge_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -137,8 +138,25 @@ func TestSyncLeavesExactlyTheLastDesired(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		first, second := deployments.Draw(t, "first"), deployments.Draw(t, "second")
 		next, _ := synced(t, created(t, first), second)
-		assertEqual(t, "next", next, withRecordOf(next, second))
+		assertEqual(t, "next", sortSets(decode[any](t, encode(t, next))), sortSets(decode[any](t, encode(t, withRecordOf(next, second)))))
 	})
+}
+
+// sortSets sorts a pod's lists whose order is no difference.
+func sortSets(tree any) any {
+	switch tree := tree.(type) {
+	case []any:
+		for _, entry := range tree {
+			sortSets(entry)
+		}
+	case map[string]any:
+		for name, field := range tree {
+			if list, ok := sortSets(field).([]any); ok && slices.Contains([]string{"finalizers", "values", "bindMountOptions"}, name) {
+				slices.SortFunc(list, func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+			}
+		}
+	}
+	return tree
 }
 
 func TestSyncCreates(t *testing.T) {

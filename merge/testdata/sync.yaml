@@ -223,3 +223,8 @@
   desired: {imagePullSecrets: [{}]}
   want: {imagePullSecrets: [{name: z}, {}]}
   paths: ["imagePullSecrets[0]"]
+
+- name: base64 in several lines is no difference
+  kind: Secret
+  last: {data: {a: "YWFh\nYQ==\n"}}
+  live: {data: {a: YWFhYQ==}}

@@ -1,6 +1,8 @@
 package converge
 
 import (
+	"encoding/base64"
+	"maps"
 	"path"
 	"reflect"
 	"slices"
@@ -8,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/safereconcile/safereconcile/merge/internal/fault"
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
@@ -70,4 +73,21 @@ func (p place) mayDefault(name string) bool {
 func isBuiltinGroup(apiVersion string) bool {
 	group, _, _ := strings.Cut(apiVersion, "/")
 	return group != "" && !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io")
+}
+
+// foldStringData does to a Secret what the server would.
+func foldStringData(secret map[string]any) error {
+	plain, ok := secret["stringData"].(map[string]any)
+	if !ok {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(plain)) {
+		if value, ok := plain[key].(string); ok {
+			child(secret, "data")[key] = base64.StdEncoding.EncodeToString([]byte(value))
+		} else if plain[key] != nil {
+			return fault.InField(fault.InField(fault.New("this is no string; put it in quotes"), key), "stringData")
+		}
+	}
+	delete(secret, "stringData")
+	return nil
 }

@@ -31,7 +31,7 @@ func (w *walker) covers(p place, live, want any, written bool) bool {
 		}
 		return true
 	}
-	return equal(live, want) || p.node != nil && p.node.Decodes && sameOnceDecoded(p.node, live, want)
+	return equal(live, want) || p.node != nil && (p.node.Decodes || p.is(plan.Whole)) && sameOnceDecoded(p.node, live, want)
 }
 
 func (w *walker) coversFields(p place, live, want map[string]any, written bool) bool {

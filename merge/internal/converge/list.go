@@ -24,7 +24,7 @@ func (w *walker) list(p place, s sides) ([]any, paths) {
 	}
 
 	var changed paths
-	entries, exists := make([]sides, len(want)), make([]bool, len(want))
+	entries, exists := make([]sides, len(want)), make([]bool, len(want)) // by position in want
 	for i, at := range wantedAt {
 		if at >= 0 {
 			entries[at].live, exists[at] = live[i], true

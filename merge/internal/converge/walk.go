@@ -124,6 +124,5 @@ func (w *walker) object(p place, s sides) (map[string]any, paths) {
 	if len(edits) == 0 {
 		return live, nil
 	}
-
 	return edit(p, live, want, s.now, edits), changed
 }

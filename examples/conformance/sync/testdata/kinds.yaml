@@ -17,13 +17,21 @@
             tolerations: [{key: a, operator: Exists, effect: NoSchedule}]
             hostAliases: [{ip: 10.1.1.1, hostnames: [a]}, {ip: 10.1.1.1, hostnames: [b]}]
             topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]
+            dnsConfig: {searches: [example.com]}
+            affinity:
+              nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists}]}]}}
+              podAffinity: &near {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: *selector}]}
+              podAntiAffinity: *near
             containers:
               - name: app
                 image: app:1
+                securityContext: {capabilities: {drop: [ALL]}}
+                envFrom: [{configMapRef: {name: a}}, {secretRef: {name: a}}]
                 ports: [{name: web, containerPort: 80}, {name: dns, containerPort: 53, protocol: UDP}]
                 env:
                   - {name: P, value: a}
                   - {name: P, value: "$(P):b"}
+                  - {name: KEY, valueFrom: {configMapKeyRef: {name: a, key: a}}}
                   - {name: EMPTY, value: ""}
                   - {name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
                   - {name: CPU, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}
@@ -126,6 +134,7 @@
     - spec: {podSelector: {}, ingress: [{ports: [{port: 80}], from: [{podSelector: {matchLabels: {a: a}}}]}]}
     - spec: {podSelector: *selector, ingress: [{}]}
     - spec: {podSelector: {}}
+    - spec: {podSelector: {}, policyTypes: [Egress], egress: [{ports: [{port: 53}], to: [{namespaceSelector: {}}]}]}
   edit: [{op: add, path: /spec/ingress/0/from/0/namespaceSelector, value: {}}]
 
 - type: {apiVersion: v1, kind: ConfigMap}
