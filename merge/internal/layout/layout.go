@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/safereconcile/safereconcile/merge/internal/envorder"
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
@@ -108,20 +107,4 @@ func inLayerOrder(slots []Slot) []Slot {
 		ordered = append(ordered, s)
 	}
 	return append(ordered, others...)
-}
-
-// OrderEnv moves the variables of a merged list ahead of the layer's references
-// to them (rule 6). value returns the value of the layer's entry.
-func OrderEnv(n *plan.Node, merged reflect.Value, slots []Slot, value func(source int) string) {
-	refers := func(s Slot) bool { return s.Source != None && envorder.HasReference(value(int(s.Source))) }
-	if !slices.ContainsFunc(slots, refers) {
-		return
-	}
-	vars := make([]envorder.Var, len(slots))
-	for i, s := range slots {
-		entry := merged.Index(i)
-		vars[i] = envorder.Var{Name: n.Keys[0].String(entry), Value: n.EnvValue.String(entry), Overridden: refers(s)}
-		vars[i].Listed, vars[i].FirstListed = int(s.Source), int(s.Source-s.lead)
-	}
-	merged.Set(plan.Permuted(merged, envorder.Sort(vars)))
 }

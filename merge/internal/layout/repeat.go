@@ -1,7 +1,6 @@
 package layout
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -9,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/safereconcile/safereconcile/merge/internal/envorder"
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
@@ -179,120 +177,4 @@ func (l Lists) statements(entry reflect.Value) (sets.Set[string], error) {
 		}
 	}
 	return said, nil
-}
-
-// repeatEnv returns collapsed if that gives the layer's variables the values that
-// its own list does. If not, the layer's entries all stay, in its order, and take
-// the places of the base's with their names.
-func (l Lists) repeatEnv(collapsed []Slot, keys []Key) ([]Slot, error) {
-	base, baseErr := l.vars(l.Base)
-	layer, layerErr := l.vars(l.Layer)
-	if err := cmp.Or(baseErr, layerErr); err != nil {
-		return nil, err
-	}
-	refers := func(v envorder.Var) bool { return envorder.HasReference(v.Value) }
-	groups, t := l.groups(keys)
-	atRisk := func(g group) bool { return len(g.layer) > 1 || len(g.base) > 1 && refers(layer[g.layer[0]]) }
-	if !slices.ContainsFunc(layer, refers) || !slices.ContainsFunc(groups, atRisk) {
-		return collapsed, nil
-	}
-	alike := func(a, b []Slot) bool {
-		got, want := expand(a, base, layer), expand(b, base, layer)
-		return !slices.ContainsFunc(layer, func(v envorder.Var) bool { return got[v.Name] != want[v.Name] })
-	}
-	// The layer is judged on its own, so that a second application decides as the first did.
-	alone, _ := Pair(keys[len(base):], 0, nil)
-	asWritten, lead := make([]Slot, len(layer)), make([]int32, len(layer))
-	for _, g := range groups {
-		t.alignEnds(g)
-		for _, source := range g.layer {
-			asWritten[source], lead[source] = Slot{Base: None, Source: source}, source-g.layer[0]
-		}
-	}
-	for _, slots := range [][]Slot{alone, collapsed} {
-		for i, s := range slots {
-			if s.Source != None {
-				slots[i].lead = lead[s.Source]
-			}
-		}
-	}
-	switch {
-	case !alike(alone, asWritten):
-		// The base's order stays if it will do, and with it what rule 6 moved last time.
-		var own []Slot
-		for _, s := range t.slots() {
-			if s.Source != None {
-				own = append(own, Slot{Base: None, Source: s.Source})
-			}
-		}
-		lacksPlaces := func(g group) bool { return len(g.base) > 0 && len(g.base) < len(g.layer) }
-		if !slices.ContainsFunc(groups, lacksPlaces) && alike(own, asWritten) {
-			return t.slots(), nil
-		}
-		return inLayerOrder(t.slots()), nil
-	case alike(collapsed, asWritten):
-		return collapsed, nil
-	case slices.Equal(base, layer):
-		return t.slots(), nil
-	}
-	// Laid over all of the base's repeats, P=$(P):b would extend P more than once.
-	seen := make([]bool, len(layer))
-	once := slices.DeleteFunc(slices.Clone(collapsed), func(s Slot) (again bool) {
-		if s.Source != None && refers(layer[s.Source]) {
-			again, seen[s.Source] = seen[s.Source], true
-		}
-		return again
-	})
-	if !alike(collapsed, once) {
-		return once, nil
-	}
-	return collapsed, nil
-}
-
-// alignEnds gives the layer's entries of g the last places of the base's, so that
-// later variables see the final value, and drops the base's others.
-func (t table) alignEnds(g group) {
-	surplus := len(g.base) - len(g.layer)
-	for _, at := range g.base[:max(surplus, 0)] {
-		t.base[at].Base = None
-	}
-	for i, source := range g.layer {
-		if i+surplus < 0 {
-			t.added[source].Source = source
-		} else {
-			s := &t.base[g.base[i+surplus]]
-			s.Source, s.Replaces = source, i < len(g.layer)-1
-		}
-	}
-}
-
-// vars gives a variable with a valueFrom a value that stands for that source.
-func (l Lists) vars(list reflect.Value) ([]envorder.Var, error) {
-	vars := make([]envorder.Var, list.Len())
-	for i := range vars {
-		entry := list.Index(i)
-		vars[i] = envorder.Var{Name: l.Plan.Keys[0].String(entry), Value: l.Plan.EnvValue.String(entry)}
-		if vars[i].Value == "" && plan.ObjectOf(entry).Sets("valueFrom") {
-			text, err := plan.Encode(entry)
-			if err != nil {
-				return nil, fault.InIndex(err, i)
-			}
-			vars[i].Value = text
-		}
-	}
-	return vars, nil
-}
-
-func expand(slots []Slot, base, layer []envorder.Var) map[string]envorder.Digest {
-	vars := make([]envorder.Var, len(slots))
-	for i, s := range slots {
-		if s.Source != None && (layer[s.Source].Value != "" || !s.Inherits()) {
-			vars[i] = layer[s.Source]
-			vars[i].Overridden = true
-		} else {
-			vars[i] = base[s.Base]
-		}
-		vars[i].Listed, vars[i].FirstListed = int(s.Source), int(s.Source-s.lead)
-	}
-	return envorder.Expand(vars)
 }
