@@ -167,7 +167,7 @@ func TestLargeOrdinaryDocumentsPass(t *testing.T) {
 }
 
 func BenchmarkCostlyDocuments(b *testing.B) {
-	for _, size := range []int{64 << 10, 400 << 10, 1 << 20, 8 << 20} {
+	for _, size := range []int{64 << 10, 480 << 10, 1 << 20, 8 << 20} {
 		for name, generate := range costly {
 			b.Run(fmt.Sprint(size>>10, "KiB/", name), func(b *testing.B) {
 				for form, call := range costlyCalls(b, []byte(generate(size))) {

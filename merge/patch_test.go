@@ -205,7 +205,8 @@ func TestPatchErrors(t *testing.T) {
 }
 
 func TestPatchErrorGivesTheLine(t *testing.T) {
-	for _, doc := range []string{"# a\nname: a\ntty: 1", "---\n{\"name\": \"a\",\n\"tty\": 1}"} {
+	for _, doc := range []string{"# a\nname: a\ntty: 1", "---\n{\"name\": \"a\",\n\"tty\": 1}",
+		`{"name": "` + strings.Repeat("a", 10_000) + "\",\r\n\r\n\"tty\":\n1\n}"} {
 		_, err := merge.Patch(corev1.Container{}, []byte(doc))
 		if err == nil || !strings.HasPrefix(err.Error(), "merge: tty (line 3): ") {
 			t.Errorf("%q: got %v, want an error on line 3", doc, err)

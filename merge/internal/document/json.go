@@ -2,9 +2,14 @@ package document
 
 import (
 	"bytes"
-	"encoding/json"
+	"errors"
+	"io"
 	"slices"
 	"strconv"
+
+	// Whoever imports k8s.io/api links this already, and encoding/json's tokens
+	// cost more than all the rest of a patch.
+	jsoniter "github.com/json-iterator/go"
 
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
 )
@@ -12,66 +17,95 @@ import (
 // jsonReader builds the tree of text that json.Valid has accepted, which also
 // bounds its depth. Decoding into a map would lose duplicate keys and lines.
 type jsonReader struct {
-	*json.Decoder
-	text    []byte
-	counted int64 // how much of text is in line
-	line    int32
+	tokens  *jsoniter.Iterator
+	source  *lineReader
 	values  int
 	pending []Node // the items of all open lists and maps
 }
 
 func parseJSON(text []byte, line int32) (Node, error) {
-	r := jsonReader{Decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: line}
-	r.UseNumber()
-	return r.value()
-}
-
-func (r *jsonReader) value() (Node, error) {
-	token, err := r.Token()
-	r.line += int32(bytes.Count(r.text[r.counted:r.InputOffset()], []byte("\n")))
-	r.counted = r.InputOffset()
-	n := Node{Line: r.line}
-	if r.values++; r.values > MaxValues {
-		return n, tooManyValues(r.line)
-	}
-	switch token := token.(type) {
-	case string:
-		n.Kind, n.Text = String, token
-	case json.Number:
-		n.Kind, n.Text = Number, string(token)
-	case bool:
-		n.Kind, n.Text = Bool, strconv.FormatBool(token)
-	case json.Delim:
-		if n.Kind = List; token == '{' {
-			n.Kind = Map
-		}
-		if n.Items, err = r.items(n.Kind); err == nil && n.Kind == Map {
-			err = checkUnique(n.Items)
-		}
+	source := &lineReader{rest: text, next: line}
+	r := jsonReader{tokens: jsoniter.Parse(jsoniter.ConfigDefault, source, 4096), source: source}
+	n, err := r.value()
+	if err == nil && r.tokens.Error != nil && !errors.Is(r.tokens.Error, io.EOF) {
+		err = fault.OnLine(int(source.line), "the JSON cannot be read here; write it as YAML") // its own message quotes values
 	}
 	return n, err
 }
 
-func (r *jsonReader) items(of Kind) ([]Node, error) {
-	start := len(r.pending)
-	for r.More() {
-		item, err := r.value()
-		if err != nil {
-			return nil, fault.InIndex(err, len(r.pending)-start)
-		}
-		if key := item; of == Map {
-			if item, err = r.value(); err != nil {
-				return nil, fault.InField(err, key.Text)
-			}
-			item.Key, item.Line = key.Text, key.Line
-		}
-		if len(r.pending) == cap(r.pending) {
-			r.pending = slices.Grow(r.pending, len(r.pending)) // append grows a long slice by a quarter
-		}
-		r.pending = append(r.pending, item)
+func (r *jsonReader) value() (n Node, err error) {
+	next := r.tokens.WhatIsNext()
+	n.Line = r.source.line
+	if r.values++; r.values > MaxValues {
+		return n, tooManyValues(n.Line)
 	}
-	items := slices.Clone(r.pending[start:])
-	r.pending = r.pending[:start]
-	_, err := r.Token() // the closing bracket
-	return items, err
+	start := len(r.pending)
+	switch next {
+	case jsoniter.StringValue:
+		n.Kind, n.Text = String, r.tokens.ReadString()
+	case jsoniter.NumberValue:
+		n.Kind, n.Text = Number, string(r.tokens.ReadNumber())
+	case jsoniter.BoolValue:
+		n.Kind, n.Text = Bool, strconv.FormatBool(r.tokens.ReadBool())
+	case jsoniter.ArrayValue:
+		n.Kind = List
+		r.tokens.ReadArrayCB(func(*jsoniter.Iterator) bool {
+			i := len(r.pending) - start
+			if _, err = r.item(); err != nil {
+				err = fault.InIndex(err, i)
+			}
+			return err == nil
+		})
+	case jsoniter.ObjectValue:
+		n.Kind = Map
+		r.tokens.ReadMapCB(func(_ *jsoniter.Iterator, key string) bool {
+			var item *Node
+			line := r.source.line
+			r.values++
+			if item, err = r.item(); err != nil {
+				err = fault.InField(err, key)
+			}
+			item.Key, item.Line = key, line
+			return err == nil
+		})
+	default:
+		r.tokens.Skip()
+	}
+	if err == nil && n.Kind >= List {
+		n.Items, r.pending = slices.Clone(r.pending[start:]), r.pending[:start]
+	}
+	if err == nil && n.Kind == Map {
+		err = checkUnique(n.Items)
+	}
+	return n, err
+}
+
+// item adds the next value to pending.
+func (r *jsonReader) item() (*Node, error) {
+	n, err := r.value()
+	if len(r.pending) == cap(r.pending) {
+		r.pending = slices.Grow(r.pending, len(r.pending)) // append grows a long slice by a quarter
+	}
+	r.pending = append(r.pending, n)
+	return &r.pending[len(r.pending)-1], err
+}
+
+// lineReader gives out at most a line at a time, and so knows which one is being read.
+type lineReader struct {
+	rest       []byte
+	line, next int32
+}
+
+func (l *lineReader) Read(buffer []byte) (int, error) {
+	if len(l.rest) == 0 {
+		return 0, io.EOF
+	}
+	part := l.rest[:min(len(l.rest), len(buffer))]
+	l.line = l.next
+	if end := bytes.IndexByte(part, '\n'); end >= 0 {
+		part = part[:end+1]
+		l.next++
+	}
+	l.rest = l.rest[len(part):]
+	return copy(buffer, part), nil
 }
