@@ -97,10 +97,12 @@ func TestConditionReasonTellsTheCausesApart(t *testing.T) {
 		src.fail(err)
 		want(fmt.Errorf("reconcile: %w", getErr(g)), reason)
 	}
-	for password, reason := range map[string]string{"": "CredentialsInvalid", "wrong": "CredentialsRejected", "right": "Ready"} {
+	for password, reason := range map[string]string{"": "CredentialsInvalid", "wrong": "CredentialsRejected"} {
 		src.set(password)
 		want(getErr(g), reason)
 	}
+	src.set("right")
+	want(getErr(g), "Ready")
 	want(g.Use(background, nil), "InvalidConfiguration")
 	want(g.Use(background, func(context.Context, *client) error { return errBoom }), "Error")
 	must(t, g.Close())
