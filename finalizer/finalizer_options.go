@@ -14,9 +14,9 @@ type Option[T Object] struct {
 	apply func(*Finalizer[T]) error
 }
 
-// WithFormerNames declares names that earlier versions of the controller
-// stored. On a live object they are replaced by the current name. A
-// terminating object that carries one is cleaned up like any other.
+// WithFormerNames declares finalizer names that earlier versions of the controller
+// stored. They are replaced by the current name, and an object that is being
+// deleted with one is cleaned up like any other.
 //
 //	finalizer.WithFormerNames[*v1.Subnet]("subnet.ipam.example.com")
 func WithFormerNames[T Object](names ...string) Option[T] {
@@ -34,9 +34,10 @@ func WithFormerNames[T Object](names ...string) Option[T] {
 	}}
 }
 
-// WithSkip gives users a way out of a cleanup that cannot succeed. If skip
-// returns true for the live, terminating object, no step runs, no child is
-// waited for, and the finalizer is removed: whatever the object held is leaked.
+// WithSkip gives an object's owner a way out of a cleanup that cannot succeed. If
+// skip returns true for the object as the API server has it, no step runs, no child
+// is waited for, and the finalizer and the holds go: whatever the object stands
+// for is leaked. To leave out only some steps, use [StepIf].
 func WithSkip[T Object](skip func(T) bool) Option[T] {
 	return Option[T]{func(f *Finalizer[T]) error {
 		switch {

@@ -23,13 +23,13 @@ type userFunc[T Object] func(context.Context, T) error
 // Step adds a cleanup step. Its name appears in errors, results and events,
 // and is not stored on the object.
 //
-// run gets a copy of the live object. Later steps see a change to it only if it
-// was written to the server, and the reply decoded into that copy. The object is
-// then read again, so edits that were not saved never count.
+// run gets a copy of the object as the API server has it. Later steps see a change
+// to it only if it was written to the server, and the reply decoded into that copy.
+// The object is then read again, so edits that were not saved never count.
 //
-// run must be idempotent: every pass starts again at the first step, so it has to
-// succeed when its work, or that of a later step, is done or was never needed.
-// An error or a panic ends the pass and keeps the finalizer; so does [NotYet],
+// run must be idempotent: every reconcile starts again at the first step, so it has
+// to succeed when its work, or that of a later step, is done or was never needed.
+// An error or a panic ends the reconcile and keeps the finalizer; so does [NotYet],
 // without an error.
 func Step[T Object](name string, run func(context.Context, T) error) Option[T] {
 	return Option[T]{func(f *Finalizer[T]) error {

@@ -26,19 +26,19 @@
 // # What is tried
 //
 // [Explore] first creates the objects, has them provisioned, makes each edit of
-// [Kind.MayEdit], and deletes them in the order given.
-// It repeats that for every request, step, provisioning and
-// [World.Call] of that run, failing it once before and once after it takes
-// effect, and restarting the controller. At each call that your own code makes
-// it also tries a failure with no restart, a crash, after which no call can make
-// up for the error, and the deletion of an object that such a crash left half
-// provisioned.
+// [Kind.MayEdit], and deletes them in the order given. It repeats that for every
+// request, step, provisioning and [World.Call] of that run, failing it once before
+// and once after it takes effect, and restarting the controller. At each call that
+// your own code makes it also tries a failure with no restart, a crash, after which
+// no call can make up for the error, and the deletion of an object that such a crash
+// left half provisioned.
 //
 // Then come random runs, drawn with rapid from fixed seeds. They mix failures
 // and crashes with stale caches, repeated deliveries, broken watches, background,
 // foreground and orphan deletions in any order, edits, objects that are created
-// again under the same name, a second worker and another owner's finalizer, also in the middle of a reconcile. Every run ends
-// by deleting whichever of the given objects are left, and those it has orphaned.
+// again under the same name, a second worker and another owner's finalizer, also in
+// the middle of a reconcile. Every run ends by deleting whichever of the given
+// objects are left, and those it has orphaned.
 //
 // # What is checked
 //
