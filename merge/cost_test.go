@@ -43,6 +43,16 @@ var costly = map[string]func(size int) string{
 		return strings.Repeat("- ", 150) + "a\n" + fill("#\n #\n", min(size, 156_000)-400)
 	},
 	"comments":          func(size int) string { return strings.Repeat("- ", 20) + "a\n" + fill("#\n #\n", size-50) },
+	"commented entries": func(size int) string { return "free:\n" + fill("- #\n", min(size, 190_000)-20) },
+	"commented keys":    func(size int) string { return "free: {" + fill("a,#\n", min(size, 160_000)-20) + "}" },
+	"spaced comments":   func(size int) string { return "free: a\n" + fill("#\n\n", min(size, 180_000)-20) },
+	"tag directives":    func(size int) string { return numbered("%%TAG !a%x! a\n", size) + "--- a" },
+	"a long tag": func(size int) string {
+		return "%TAG !a! " + fill("a", size/2) + "\n--- [" + fill("!a!a a,", size/2-20) + "]"
+	},
+	"a long number": func(size int) string {
+		return "containers: [{name: same, livenessProbe: {periodSeconds: 1." + fill("0", size-80) + "}}]"
+	},
 	"blank lines":       func(size int) string { return "free: a #\n" + fill("\n", size-20) },
 	"JSON zeros":        func(size int) string { return `{"free": [` + fill("0,", size-20) + "0]}" },
 	"JSON maps":         func(size int) string { return `{"free": [` + fill(`{"":{}},`, size-20) + "0]}" },
@@ -142,6 +152,7 @@ func TestCostlyDocumentsAreRefusedByName(t *testing.T) {
 	for name, reason := range map[string]string{
 		"nested aliases":            "aliases expand past the limit",
 		"deep comments":             "indented too far",
+		"a long tag":                "%TAG directive is not supported",
 		"JSON zeros":                "limit of 250000",
 		"YAML zeros":                "limit of 250000",
 		"deletions over equal keys": "applying the document takes more",

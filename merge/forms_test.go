@@ -89,6 +89,7 @@ func TestWithSchema(t *testing.T) {
 	schema := merge.WithSchema[corev1.PodSpec]("")
 	for _, check := range []checker{overlayUntyped, patchUntyped} {
 		check(t, `{hostPID: true, future: {a: 1}}`, `{hostPID: false, future: {b: 2}}`, `{hostPID: false, future: {a: 1, b: 2}}`, schema)
+		check(t, `{From: 1, To: 2}`, `{To: 5}`, `{From: 1, To: 5}`, merge.WithSchema[span](""))
 		check(t, `{l: [{name: a, image: i}]}`, `{l: [{name: b}]}`, `{l: [{name: a, image: i}, {name: b}]}`, merge.WithSchema[corev1.Container]("l[]"))
 	}
 	for doc, want := range map[string][2]string{

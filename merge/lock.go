@@ -26,7 +26,7 @@ import (
 // serviceAccountName, or stringData for data. It does not cover other fields with
 // a like effect: lock initContainers beside containers, a container's security
 // context beside the pod's, an env entry rather than its value, and the variables
-// that a locked one refers to.
+// that a locked one refers to. [Sync] ignores locks.
 func WithLocked(paths ...string) Option {
 	return Option{plan.Rule{Name: plan.WithLocked, Fields: slices.Clone(paths)}}
 }

@@ -1,6 +1,8 @@
 package document
 
 import (
+	"bytes"
+
 	"github.com/safereconcile/safereconcile/merge/internal/clone"
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
 )
@@ -44,6 +46,9 @@ func checkYAMLCost(data []byte) error {
 			values++
 		case c == ',', c == '{', c == '?', c == ':' && (standsAlone || i > 0 && (data[i-1] == '"' || data[i-1] == '\'')):
 			values += 2
+		case c == '%' && indenting && indent == 0 && bytes.HasPrefix(data[i:], []byte("%TAG")):
+			// The parser compares all such lines with each other, and copies one for each use.
+			return fault.OnLine(1+bytes.Count(data[:i], []byte("\n")), "a %%TAG directive is not supported; remove it")
 		case c == '#' && !inComment:
 			values, comments, inComment = values+commentWeight, comments+1, true
 		}

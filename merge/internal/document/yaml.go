@@ -204,11 +204,11 @@ func (r *yamlReader) inherit(n *Node, sources []Node) error {
 		if source.Kind != Map {
 			return source.Errorf("<< takes a map or a list of maps, not %s", source.Kind)
 		}
-		// Counted, since nested << copy the same entries at every level.
-		if err := r.expand(extent{values: len(source.Items)}, int(source.Line)); err != nil {
-			return err
-		}
 		for _, item := range source.Items {
+			// Counted, since nested << copy the same entries at every level.
+			if err := r.expand(extent{values: 1, bytes: len(item.Key)}, int(source.Line)); err != nil {
+				return err
+			}
 			if !present[item.Key] {
 				present[item.Key] = true
 				n.Items = append(n.Items, item)

@@ -25,20 +25,12 @@ func (p *patcher) applyObject(n *plan.Node, dst reflect.Value, doc *document.Nod
 	if n.Type == shape.Unstructured {
 		return p.applyObject(n.Fields[0].Node, dst.Field(0), doc)
 	}
-	for i := range doc.Items {
-		if strings.HasPrefix(doc.Items[i].Key, "$") {
-			p.spent += wholeCost
-		}
-	}
-	if err := p.charge(doc, stepCost*len(doc.Items)/2); err != nil {
+	if err := p.chargeObject(n, doc); err != nil {
 		return err
 	}
 	o, err := readObject(doc, n.Kind == plan.Map && n.Elem.Kind == plan.Dynamic)
 	if err != nil {
 		return err
-	}
-	if n.Kind == plan.Map {
-		p.spent += mapCost + (2*len(o.fields)+8)*int(n.Type.Key().Size()+n.Elem.Type.Size())
 	}
 	if n.Replace {
 		keepOnly(n, dst, nil)
@@ -47,7 +39,6 @@ func (p *patcher) applyObject(n *plan.Node, dst reflect.Value, doc *document.Nod
 		dst.Set(reflect.MakeMapWithSize(n.Type, len(o.fields)))
 	}
 	if o.keep != nil {
-		p.spent += stepCost * len(o.keep)
 		if err := checkRetained(n, doc.Get(retainKey)); err != nil {
 			return fault.InField(err, retainKey)
 		}
@@ -198,11 +189,10 @@ func (p *patcher) applyEntries(n *plan.Node, dst reflect.Value, o *object) error
 		if !decodeMapKey(key, name) {
 			return cmp.Or(c.doc, c.order, c.remove).Errorf("the key is not a valid %s; correct it", key.Type())
 		}
-		if n.Twin != nil && n.Twin.Kind == plan.Struct && n.Twin.Field(name) == nil {
-			// Other names may be newer than the twin.
-			if slices.ContainsFunc(n.Twin.Fields, func(f *plan.Field) bool { return strings.EqualFold(f.Name, name) }) {
-				return unknownField(n.Twin, name, cmp.Or(c.doc, c.order, c.remove))
-			}
+		// Other unknown names may be newer than the twin.
+		inOtherCase := func(f *plan.Field) bool { return strings.EqualFold(f.Name, name) }
+		if n.Twin != nil && n.Twin.Field(name) == nil && slices.ContainsFunc(n.Twin.Fields, inOtherCase) {
+			return unknownField(n.Twin, name, cmp.Or(c.doc, c.order, c.remove))
 		}
 		if deletes(c.doc) {
 			dst.SetMapIndex(key, reflect.Value{})

@@ -36,8 +36,7 @@ func deletes(doc *document.Node) bool {
 }
 
 func (p *patcher) apply(n *plan.Node, dst reflect.Value, c change) error {
-	at := cmp.Or(c.doc, c.order, c.remove)
-	if err := p.charge(at, stepCost+len(at.Key)+len(at.Text)); err != nil {
+	if err := p.chargeValue(cmp.Or(c.doc, c.order, c.remove)); err != nil {
 		return err
 	}
 	switch n.Kind {

@@ -23,9 +23,7 @@ func Compile(t reflect.Type, options []Rule, specialize func(*Node) TypedOverlay
 		return nil, fault.New("cannot merge values of type %s; use a struct, a map or a pointer to a struct", t)
 	}
 	c := &compiler{specialize: specialize, entered: map[reflect.Type]bool{}, plain: map[plainKey]*Node{}, mirrors: map[mirrorKey]*Node{}}
-	if root.Kind() == reflect.Struct && shape.HasExported(root) && !strings.HasPrefix(root.PkgPath(), "k8s.io/") {
-		c.entered[root] = true
-	}
+	c.enterOwn(root)
 	var tree *rules
 	for _, rule := range options {
 		if rule.Name == WithUsualKeys {
@@ -39,6 +37,9 @@ func Compile(t reflect.Type, options []Rule, specialize func(*Node) TypedOverlay
 			}
 			c.entered[entered] = true
 			continue
+		}
+		if rule.Name == WithSchema {
+			c.enterOwn(indirect(rule.Type))
 		}
 		if tree == nil {
 			tree = &rules{}
@@ -89,6 +90,14 @@ func (c *compiler) compile(t reflect.Type, r *rules, twin *Node) (n *Node, err e
 		}
 	}
 	return n, nil
+}
+
+// enterOwn enters a type that the user names as a whole object, even if it has
+// its own JSON form (rule 2).
+func (c *compiler) enterOwn(t reflect.Type) {
+	if t.Kind() == reflect.Struct && shape.HasExported(t) && !strings.HasPrefix(t.PkgPath(), "k8s.io/") {
+		c.entered[t] = true
+	}
 }
 
 func (c *compiler) whole(t reflect.Type) bool { return !c.entered[t] && shape.IsWhole(t) }
