@@ -2,6 +2,7 @@ package gettingstarted
 
 import (
 	"context"
+	"errors"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -73,11 +74,14 @@ func (r *BucketReconciler) provision(ctx context.Context, bucket *v1.Bucket) (ct
 }
 
 func (r *BucketReconciler) deleteBucket(ctx context.Context, bucket *v1.Bucket) error {
-	held := r.secrets.Held(bucket)
-	if len(held) == 0 {
-		return nil // Its Secret never existed, so it was never provisioned.
+	secret, held := secretOf(bucket), r.secrets.Held(bucket)
+	if len(held) > 0 {
+		secret = held[len(held)-1] // The spec may by now name a Secret that never existed.
 	}
-	cloud, err := r.clouds.Get(ctx, bucket, held[len(held)-1])
+	cloud, err := r.clouds.Get(ctx, bucket, secret)
+	if len(held) == 0 && errors.Is(err, lazyinit.ErrNoCredentials) {
+		return nil // It never had a Secret, so it has no storage.
+	}
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // A Bucket is storage in a tenant's cloud account, and a gateway that serves it in the cluster.
@@ -20,6 +21,19 @@ type Bucket struct {
 
 	Spec   BucketSpec   `json:"spec"`
 	Status BucketStatus `json:"status,omitempty"`
+}
+
+// StorageName is the bucket's name in the cloud, where all tenants share one set of names.
+func (b *Bucket) StorageName() string { return b.Namespace + "." + b.Name }
+
+// Secrets returns those that b uses.
+func (b *Bucket) Secrets() []types.NamespacedName {
+	return []types.NamespacedName{{Namespace: b.Namespace, Name: b.Spec.SecretRef.Name}}
+}
+
+// ConfigMaps returns those that b uses.
+func (b *Bucket) ConfigMaps() []types.NamespacedName {
+	return []types.NamespacedName{{Namespace: b.Namespace, Name: b.Spec.CARef.Name}}
 }
 
 // BucketSpec is what a tenant asks for.

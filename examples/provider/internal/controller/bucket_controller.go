@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,9 +38,6 @@ type BucketReconciler struct {
 	cas     *finalizer.Hold[*v1.Bucket, *corev1.ConfigMap]
 }
 
-// Buckets with equal connections share one login.
-type connection struct{ namespace, secret, ca, endpoint string }
-
 // SetupWithManager adds the controller to mgr.
 func (r *BucketReconciler) SetupWithManager(mgr ctrl.Manager) error {
 	core, err := corev1client.NewForConfig(mgr.GetConfig())
@@ -56,10 +52,8 @@ func (r *BucketReconciler) SetupWithManager(mgr ctrl.Manager) error {
 	}, login, lazyinit.WithBrake(), lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, cloud.ErrUnauthorized) }))
 
 	buckets := ctrlruntime.Store(mgr, &v1.Bucket{})
-	r.secrets = finalizer.NewHold("provider.example.com/credentials", buckets, ctrlruntime.Store(mgr, &corev1.Secret{}),
-		func(b *v1.Bucket) []types.NamespacedName { return beside(b, b.Spec.SecretRef) })
-	r.cas = finalizer.NewHold("provider.example.com/ca", buckets, ctrlruntime.Store(mgr, &corev1.ConfigMap{}),
-		func(b *v1.Bucket) []types.NamespacedName { return beside(b, b.Spec.CARef) })
+	r.secrets = finalizer.NewHold("provider.example.com/credentials", buckets, ctrlruntime.Store(mgr, &corev1.Secret{}), (*v1.Bucket).Secrets)
+	r.cas = finalizer.NewHold("provider.example.com/ca", buckets, ctrlruntime.Store(mgr, &corev1.ConfigMap{}), (*v1.Bucket).ConfigMaps)
 	fin, err := finalizer.New("provider.example.com/cleanup", buckets, r.secrets.Acquire(), r.cas.Acquire(),
 		finalizer.StepIf("delete-bucket", func(b *v1.Bucket) bool { return b.Spec.DeletionPolicy != v1.Retain }, r.deleteBucket))
 	if err != nil {
@@ -70,8 +64,11 @@ func (r *BucketReconciler) SetupWithManager(mgr ctrl.Manager) error {
 	return ctrlruntime.Complete(builder, fin, r.provision, ctrlruntime.WithCondition("Blocked"))
 }
 
-func beside(b *v1.Bucket, ref corev1.LocalObjectReference) []types.NamespacedName {
-	return []types.NamespacedName{{Namespace: b.Namespace, Name: ref.Name}}
+// Buckets with equal connections share one login.
+type connection struct{ namespace, secret, ca, endpoint string }
+
+func connectionOf(b *v1.Bucket) connection {
+	return connection{b.Namespace, b.Spec.SecretRef.Name, b.Spec.CARef.Name, b.Spec.Endpoint}
 }
 
 func login(ctx context.Context, c connection, creds lazyinit.Credentials) (*cloud.Client, error) {
@@ -92,8 +89,7 @@ func login(ctx context.Context, c connection, creds lazyinit.Credentials) (*clou
 }
 
 func (r *BucketReconciler) provision(ctx context.Context, b *v1.Bucket) (ctrl.Result, error) {
-	err := r.clouds.Use(ctx, b, connection{b.Namespace, b.Spec.SecretRef.Name, b.Spec.CARef.Name, b.Spec.Endpoint},
-		func(ctx context.Context, api *cloud.Client) error { return api.EnsureBucket(ctx, storageName(b)) })
+	err := r.clouds.Use(ctx, b, connectionOf(b), func(ctx context.Context, api *cloud.Client) error { return api.EnsureBucket(ctx, b.StorageName()) })
 	if err == nil {
 		err = r.syncGateway(ctx, b)
 	}
@@ -131,18 +127,18 @@ func (r *BucketReconciler) syncGateway(ctx context.Context, b *v1.Bucket) error 
 	return err
 }
 
-// deleteBucket logs in with what was held last, since the spec may name a Secret that never existed.
 func (r *BucketReconciler) deleteBucket(ctx context.Context, b *v1.Bucket) error {
-	secrets, cas := r.secrets.Held(b), r.cas.Held(b)
-	if len(secrets) == 0 || len(cas) == 0 {
-		return nil // It was never provisioned.
+	c, secrets, cas := connectionOf(b), r.secrets.Held(b), r.cas.Held(b)
+	held := len(secrets) > 0 && len(cas) > 0
+	if held { // The spec may by now name a Secret that never existed.
+		c.secret, c.ca = secrets[len(secrets)-1].Name, cas[len(cas)-1].Name
 	}
-	err := r.clouds.Use(ctx, b, connection{b.Namespace, secrets[len(secrets)-1].Name, cas[len(cas)-1].Name, b.Spec.Endpoint},
-		func(ctx context.Context, api *cloud.Client) error { return api.DeleteBucket(ctx, storageName(b)) })
+	err := r.clouds.Use(ctx, b, c, func(ctx context.Context, api *cloud.Client) error { return api.DeleteBucket(ctx, b.StorageName()) })
+	if !held && errors.Is(err, lazyinit.ErrNoCredentials) {
+		return nil // It never had credentials, so it has no storage.
+	}
 	if delay := lazyinit.RetryAfter(err); delay > 0 {
 		return finalizer.NotYet(err.Error(), delay)
 	}
 	return err
 }
-
-func storageName(b *v1.Bucket) string { return b.Namespace + "." + b.Name }

@@ -36,7 +36,7 @@ func renderGateway(b *v1.Bucket) (*appsv1.Deployment, error) {
 			SecurityContext: &corev1.PodSecurityContext{RunAsNonRoot: ptr.To(true)},
 			Containers: []corev1.Container{{
 				Name: "gateway", Image: "registry.example.com/gateway:1",
-				Env: []corev1.EnvVar{{Name: "BUCKET", Value: storageName(b)}, {Name: "LOG_LEVEL", Value: "info"}},
+				Env: []corev1.EnvVar{{Name: "BUCKET", Value: b.StorageName()}, {Name: "LOG_LEVEL", Value: "info"}},
 			}},
 		},
 	}, tenants, locked)
