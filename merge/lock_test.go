@@ -99,13 +99,13 @@ func TestLocksInOverlays(t *testing.T) {
 
 func TestLocksThatWouldLockNothing(t *testing.T) {
 	for path, want := range map[string][2]string{
-		"container[].image":        {"container", `did you mean "containers"?`},
-		"containers[nmae=a].image": {"containers[].nmae", "no such field"},
-		"containers[0].image":      {"", "malformed"},
-		"containers.":              {"", "malformed"},
-		"hostname.more":            {"hostname", "does not have"},
-		"securityContext[]":        {"securityContext", "does not have"},
-		"overhead.cpu.Format":      {"overhead.cpu", "whole value"},
+		"container[].image":         {"container", `did you mean "containers"?`},
+		"containers[label=a].image": {"containers[].label", "no such field"},
+		"containers[0].image":       {"", "malformed"},
+		"containers.":               {"", "malformed"},
+		"hostname.more":             {"hostname", "does not have"},
+		"securityContext[]":         {"securityContext", "does not have"},
+		"overhead.cpu.Format":       {"overhead.cpu", "whole value"},
 	} {
 		_, err := merge.New[corev1.PodSpec](merge.WithLocked(path))
 		assertError(t, err, want[0], want[1])
