@@ -76,7 +76,7 @@
 //
 // A list is replaced unless a tag or an [Option] says otherwise, since markers in
 // comments, such as +listMapKey, are not visible at run time. That includes a list
-// of a built-in type, such as []corev1.EnvVar: [WithUsualKeys] keys all of those.
+// of a built-in type, such as []corev1.EnvVar: [WithUsualKeys] keys the common ones.
 // The tags are those of strategic merge patch: patchMergeKey:"name" gives a key,
 // patchStrategy:"merge" makes a list of scalars a set, and
 // patchStrategy:"replace" makes a field atomic.
