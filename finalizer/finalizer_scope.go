@@ -23,7 +23,8 @@ import (
 // inScope must depend only on its argument, and not change it. Controllers with
 // different scopes need different finalizer names, or each would clean up the
 // other's objects. [New] refuses WithScope beside [Relation.WaitForChildren]: only
-// a parent that is being deleted can keep new children out.
+// a parent that is being deleted can keep new children out. For such a kind, make
+// the class immutable and filter the controller's events by it.
 func WithScope[T Object](inScope func(T) bool) Option[T] {
 	return Option[T]{func(f *Finalizer[T]) error {
 		switch {

@@ -22,15 +22,26 @@ type writtenState struct {
 	uid types.UID
 	// footprint is empty, and so matches no object, after a write whose outcome is unknown.
 	footprint string
+	explained bool // The log says why the footprint has former references.
 }
 
 func (w *writtenStates) set(id ref, footprint string) {
+	w.swap(id.key, writtenState{uid: id.uid, footprint: footprint})
+}
+
+func (w *writtenStates) firstExplanation(id ref, footprint string) bool {
+	state := writtenState{uid: id.uid, footprint: footprint, explained: true}
+	return w.swap(id.key, state) != state
+}
+
+func (w *writtenStates) swap(key types.NamespacedName, next writtenState) (old writtenState) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.byKey == nil {
 		w.byKey = map[types.NamespacedName]writtenState{}
 	}
-	w.byKey[id.key] = writtenState{id.uid, footprint}
+	old, w.byKey[key] = w.byKey[key], next
+	return old
 }
 
 func (w *writtenStates) get(id ref) (footprint string, found bool) {

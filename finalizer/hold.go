@@ -147,8 +147,7 @@ func (h *Hold[T, U]) checkAcquired() error {
 // Result names it. After an edit, the new object is held first, and the old one
 // stays held until [Finalizer.Provisioned].
 //
-// The steps also run for an object that never got what it refers to; [Hold.Held]
-// tells them so.
+// The steps also run for an object that never got what it refers to: see [Hold.Held].
 func (h *Hold[T, U]) Acquire() Option[T] {
 	return Option[T]{func(f *Finalizer[T]) error {
 		if err := h.check(); err != nil {
@@ -190,20 +189,23 @@ func (f *Finalizer[T]) bindHolds() error {
 	return nil
 }
 
-// Held returns the objects that user has recorded as held, oldest first, and
-// sends no request. It can differ from what user refers to now.
+// Held returns the objects that user has recorded as held, and sends no request.
+// Those that an edit has replaced come first, oldest first, and those that it
+// still refers to last. The list lacks any that user never got, and still has one
+// that was removed by force.
 //
-// After an edit it also has the old objects, which provisioning may have to
-// detach. It lacks those that user never got, so a cleanup step that needs a
-// Secret has nothing to do if it is empty. It still has an object that was
-// removed by force.
+// An empty list does not prove that user was never provisioned. One that is older
+// than the hold, or was restored, has no record if it is deleted before its next
+// reconcile. So a step that finds none should try what the spec names, and give
+// up only if that does not exist.
 func (h *Hold[T, U]) Held(user T) []types.NamespacedName {
-	if h.check() != nil || nilness.IsNil(user) {
+	if h.checkAcquired() != nil || nilness.IsNil(user) {
 		return nil
 	}
-	record, _ := holdrecord.Read(user, h.inner.names.current) // Every version has Held.
+	u := h.inner.usageOf(context.Background(), user)
+	u.Record, _ = holdrecord.Read(user, h.inner.names.current) // Also after the finalizer has gone.
 	var keys []types.NamespacedName
-	for _, held := range record.Held {
+	for _, held := range slices.Concat(u.split()) {
 		keys = append(keys, held.Key())
 	}
 	return keys

@@ -52,7 +52,10 @@ func (p *pass[T]) acquire(ctx context.Context) error {
 		p.obj = plan.newer
 		return p.acquire(ctx) // The pass is live now, so this happens once.
 	}
-	return cmp.Or(err, plan.refusal)
+	if err = cmp.Or(err, plan.refusal); err == nil && len(plan.records) == 0 {
+		p.explainFormer(ctx, plan.former)
+	}
+	return err
 }
 
 // An acquisition is one attempt to hold what one version of an object names.
@@ -60,6 +63,7 @@ type acquisition[T Object] struct {
 	*pass[T]
 	records annotations // The records that have to change.
 	refusal error       // Why the object has to wait.
+	former  []string    // What it holds and no longer names.
 	newer   T           // Set beside errStale.
 }
 
@@ -110,6 +114,10 @@ func (a *acquisition[T]) survey(ctx context.Context, h *hold[T]) (*claim[T], err
 		c.next = c.old
 		a.refuseInvalid(h, u.problem)
 		return c, nil
+	}
+	former, _ := u.split()
+	for _, held := range former {
+		a.former = append(a.former, h.usedKind+" "+ref{key: held.Key()}.String())
 	}
 	for _, key := range u.named {
 		if held, had := holdrecord.Find(u.Held, key); had && (a.verified[heldBy{h.names.current, held}] || h.cached.vouchesFor(held)) {

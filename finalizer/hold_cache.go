@@ -128,6 +128,15 @@ func (c *holdCache) vouchesFor(held holdrecord.Ref) bool {
 	return state.held && state.uid == held.UID || !c.watchesUsed.Load()
 }
 
+// hasMovedOn reports whether the watch shows a user that holds an object it no longer names.
+func (c *holdCache) hasMovedOn(user, used types.NamespacedName) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	u := c.usages[user]
+	_, held := holdrecord.Find(u.Held, used)
+	return held && u.problem == nil && !slices.Contains(u.named, used)
+}
+
 // lookUp returns the state of a used object, and the first of its count users.
 func (c *holdCache) lookUp(key types.NamespacedName) (state usedState, first []types.NamespacedName, count int) {
 	c.mu.RLock()

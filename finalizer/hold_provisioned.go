@@ -5,6 +5,8 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/klog/v2"
+
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
 )
 
@@ -33,7 +35,7 @@ func (p *pass[T]) releaseUnnamed(ctx context.Context) error {
 		if u.problem != nil || !p.names.carriedBy(p.obj) || len(u.keys()) > len(u.Held) {
 			return nil // Reconcile did not say Proceed for this copy.
 		}
-		unused[h.names.current] = slices.DeleteFunc(u.Held, func(held holdrecord.Ref) bool { return u.isNamed(held.Key()) })
+		unused[h.names.current], _ = u.split()
 	}
 	var records annotations
 	return p.applyRemembered(ctx, change[T]{
@@ -56,4 +58,13 @@ func (p *pass[T]) releaseUnnamed(ctx context.Context) error {
 		},
 		shows: func(user T) bool { return records.shownBy(user) },
 	}, func() { p.report(ctx, Released) })
+}
+
+// explainFormer logs, once for each record, that an earlier reconcile has not led
+// to Provisioned. A controller that always requeues would show no other sign.
+func (p *pass[T]) explainFormer(ctx context.Context, former []string) {
+	if len(former) > 0 && p.written.firstExplanation(p.id, p.footprint()) {
+		klog.FromContext(ctx).Info("Former references stay held until provisioning succeeds with no RequeueAfter",
+			"finalizer", p.names.current, "user", p.id.String(), "held", former[:min(len(former), maxBlockers)])
+	}
 }

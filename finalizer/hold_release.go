@@ -3,6 +3,7 @@ package finalizer
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -40,7 +41,7 @@ func (h *hold[T]) reconcile(ctx context.Context, key types.NamespacedName) (res 
 	state, first, count := h.cached.lookUp(key)
 	switch {
 	case count > 0 && state.held && state.terminating:
-		return h.inUse(first, count), state.uid, nil
+		return h.inUse(key, first, count), state.uid, nil
 	case count > 0 && !state.marked:
 		return Result{}, state.uid, nil
 	}
@@ -88,7 +89,7 @@ func (h *hold[T]) release(ctx context.Context, used Object) (Result, error) {
 		// A mark stays until the watch shows a user, or it would be written over and over.
 		res := Result{RequeueAfter: unseenUserInterval}
 		if isTerminating(used) {
-			res = h.inUse(users[:min(len(users), maxBlockers)], len(users))
+			res = h.inUse(asker.key, users[:min(len(users), maxBlockers)], len(users))
 		}
 		if !fresh {
 			res.RequeueAfter = recheckInterval // They may have gone, and woken the object, since that list.
@@ -158,7 +159,7 @@ func (h *hold[T]) unmark(ctx context.Context, used Object) error {
 	return err
 }
 
-func (h *hold[T]) inUse(first []types.NamespacedName, count int) Result {
+func (h *hold[T]) inUse(used types.NamespacedName, first []types.NamespacedName, count int) Result {
 	res := Result{Reason: InUse, RequeueAfter: pollInterval, BlockerCount: count}
 	for _, key := range first {
 		res.Blockers = append(res.Blockers, ref{key: key}.String())
@@ -168,5 +169,8 @@ func (h *hold[T]) inUse(first []types.NamespacedName, count int) Result {
 		list += fmt.Sprintf(" and %d more", more)
 	}
 	res.Message = fmt.Sprintf("still used by %s %s: delete the users, or have them refer to another %s", h.userKind, list, h.usedKind)
+	if at := slices.IndexFunc(first, func(user types.NamespacedName) bool { return h.cached.hasMovedOn(user, used) }); at >= 0 {
+		res.Message += fmt.Sprintf("; %s no longer refers to it, and lets go once provisioning succeeds with no RequeueAfter", oneLine(res.Blockers[at]))
+	}
 	return res
 }

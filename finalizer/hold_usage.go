@@ -72,7 +72,17 @@ func (u usage) keys() sets.Set[types.NamespacedName] {
 	return keys
 }
 
-func (u usage) isNamed(key types.NamespacedName) bool { return slices.Contains(u.named, key) }
+// split divides what is held into what the object no longer names, and the rest.
+func (u usage) split() (former, current []holdrecord.Ref) {
+	for _, held := range u.Held {
+		if slices.Contains(u.named, held.Key()) {
+			current = append(current, held)
+		} else {
+			former = append(former, held)
+		}
+	}
+	return former, current
+}
 
 func (u usage) isRefused(key types.NamespacedName) bool {
 	_, refused := holdrecord.Find(u.Refused, key)
