@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -38,24 +38,25 @@ func handOvers(s *scene) {
 		o.awaitAttached(last)
 	}
 
+	gone := watchRemovals(s, lasts)
 	var races errgroup.Group
 	races.SetLimit(4)
 	for i := range rounds {
 		races.Go(func() error {
-			err := s.client.Delete(s.Context(), lasts[i])
-			var request time.Duration
-			for err == nil {
-				began := time.Now()
-				err = s.get(lasts[i])
-				request = min(time.Since(began), 20*time.Millisecond)
-			}
-			if !apierrors.IsNotFound(err) {
+			began := time.Now()
+			if err := s.client.Delete(s.Context(), lasts[i]); err != nil {
 				return err
+			}
+			request := min(time.Since(began), 20*time.Millisecond)
+			select {
+			case <-gone[lasts[i].GetName()]:
+			case <-time.After(2 * time.Minute):
+				return fmt.Errorf("%s is still there", lasts[i].GetName())
 			}
 			// The release has begun. It takes four requests, and the next user as many.
 			random := rand.New(rand.NewPCG(1, uint64(i)))
 			time.Sleep(time.Duration(random.Int64N(int64(4 * request))))
-			err = s.client.Create(s.Context(), nexts[i])
+			err := s.client.Create(s.Context(), nexts[i])
 			time.Sleep(time.Duration(random.Int64N(int64(16 * request))))
 			return errors.Join(err, s.client.Delete(s.Context(), s.secret(name("s", i))))
 		})
@@ -90,6 +91,25 @@ func handOvers(s *scene) {
 	s.Logf("%d users were protected and %d refused; %d releases were called off; the server removed %d Secrets in spite of a first finalizer; %d kills",
 		protected, rounds-protected, calledOff.Load(), overtaken, o.kills.Load())
 	expect.NoError(s, expect.That(protected > 0 && protected < rounds && o.kills.Load() > 0, "nothing raced"))
+}
+
+// watchRemovals returns a channel for each user's name, which is closed when it has gone.
+func watchRemovals(s *scene, users []consumer) map[string]chan struct{} {
+	gone := map[string]chan struct{}{}
+	for _, user := range users {
+		gone[user.GetName()] = make(chan struct{})
+	}
+	list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": "holds.example.com/v1", "kind": "ConsumerList"}}
+	events, err := s.client.Watch(s.Context(), list, client.InNamespace(s.namespace))
+	expect.NoError(s, err)
+	go func() {
+		for event := range events.ResultChan() {
+			if user, ok := event.Object.(consumer); ok && event.Type == watch.Deleted && gone[user.GetName()] != nil {
+				close(gone[user.GetName()])
+			}
+		}
+	}()
+	return gone
 }
 
 // watchSecrets keeps the last state of each Secret that goes, by name, and counts
