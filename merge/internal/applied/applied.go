@@ -60,7 +60,9 @@ func appendJSON(text []byte, tree any) []byte {
 
 // appendString is appendJSON without its cost for a name that needs no escaping.
 func appendString(text []byte, s string) []byte {
-	if strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' || r == '<' || r == '>' || r == '&' }) {
+	if strings.ContainsFunc(s, func(r rune) bool {
+		return r < ' ' || r > '~' || r == '"' || r == '\\' || r == '<' || r == '>' || r == '&'
+	}) {
 		return appendJSON(text, s)
 	}
 	return append(append(append(text, '"'), s...), '"')

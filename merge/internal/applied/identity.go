@@ -1,6 +1,7 @@
 package applied
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -10,23 +11,28 @@ import (
 func IDs(keys []string, list []any) []string {
 	ids, seen := make([]string, len(list)), make(map[string]int, len(list))
 	for i, entry := range list {
-		id := Digest(keyValues(keys, entry))
-		if ids[i] = id; seen[id] > 0 {
-			ids[i] += "." + strconv.Itoa(seen[id])
-		}
-		seen[id]++
+		digest := Digest(keyValues(keys, nil, entry))
+		ids[i] = repeatID(digest, seen[digest])
+		seen[digest]++
 	}
 	return ids
 }
 
-// keyValues has nil for a key that is absent or empty.
-func keyValues(keys []string, entry any) []any {
+func repeatID(digest string, earlier int) string {
+	if earlier == 0 {
+		return digest
+	}
+	return digest + "." + strconv.Itoa(earlier)
+}
+
+// keyValues has nil for a key that is absent, empty or left out.
+func keyValues(keys, leftOut []string, entry any) []any {
 	if len(keys) == 0 {
 		return []any{entry}
 	}
 	values := make([]any, len(keys))
 	for i, key := range keys {
-		if value := Lookup(entry, key); value != nil && value != "" {
+		if value := Lookup(entry, key); value != nil && value != "" && !slices.Contains(leftOut, key) {
 			values[i] = value
 		} else if key == "protocol" && i > 0 {
 			values[i] = "TCP"
@@ -62,40 +68,34 @@ func (s *Set) Find(list []any, defaultedKeys bool) []int {
 	for at, e := range s.Entries {
 		positions[e.ID] = at
 	}
-	found, taken, missing := make([]int, len(list)), make([]bool, len(s.Entries)), len(s.Entries)
-	take := func(i int, id string) bool {
-		at, ok := positions[id]
-		if ok = ok && !taken[at]; ok {
-			found[i], taken[at] = at, true
+	found, taken, missing := slices.Repeat([]int{Foreign}, len(list)), make(map[string]int, len(s.Entries)), len(s.Entries)
+	// take gives list[i] the next entry that has its keys, but for those left out.
+	take := func(i int, leftOut []string) {
+		digest := Digest(keyValues(s.Keys, leftOut, list[i]))
+		at, ok := positions[repeatID(digest, taken[digest])]
+		if ok && !slices.ContainsFunc(leftOut, func(key string) bool { return key == "protocol" && s.Entries[at].Field(key) != nil }) {
+			found[i] = at
+			taken[digest]++
 			missing--
+		} else if leftOut == nil && taken[digest] > 0 {
+			found[i] = Surplus
 		}
-		return ok
 	}
-	for i, id := range IDs(s.Keys, list) {
-		if !take(i, id) {
-			found[i] = Foreign
-			first, _, _ := strings.Cut(id, ".")
-			if _, ok := positions[first]; ok {
-				found[i] = Surplus
+	for i := range list {
+		take(i, nil)
+	}
+	optional := s.Keys[:min(len(s.Keys), maxOptionalKeys)]
+	for subset := 1; defaultedKeys && subset < 1<<len(optional); subset++ {
+		var leftOut []string
+		for k, key := range optional {
+			if subset>>k&1 == 1 {
+				leftOut = append(leftOut, key)
 			}
 		}
-	}
-	if !defaultedKeys {
-		return found
-	}
-	optional := min(len(s.Keys), maxOptionalKeys)
-	for leftOut := 1; leftOut < 1<<optional; leftOut++ {
 		for i := 0; i < len(list) && missing > 0; i++ {
-			if found[i] != Foreign {
-				continue
+			if found[i] == Foreign {
+				take(i, leftOut)
 			}
-			values := keyValues(s.Keys, list[i])
-			for k := range optional {
-				if leftOut>>k&1 == 1 {
-					values[k] = nil
-				}
-			}
-			take(i, Digest(values))
 		}
 	}
 	return found
