@@ -10,6 +10,7 @@ import (
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/merge/internal/converge"
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
+	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
 // Sync brings an object that was read from the cluster, live, in line with the
@@ -25,8 +26,12 @@ import (
 // is removed. All else stays: the server's defaults, status, resourceVersion, and
 // what others have set, such as an autoscaler's replicas or an injected sidecar.
 // As in [Overlay], a false, 0 or "" in a struct is not set unless it is behind a
-// pointer. Lists go by the same keys and options, so name an Unstructured's Go type
-// with [WithSchema]; [WithLocked] has no effect here. [SyncDiff] tells what differs.
+// pointer. Lists go by the same keys and options; [WithLocked] has no effect here.
+// An Unstructured of a common built-in kind is treated as its Go type. For any
+// other, name the type with [WithSchema]. [SyncDiff] tells what differs.
+//
+// Build desired afresh each time. A copy of live sets all that live has, also
+// what belongs to others.
 //
 // Sync remembers which fields desired set, and never their values, in the named
 // annotation. Give each controller its own name, and keep it. An object whose
@@ -74,6 +79,12 @@ func syncObject(live, desired metav1.Object, annotation string, opts []Option) (
 	n, err := planFor(t, opts)
 	if err != nil {
 		return nil, nil, err
+	}
+	if schema := converge.Schema(desired); schema != nil {
+		// This fails if opts name another schema, or a field that this one lacks.
+		if typed, err := planFor(t, append([]Option{{plan.Rule{Name: plan.WithSchema, Type: schema}}}, opts...)); err == nil {
+			n = typed
+		}
 	}
 	return converge.Object(n, live, desired, annotation)
 }

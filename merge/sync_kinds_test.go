@@ -27,6 +27,7 @@ type gateway struct {
 		Config      runtime.RawExtension  `json:"config"`
 		Primary     *gatewayBackend       `json:"primary,omitempty"`
 		Backends    []gatewayBackend      `json:"backends,omitempty"`
+		Grants      []gatewayGrant        `json:"grants,omitempty"`
 		Tokens      []string              `json:"tokens,omitempty" patchStrategy:"merge"`
 		Env         []corev1.EnvVar       `json:"env,omitempty"`
 		Tolerations []corev1.Toleration   `json:"tolerations,omitempty"`
@@ -39,6 +40,12 @@ type gatewayBackend struct {
 	Zone   string `json:"zone,omitempty"`
 	Token  string `json:"token,omitempty"`
 	Weight int    `json:"weight,omitempty"`
+
+	Protocol string `json:"protocol,omitempty"`
+}
+
+type gatewayGrant struct {
+	Admin bool `json:"admin"`
 }
 
 func (*gateway) DeepCopyObject() runtime.Object { panic("Sync needs no generated code") }
@@ -71,6 +78,23 @@ func TestSyncOwnKinds(t *testing.T) {
 		name: "an entry goes although the server filled in its key", option: byNameAndZone,
 		last: `backends: [{name: a}, {name: b}]`, live: `backends: [{name: a, zone: default}, {name: b, zone: default}, {name: a, zone: z}]`,
 		desired: `backends: [{name: b}]`, want: `backends: [{name: b, zone: default}, {name: a, zone: z}]`, paths: []string{"spec.backends[name=a]"},
+	}, {
+		name: "a repeated key that the server fills in", option: byNameAndZone,
+		last: `backends: [{name: a, weight: 1}, {name: a, weight: 2}]`, live: `backends: [{name: a, zone: default, weight: 1}, {name: a, zone: default, weight: 2}]`,
+	}, {
+		name: "a protocol whose default is not TCP", option: merge.WithKey("spec.backends", "name", "protocol"),
+		last: `backends: [{name: a}]`, live: `backends: [{name: a, protocol: HTTP}]`,
+	}, {
+		name: "TCP is not taken for another protocol", option: merge.WithKey("spec.backends", "name", "protocol"),
+		last: `backends: [{name: a, protocol: TCP}]`, live: `backends: [{name: a, protocol: UDP}]`,
+		want: `backends: [{name: a, protocol: UDP}, {name: a, protocol: TCP}]`, paths: []string{"spec.backends[name=a]"},
+	}, {
+		name: "a false that was sent is no room for a default",
+		last: `grants: [{admin: false}]`, live: `grants: [{admin: true}]`, want: `grants: [{admin: false}]`, paths: []string{"spec.grants"},
+	}, {
+		name: "true becomes false in a list that has no key",
+		last: `grants: [{admin: true}]`, live: `grants: [{admin: true}]`,
+		desired: `grants: [{admin: false}]`, want: `grants: [{admin: false}]`, paths: []string{"spec.grants"},
 	}, {
 		name: "a dropped object takes its defaults along",
 		last: `primary: {name: a}, enabled: true`, live: `primary: {name: a, weight: 1}, enabled: true`,
@@ -194,6 +218,12 @@ func TestSyncWithASchemaKeepsWhatTheTypeLacks(t *testing.T) {
 		Kind: "Container", Last: []byte(`{tty: false, newer: {a: 1}}`), Live: []byte(`{tty: true, newer: {a: 2, z: 1}, newest: z}`),
 		Want: []byte(`{tty: false, newer: {a: 1, z: 1}, newest: z}`), Paths: []string{"newer.a", "tty"},
 	}, merge.WithSchema[appsv1.Deployment](""), merge.WithOverlayOrder("spec.template.spec.containers"))
+}
+
+func TestSyncTakesOptionsForAFieldThatABuiltinTypeLacks(t *testing.T) {
+	checkSyncCase[*unstructured.Unstructured](t, syncCase{
+		Kind: "Service", apiVersion: "v1", Last: specOf(`newer: [{name: a}]`), Live: specOf(`newer: [{name: a}, {name: z}]`),
+	}, merge.WithKey("spec.newer", "name"))
 }
 
 func TestSyncDoesNotExpandAHugeQuantity(t *testing.T) {

@@ -1,6 +1,7 @@
 package merge_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -9,8 +10,10 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -72,7 +75,9 @@ type syncCase struct {
 	Name, Kind                string
 	Last, Live, Desired, Want json.RawMessage
 	Paths                     []string
-	Schemaless                bool // it also holds for an Unstructured with no options
+	Schemaless                bool // it also holds for an Unstructured of an unknown kind
+
+	apiVersion string
 }
 
 func TestSyncCases(t *testing.T) {
@@ -85,16 +90,24 @@ func TestSyncCases(t *testing.T) {
 				"Deployment": checkSyncForms[*appsv1.Deployment], "NetworkPolicy": checkSyncForms[*networkingv1.NetworkPolicy],
 				"Service": checkSyncForms[*corev1.Service], "Secret": checkSyncForms[*corev1.Secret],
 				"PersistentVolumeClaim": checkSyncForms[*corev1.PersistentVolumeClaim],
+				"RoleBinding":           checkSyncForms[*rbacv1.RoleBinding], "ClusterRole": checkSyncForms[*rbacv1.ClusterRole],
+				"HorizontalPodAutoscaler": checkSyncForms[*autoscalingv2.HorizontalPodAutoscaler],
 			}[c.Kind](t, c)
 		})
 	}
 }
 
 func checkSyncForms[T syncable](t *testing.T, c syncCase) {
+	c.apiVersion = cmp.Or(map[string]string{
+		"Container": "apps/v1", "Pod": "apps/v1", "Deployment": "apps/v1", "NetworkPolicy": "networking.k8s.io/v1",
+		"RoleBinding": "rbac.authorization.k8s.io/v1", "ClusterRole": "rbac.authorization.k8s.io/v1", "HorizontalPodAutoscaler": "autoscaling/v2",
+	}[c.Kind], "v1")
 	t.Run("typed", func(t *testing.T) { checkSyncCase[T](t, c) })
 	t.Run("with a schema", func(t *testing.T) { checkSyncCase[*unstructured.Unstructured](t, c, merge.WithSchema[T]("")) })
+	t.Run("unstructured", func(t *testing.T) { checkSyncCase[*unstructured.Unstructured](t, c) })
 	if c.Schemaless {
-		t.Run("unstructured", func(t *testing.T) { checkSyncCase[*unstructured.Unstructured](t, c) })
+		c.apiVersion = "example.com/v1"
+		t.Run("of an unknown kind", func(t *testing.T) { checkSyncCase[*unstructured.Unstructured](t, c) })
 	}
 }
 
@@ -112,7 +125,10 @@ func checkSyncCase[T syncable](t *testing.T, c syncCase, opts ...merge.Option) {
 		case "Pod":
 			fields, prefix = map[string]any{"spec": map[string]any{"template": map[string]any{"spec": fields}}}, "spec.template.spec."
 		}
-		fields["apiVersion"], fields["kind"] = "v1", c.Kind
+		fields["apiVersion"], fields["kind"] = cmp.Or(c.apiVersion, "example.com/v1"), c.Kind
+		if prefix != "" {
+			fields["kind"] = "Deployment"
+		}
 		return decode[T](t, encode(t, fields))
 	}
 	live := object(c.Live, nil)
@@ -182,6 +198,28 @@ func TestSyncIgnoresItsAnnotationInDesired(t *testing.T) {
 	live := created(t, decode[*corev1.ConfigMap](t, `data: {a: a}`))
 	next, _ := synced(t, live, live)
 	assertEqual(t, "next", next, live)
+}
+
+func TestSyncTakesAnEditedCopyOfLive(t *testing.T) {
+	live := created(t, decode[*appsv1.Deployment](t, `{metadata: {labels: {a: a}}, spec: {replicas: 1}}`))
+	desired := live.DeepCopy()
+	desired.ResourceVersion, desired.Status.Replicas, desired.Labels, desired.Spec.Paused = "1", 1, nil, true
+	live.ResourceVersion, live.Status.Replicas = "2", 2
+
+	next, _ := synced(t, live, desired)
+	want := decode[*appsv1.Deployment](t, `{metadata: {resourceVersion: "2"}, spec: {replicas: 1, paused: true}, status: {replicas: 2}}`)
+	assertEqual(t, "next", next, withRecordOf(next, want))
+}
+
+// The protobuf form, which clients use for built-in kinds, has no place for them.
+func TestSyncDoesNotMissTheKindOfAClaimTemplate(t *testing.T) {
+	desired := decode[*appsv1.StatefulSet](t, `spec: {volumeClaimTemplates: [{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: a}}]}`)
+	wire, err := created(t, desired).Marshal()
+	must(t, err)
+	live := &appsv1.StatefulSet{}
+	must(t, live.Unmarshal(wire))
+	_, paths := synced(t, live, desired)
+	assertEqual(t, "the paths", paths, nil)
 }
 
 func TestSyncRefusesMisuse(t *testing.T) {

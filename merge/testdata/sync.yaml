@@ -78,6 +78,45 @@
   want: {spec: {podSelector: {}, ingress: [{from: [{podSelector: {}}]}], egress: [{ports: [{port: 53}]}]}}
   paths: [spec.egress, spec.ingress, spec.podSelector]
 
+- name: a field that was added by hand within a pod's lists goes
+  kind: Pod
+  last: &listsOfAPod
+    tolerations: [{key: a}]
+    volumes: [{name: v, projected: {sources: [{secret: {name: a}}]}}, {name: w, projected: {sources: [{serviceAccountToken: {path: t}}]}}]
+    containers: [{name: app, env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}]}]
+  live:
+    tolerations: [{key: a, operator: Exists}]
+    volumes: [{name: v, projected: {sources: [{secret: {name: a, optional: true}}]}}, {name: w, projected: {sources: [{serviceAccountToken: {path: t, audience: z}}]}}]
+    containers: [{name: app, env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu, containerName: z}}}]}]
+  want: *listsOfAPod
+  paths: ["containers[name=app].env[name=A].valueFrom.resourceFieldRef", tolerations, "volumes[name=v].projected.sources", "volumes[name=w].projected.sources"]
+
+- name: a subject that was moved to another namespace comes back
+  kind: RoleBinding
+  last: {subjects: [{kind: ServiceAccount, name: a}]}
+  live: {subjects: [{kind: ServiceAccount, name: a, namespace: z}]}
+  want: {subjects: [{kind: ServiceAccount, name: a}]}
+  paths: [subjects]
+
+- name: a rule that was widened by hand is repaired
+  kind: ClusterRole
+  last: {rules: [{verbs: [get], resources: [pods]}]}
+  live: {rules: [{verbs: [get], resources: [pods], apiGroups: ["*"]}]}
+  want: {rules: [{verbs: [get], resources: [pods]}]}
+  paths: [rules]
+
+- name: aggregated rules stay
+  kind: ClusterRole
+  last: {rules: [], aggregationRule: {clusterRoleSelectors: [{matchLabels: {a: a}}]}}
+  live: {rules: [{verbs: [get]}], aggregationRule: {clusterRoleSelectors: [{matchLabels: {a: a}}]}}
+
+- name: a metric that was narrowed by hand is repaired
+  kind: HorizontalPodAutoscaler
+  last: {spec: {metrics: [{type: Pods, pods: {metric: {name: a}}}]}}
+  live: {spec: {metrics: [{type: Pods, pods: {metric: {name: a, selector: {matchLabels: {z: z}}}}}]}}
+  want: {spec: {metrics: [{type: Pods, pods: {metric: {name: a}}}]}}
+  paths: [spec.metrics]
+
 - name: a key that was added to a selector by hand goes
   kind: Service
   last: {spec: {selector: {a: a}}}
@@ -143,6 +182,14 @@
   want: {spec: {replicas: 1, strategy: {type: Recreate}}}
   paths: [spec.strategy.type]
 
+- name: a Service's dropped type takes along what only that type allows
+  kind: Service
+  last: {spec: {type: LoadBalancer, selector: {a: a}}}
+  live: {spec: {type: LoadBalancer, selector: {a: a}, clusterIP: 10.0.0.1, loadBalancerSourceRanges: [10.0.0.0/8]}}
+  desired: {spec: {selector: {a: a}}}
+  want: {spec: {selector: {a: a}, clusterIP: 10.0.0.1}}
+  paths: [spec.type]
+
 - name: another member of a one-of gives way
   kind: Container
   last: {env: [{name: A, value: a}], livenessProbe: {tcpSocket: {port: 80}}}
@@ -184,6 +231,14 @@
   desired: {stringData: {a: a, b: z, empty: ""}}
   want: {type: Opaque, data: {a: YQ==, b: eg==, empty: "", z: eg==}}
   paths: [data.b, data.c]
+
+- name: a Secret's last keys go, and those of others stay
+  kind: Secret
+  last: {data: {a: YQ==, empty: ""}}
+  live: {data: {a: YQ==, empty: "", z: eg==}}
+  desired: {}
+  want: {data: {z: eg==}}
+  paths: [data.a, data.empty]
   schemaless: true
 
 - name: the last key of a map goes alone

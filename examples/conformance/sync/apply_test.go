@@ -163,6 +163,8 @@ func (s *server) testDifferences(t *testing.T) {
 			workload("", "serviceAccountName: robot"), "{}", workload("", ""), "robot", reference},
 		{"a new strategy beside the old one's defaults", deployment,
 			workload("", ""), "{}", workload("strategy: {type: Recreate}, ", ""), "Recreate", refused},
+		{"a dropped type beside another writer's field that needs it", service,
+			"spec: {type: LoadBalancer, ports: [{port: 80}]}", "spec: {loadBalancerSourceRanges: [10.0.0.0/8]}", "spec: {ports: [{port: 80}]}", `"type":"ClusterIP"`, refused},
 		{"a repeated key", deployment,
 			workload("", ""), "{}", workload("", "imagePullSecrets: [{name: twice}, {name: twice}]"), `[{"name":"twice"},{"name":"twice"}]`, refused},
 	} {

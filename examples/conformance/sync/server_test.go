@@ -10,13 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	appsv1 "k8s.io/api/apps/v1"
-	autoscalingv2 "k8s.io/api/autoscaling/v2"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -112,7 +106,9 @@ type subject struct {
 	*server
 	kind metav1.TypeMeta
 	name string
-	twin []merge.Option // if set, Sync is given an Unstructured
+
+	unstructured bool
+	twin         []merge.Option
 }
 
 func (s *server) newSubject(t tester, kind metav1.TypeMeta) *subject {
@@ -120,27 +116,9 @@ func (s *server) newSubject(t tester, kind metav1.TypeMeta) *subject {
 	return &subject{tester: t, server: s, kind: kind, name: fmt.Sprint("object-", s.objects)}
 }
 
-var schemas = map[string]merge.Option{
-	"ConfigMap":               merge.WithSchema[corev1.ConfigMap](""),
-	"CronJob":                 merge.WithSchema[batchv1.CronJob](""),
-	"DaemonSet":               merge.WithSchema[appsv1.DaemonSet](""),
-	"Deployment":              merge.WithSchema[appsv1.Deployment](""),
-	"HorizontalPodAutoscaler": merge.WithSchema[autoscalingv2.HorizontalPodAutoscaler](""),
-	"Ingress":                 merge.WithSchema[networkingv1.Ingress](""),
-	"Job":                     merge.WithSchema[batchv1.Job](""),
-	"NetworkPolicy":           merge.WithSchema[networkingv1.NetworkPolicy](""),
-	"PodDisruptionBudget":     merge.WithSchema[policyv1.PodDisruptionBudget](""),
-	"Role":                    merge.WithSchema[rbacv1.Role](""),
-	"RoleBinding":             merge.WithSchema[rbacv1.RoleBinding](""),
-	"Secret":                  merge.WithSchema[corev1.Secret](""),
-	"Service":                 merge.WithSchema[corev1.Service](""),
-	"StatefulSet":             merge.WithSchema[appsv1.StatefulSet](""),
-	"Widget":                  merge.WithSchema[widget](""),
-}
-
 func (s *subject) asUnstructured(yes bool) *subject {
-	if yes {
-		s.twin = []merge.Option{schemas[s.kind.Kind]}
+	if s.unstructured = yes; yes && s.kind == widgetType {
+		s.twin = []merge.Option{merge.WithSchema[widget]("")}
 	}
 	return s
 }
@@ -176,7 +154,7 @@ func (s *subject) untyped(namespace string, fields tree) *unstructured.Unstructu
 
 // object returns fields in the form that Sync is given.
 func (s *subject) object(fields tree) client.Object {
-	if s.twin != nil {
+	if s.unstructured {
 		return s.untyped(synced, fields)
 	}
 	typed, err := s.Scheme().New(s.kind.GroupVersionKind())

@@ -3,71 +3,44 @@ package converge
 import (
 	"encoding/base64"
 	"maps"
-	"path"
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
-	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
-// builtinName returns group.Type for one of Kubernetes' own types, else "".
-func builtinName(t reflect.Type) string {
-	if !strings.HasPrefix(t.PkgPath(), "k8s.io/api") {
-		return ""
+var builtinKinds = sync.OnceValue(func() map[schema.GroupVersionKind]reflect.Type {
+	scheme, groups := runtime.NewScheme(), runtime.NewSchemeBuilder(
+		admissionv1.AddToScheme, appsv1.AddToScheme, autoscalingv2.AddToScheme, batchv1.AddToScheme,
+		corev1.AddToScheme, networkingv1.AddToScheme, policyv1.AddToScheme, rbacv1.AddToScheme)
+	_ = groups.AddToScheme(scheme) // These never fail.
+	return scheme.AllKnownTypes()
+})
+
+// Schema returns the Go type of an Unstructured of a common built-in kind, else nil.
+func Schema(object metav1.Object) reflect.Type {
+	if u, ok := object.(*unstructured.Unstructured); ok {
+		return builtinKinds()[u.GroupVersionKind()]
 	}
-	return path.Base(path.Dir(t.PkgPath())) + "." + t.Name()
+	return nil
 }
 
-// serverDefaults lists all fields that the API server fills in, for the types
-// of which that is known. Any other field of these came from another writer.
-var serverDefaults = map[string][]string{
-	"core.Affinity":                       nil,
-	"core.Capabilities":                   nil,
-	"core.ConfigMapEnvSource":             nil,
-	"core.ConfigMapKeySelector":           nil,
-	"core.EnvFromSource":                  nil,
-	"core.KeyToPath":                      nil,
-	"core.Lifecycle":                      nil,
-	"core.NodeAffinity":                   nil,
-	"core.NodeSelectorTerm":               nil,
-	"core.PodAffinity":                    nil,
-	"core.PodAffinityTerm":                nil,
-	"core.PodAntiAffinity":                nil,
-	"core.PodDNSConfig":                   nil,
-	"core.PodSecurityContext":             nil,
-	"core.SecretEnvSource":                nil,
-	"core.SecretKeySelector":              nil,
-	"core.SecurityContext":                nil,
-	"core.Toleration":                     nil,
-	"meta.LabelSelector":                  nil,
-	"meta.ObjectMeta":                     nil,
-	"networking.HTTPIngressPath":          {"pathType"},
-	"networking.IPBlock":                  nil,
-	"networking.IngressRule":              nil,
-	"networking.IngressTLS":               nil,
-	"networking.NetworkPolicyEgressRule":  nil,
-	"networking.NetworkPolicyIngressRule": nil,
-	"networking.NetworkPolicyPeer":        nil,
-	"networking.NetworkPolicyPort":        {"protocol"},
-	"rbac.PolicyRule":                     nil,
-}
-
-// mayDefault reports whether the server may have added a field to the object here.
-func (p place) mayDefault(name string) bool {
-	switch {
-	case p.is(plan.Struct):
-		defaults, known := serverDefaults[builtinName(p.node.Type)]
-		return !known || slices.Contains(defaults, name)
-	case p.is(plan.Map):
-		// An untyped map may stand for a struct, and requests default to limits.
-		return p.node.Elem.Kind == plan.Dynamic || p.node.Type == reflect.TypeFor[corev1.ResourceList]()
-	}
-	return true
-}
+func isBuiltinType(t reflect.Type) bool { return strings.HasPrefix(t.PkgPath(), "k8s.io/") }
 
 // isBuiltinGroup reports whether the server keeps objects of an API version in Go types.
 func isBuiltinGroup(apiVersion string) bool {

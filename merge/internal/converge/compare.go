@@ -37,7 +37,9 @@ func (w *walker) covers(p place, live, want any, written bool) bool {
 func (w *walker) coversFields(p place, live, want map[string]any, written bool) bool {
 	for name := range want {
 		_, have := w.read(p, live, name)
-		if at, value := w.read(p, want, name); w.sets(at, value) && !w.covers(at, have, value, written) {
+		at, value := w.read(p, want, name)
+		// A false that is sent gets no default, though it does not count as set.
+		if w.sets(at, value) && !w.covers(at, have, value, written) || value == false && have == true {
 			return false
 		}
 	}
@@ -49,13 +51,13 @@ func (w *walker) coversFields(p place, live, want map[string]any, written bool) 
 	return true
 }
 
-// dropped reports whether want is a zero that the server does not store.
+// dropped reports whether want is a value that the server does not return.
 func (w *walker) dropped(p place, want any, written bool) bool {
 	if p.role == untyped {
 		// It may be a pointer, so only a write can tell.
 		return isZero(want) && w.builtinKind && written
 	}
-	return isZero(want) && p.builtin && !p.pointer
+	return p.implied || isZero(want) && p.builtin && !p.pointer
 }
 
 // sameOnceDecoded compares two spellings of a scalar, like 0.5 and 500m.

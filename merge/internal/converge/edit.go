@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/safereconcile/safereconcile/merge/internal/applied"
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
@@ -54,6 +56,9 @@ func resolveOneOfs(n *plan.Node, object, set, edits map[string]any) {
 		if d := o.Discriminator; d != nil {
 			choice, _ = set[d.Name].(string)
 			touched = touched || edited(d)
+			if choice == "" && edited(d) && d.Name == "type" && d.Owner == reflect.TypeFor[corev1.ServiceSpec]() {
+				choice = string(corev1.ServiceTypeClusterIP) // the default, which the dropped type falls back to
+			}
 		}
 		if touched {
 			o.Resolve(reflect.ValueOf(object), func(f *plan.Field) bool { return edited(f) || set[f.Name] != nil }, choice)

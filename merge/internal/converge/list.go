@@ -78,7 +78,7 @@ func (p place) find(s *applied.Set, list []any) []int {
 		return slices.Repeat([]int{applied.Foreign}, len(list))
 	}
 	// Kubernetes defaults no key of its own types but the protocol.
-	builtin := p.is(plan.KeyedList) && builtinName(p.node.Elem.Target().Type) != ""
+	builtin := p.is(plan.KeyedList) && isBuiltinType(p.node.Elem.Target().Type)
 	return s.Find(list, !builtin)
 }
 

@@ -2,7 +2,6 @@ package converge
 
 import (
 	"reflect"
-	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +18,7 @@ type place struct {
 	pointer    bool
 	spelledOut bool // within untyped data, where no zero is an accident of a Go type
 	builtin    bool // a field of one of Kubernetes' own types
+	implied    bool // the kind of a claim template, which protobuf leaves out
 	root       bool
 	topLevel   bool // like spec or data
 	metadata   bool
@@ -61,7 +61,8 @@ func (w *walker) lookUp(n *plan.Node, name string, value any) place {
 			return w.lookUp(w.resolve(f.Node, inStruct, nil).node, name, value)
 		} else if f != nil {
 			p := w.resolve(f.Node, inStruct, value)
-			p.builtin = strings.HasPrefix(f.Owner.PkgPath(), "k8s.io/")
+			p.builtin = isBuiltinType(f.Owner)
+			p.implied = f.Owner == reflect.TypeFor[metav1.TypeMeta]() && isBuiltinType(n.Type)
 			return p
 		}
 	}
@@ -127,18 +128,4 @@ func (p place) keys() []string {
 		names[i] = key.Name
 	}
 	return names
-}
-
-// goesWhole reports whether an object that desired has dropped takes along what
-// desired never set in it. That is likely the server's defaults, which would
-// leave a probe without a handler, or a feature turned on.
-func (p place) goesWhole() bool {
-	if p.role == untyped {
-		return !p.topLevel && !p.metadata
-	}
-	if !p.is(plan.Struct) || !p.pointer && p.role == inStruct {
-		return false
-	}
-	defaults, known := serverDefaults[builtinName(p.node.Type)]
-	return !known || len(defaults) > 0
 }

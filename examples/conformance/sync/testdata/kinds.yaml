@@ -17,7 +17,7 @@
             tolerations: [{key: a, operator: Exists, effect: NoSchedule}]
             hostAliases: [{ip: 10.1.1.1, hostnames: [a]}, {ip: 10.1.1.1, hostnames: [b]}]
             topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule}]
-            dnsConfig: {searches: [example.com]}
+            dnsConfig: {searches: [example.com], options: [{name: edns0}]}
             affinity:
               nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: a, operator: Exists}]}]}}
               podAffinity: &near {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: *selector}]}
@@ -46,7 +46,9 @@
                 projected:
                   sources:
                     - serviceAccountToken: {path: token, audience: a}
-                    - downwardAPI: {items: [{path: name, fieldRef: {fieldPath: metadata.name}}]}
+                    - downwardAPI: {items: [{path: name, fieldRef: {fieldPath: metadata.name}}, {path: cpu, resourceFieldRef: {containerName: app, resource: limits.cpu}}]}
+                    - secret: {name: a, items: [{key: a, path: a}]}
+                    - configMap: {name: a}
               - {name: config, configMap: {name: a, items: [{key: a, path: a}]}}
               - {name: host, hostPath: {path: /a}}
               - {name: implied}
@@ -74,8 +76,8 @@
 
 - type: {apiVersion: apps/v1, kind: StatefulSet}
   versions:
-    - spec: {selector: *selector, template: *rich, volumeClaimTemplates: [{metadata: {name: data}, spec: *claim}]}
-    - spec: {selector: *selector, template: *lean, volumeClaimTemplates: [{metadata: {name: data}, spec: *claim}], updateStrategy: {type: OnDelete}}
+    - spec: {selector: *selector, template: *rich, volumeClaimTemplates: [{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: *claim}]}
+    - spec: {selector: *selector, template: *lean, volumeClaimTemplates: [{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: *claim}], updateStrategy: {type: OnDelete}}
   edit: *editPod
 
 - type: {apiVersion: apps/v1, kind: DaemonSet}
@@ -89,7 +91,7 @@
     - spec:
         activeDeadlineSeconds: 60
         suspend: true
-        podFailurePolicy: &policy {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]}
+        podFailurePolicy: &policy {rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}, {action: FailJob, onExitCodes: {operator: In, values: [1]}}]}
         template: &once
           spec: {restartPolicy: Never, containers: [{name: app, image: app, env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]}]}
     - spec: {podFailurePolicy: *policy, template: *once}
@@ -175,7 +177,11 @@
         scaleTargetRef: &target {apiVersion: apps/v1, kind: Deployment, name: a}
         maxReplicas: 5
         behavior: {scaleDown: {stabilizationWindowSeconds: 60}}
-        metrics: [{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 0.5Gi}}}]
+        metrics:
+          - {type: Resource, resource: {name: memory, target: &half {type: AverageValue, averageValue: 0.5Gi}}}
+          - {type: ContainerResource, containerResource: {name: memory, container: app, target: *half}}
+          - {type: Object, object: {describedObject: *target, metric: {name: a}, target: {type: Value, value: 1}}}
+          - {type: External, external: {metric: {name: a, selector: {matchExpressions: [{key: a, operator: Exists}]}}, target: *half}}
     - spec: {scaleTargetRef: *target, maxReplicas: 5}
   edit: [{op: replace, path: /spec/maxReplicas, value: 9}]
 
