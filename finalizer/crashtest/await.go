@@ -28,8 +28,10 @@ type view struct {
 }
 
 // await returns once nothing has happened for the time rest and accept, if given,
-// returns nil; or if the controller stays down. It counts time in its own sleeps, and rest
-// not in those that the controller spends waiting for the server, so both stretch when the machine is slow.
+// returns nil. It also returns if the controller stays down.
+//
+// Time is counted in ticks, and a tick that the controller spends waiting for the server
+// is no rest. So both limits stretch when the machine is slow.
 func (r *run) await(timeout, rest time.Duration, accept func() error) error {
 	var idle, sinceLook time.Duration
 	var news, returned, looked int64
@@ -40,7 +42,7 @@ func (r *run) await(timeout, rest time.Duration, accept func() error) error {
 		}
 		time.Sleep(tick)
 		p, need := r.process, max(rest, tick)
-		if !p.warm.Load() || !r.struck.Load() && !r.fault.onWatch() && r.stage.Load() == int64(r.fault.stage) {
+		if faultDue := !r.struck.Load() && r.stage.Load() == int64(r.fault.stage); faultDue || !p.warm.Load() {
 			need = max(need, r.quiet/6) // More than the 100 ms at which controllers poll for their caches to sync.
 		}
 		wasIdle, waiting, answered := idle, r.inFlight.Load() > 0, returned != r.returned.Load()
@@ -50,6 +52,7 @@ func (r *run) await(timeout, rest time.Duration, accept func() error) error {
 			idle += tick
 		}
 		news, returned, sinceLook = r.news.Load(), r.returned.Load(), sinceLook+tick
+		// Look when the rest is over, after a burst of requests, and now and then.
 		if rested := wasIdle < need && idle >= need; !rested && sinceLook < lookEvery && (waiting || answered || looked == returned) {
 			continue
 		}

@@ -41,8 +41,9 @@
 //   - preceded by a crash that lasts until the scenario's next [Delete].
 //
 // In each stage, the watch of each kind that changes is held back while the others
-// flow. Then its events arrive late, or the watch breaks and the controller sees
-// only their sum. After a deletion, the break also takes in the next stage.
+// flow, and into later stages for as long as nothing is missing. Then its events arrive
+// late, or the watch breaks and the controller sees only their sum. After a deletion,
+// the break also takes in the next stage.
 //
 // # What is compared
 //
@@ -58,7 +59,7 @@
 // work, so it must only end with nothing extra.
 //
 // A run passes as soon as it rests in the expected state, and fails only after
-// [WithTimeout]. Without faults, no object may be left waiting for a custom finalizer.
+// [WithTimeout]. The scenario must not end with an object that waits for a finalizer.
 //
 // # The server
 //
@@ -67,8 +68,9 @@
 //   - Events and Leases get no faults and are not compared. After a crash the
 //     controller's Leases are deleted, so leader election causes no wait.
 //   - envtest has no garbage collector, so the sweep deletes objects whose owners
-//     are gone. Foreground and orphan deletion, and deleting a Namespace as a stage,
-//     need kube-controller-manager.
+//     are gone. An object that waits only for Kubernetes' own finalizers, as a claim
+//     does there, counts as gone. A controller that waits for it to go, or for a
+//     foreground deletion or a Namespace, needs kube-controller-manager.
 //   - Objects that existed before the run are neither compared nor restored.
 //   - The controller's config has no rate limit.
 //
@@ -84,6 +86,8 @@
 //   - Reads and calls to other systems never fail, and a crash comes only at a write.
 //   - A crash cannot kill a goroutine or clear a global variable. Make the fake
 //     cloud refuse a context that has ended, as a real client does.
-//   - Harm that comes after a pause, such as a later requeue, may be missed: see [WithQuiet].
-//   - A write that depends on timing may not recur. The log says that its fault did not arise.
+//   - Harm that comes after a pause, as from a later requeue, may be missed: see [WithQuiet].
+//   - A write that depends on timing may not recur; the log says that its fault did not
+//     arise. Writes after a stage's last change, such as a heartbeat, get no faults.
+//   - A sweep takes about five runs for each write, so keep a scenario to a few objects.
 package crashtest

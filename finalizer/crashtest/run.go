@@ -46,9 +46,9 @@ func (s *sweep) try(f fault, quiet time.Duration) (r *run, err error) {
 		if r.stage.Store(int64(i)); f.kind == "" {
 			err = r.record(i, quiet)
 		} else if err = r.compare(i); errors.Is(err, errMoot) {
-			r.resume()
+			r.resume() // The cleanup may need its webhooks.
 			r.struck.Store(false)
-			return r, nil
+			return r, r.await(s.timeout, tick, nil)
 		}
 		if err != nil {
 			return r, fmt.Errorf("in stage %d, %w", i+1, err)

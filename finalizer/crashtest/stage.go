@@ -52,7 +52,8 @@ func Create(objs ...runtime.Object) Stage {
 
 // Edit returns a stage that reads the object with obj's kind and name, calls edit on
 // it, and saves it. A change to the status is saved too, so a scenario can stand in
-// for a controller that envtest lacks, and mark a Deployment ready.
+// for a controller that envtest lacks, and mark a Deployment ready. After a conflict,
+// edit is called again on a fresh copy.
 func Edit[T runtime.Object](obj T, edit func(T)) Stage {
 	if edit == nil {
 		return Stage{}
