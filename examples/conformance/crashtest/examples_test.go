@@ -40,6 +40,7 @@ func TestExamples(t *testing.T) {
 		t.Log("sweeping only ipam; add -long for the other examples")
 	}
 	expect.NoError(t, errors.Join(ipam.AddToScheme(scheme.Scheme), secrethold.AddToScheme(scheme.Scheme)))
+	t.Parallel() // Only now, since the scheme has no lock.
 	cfg := controlplane.Start(t, os.DirFS("../../ipam/crds"), os.DirFS("../../secrethold/crds"), os.DirFS("../../templates/crds")).Config()
 	sweeps := map[string]func(*testing.T){}
 	for name, build := range map[string]func(*testing.T) subject{

@@ -35,6 +35,7 @@ func TestMain(m *testing.M) {
 
 // TestWithoutControllerManager uses a server like envtest's.
 func TestWithoutControllerManager(t *testing.T) {
+	t.Parallel()
 	cfg := controlplane.StartAPIServer(t, widget.CRDs).Config()
 	before := inventory(t, cfg)
 	together(t, map[string]func(*testing.T){

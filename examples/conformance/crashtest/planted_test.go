@@ -105,7 +105,8 @@ func inCloud(setup func(*widget.Cloud) widget.Setup) subject {
 func onLibrary(cloud *widget.Cloud, dropRequeueAfter, ignoreProceed bool) widget.Setup {
 	return func(mgr ctrl.Manager) error {
 		var detached atomic.Bool
-		fin, err := finalizer.New("crash.example.com/disk", ctrlruntime.ManagerStore(mgr, client.RawPatch, &widget.Widget{}, &widget.WidgetList{}),
+		store := ctrlruntime.ManagerStore(mgr, client.RawPatch, &widget.Widget{}, &widget.WidgetList{}) //nolint:staticcheck // These bugs are planted in code for the first release.
+		fin, err := finalizer.New("crash.example.com/disk", store,
 			finalizer.Step("delete-disk", func(ctx context.Context, w *widget.Widget) error {
 				if !detached.Swap(true) {
 					return finalizer.NotYet("detaching", 50*time.Millisecond)
