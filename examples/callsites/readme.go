@@ -3,7 +3,9 @@ package callsites
 import (
 	"context"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,61 +28,60 @@ type (
 	SubnetList struct{ client.ObjectList }
 )
 
+// Reconciler stands for a Subnet's.
+type Reconciler struct{ reconcile.Reconciler }
+
+// Bucket stands for another custom resource.
+type Bucket = corev1.PersistentVolumeClaim
+
 // Cloud stands for an SDK's client.
 type Cloud interface {
 	DeleteVolume(ctx context.Context, id string) error
 }
 
-// Reconciler stands for the reader's own.
-type Reconciler struct {
-	reconcile.Reconciler
-	deleteRoutes func(context.Context, *Subnet) error
-	returnRange  func(ctx context.Context, parent, child *Subnet) error
+// BucketReconciler stands for the reader's own.
+type BucketReconciler struct {
+	client.Client
+	provision    func(context.Context, *Bucket) (ctrl.Result, error)
+	deleteBucket func(context.Context, *Bucket) error
 }
 
-// Safe is the README's snippet for package safe.
-func Safe(ctx context.Context, mgr ctrl.Manager, r *Reconciler, sync func(context.Context) error) error {
-	err := safe.Do(ctx, sync, safe.WithOperation("sync"))
+func (r *BucketReconciler) SetupWithManager(mgr ctrl.Manager) error {
+	fin, err := finalizer.New("example.com/cleanup", ctrlruntime.Store(mgr, &Bucket{}),
+		finalizer.Step("delete-bucket", r.deleteBucket))
 	if err != nil {
 		return err
 	}
+	return ctrlruntime.Complete(ctrl.NewControllerManagedBy(mgr).For(&Bucket{}), fin, r.provision)
+}
 
-	err = ctrl.NewControllerManagedBy(mgr).For(&Subnet{}).Complete(safe.Reconciler(r))
+// Safe is the README's snippet for package safe.
+func Safe(ctx context.Context, sync func(context.Context) error) error {
+	err := safe.Do(ctx, sync, safe.WithOperation("sync"))
 	return err
 }
 
-// NewFinalizer is the README's first snippet for package finalizer.
-func NewFinalizer(mgr ctrl.Manager, r *Reconciler) (*finalizer.Finalizer[*Subnet], error) {
-	store := ctrlruntime.ManagerStore(mgr, client.RawPatch, &Subnet{}, &SubnetList{})
-	tree := finalizer.Relate(store, store, finalizer.Link[*Subnet]{
-		ParentName:      func(s *Subnet) string { return s.Spec.ParentName },
-		ParentFinalizer: "ipam.example.com/release",
-		Annotation:      "ipam.example.com/parent",
-		Policy:          finalizer.DeleteOwned,
-	})
-	fin, err := finalizer.New("ipam.example.com/release", store,
-		tree.WaitForChildren(),
-		finalizer.Step("delete-routes", r.deleteRoutes),
-		tree.Release(r.returnRange))
+// Hold is the README's snippet for package finalizer.
+func Hold(mgr ctrl.Manager, r *BucketReconciler, secretsOf func(*Bucket) []types.NamespacedName) (*finalizer.Finalizer[*Bucket], error) {
+	buckets := ctrlruntime.Store(mgr, &Bucket{})
+	secrets := finalizer.NewHold("example.com/used-by-buckets", buckets, ctrlruntime.Store(mgr, &corev1.Secret{}), secretsOf)
+	fin, err := finalizer.New("example.com/cleanup", buckets,
+		secrets.Acquire(), // Its Secrets stay until the steps have succeeded.
+		finalizer.Step("delete-bucket", r.deleteBucket))
 	return fin, err
 }
 
-// UseFinalizer is the README's second snippet for package finalizer.
-func UseFinalizer(ctx context.Context, fin *finalizer.Finalizer[*Subnet], subnet *Subnet, provision func(*Subnet) error) (ctrl.Result, error) {
-	subnet, res, err := fin.Reconcile(ctx, subnet) // first thing in Reconcile
-	if err != nil || !res.Proceed {
-		return ctrl.Result{RequeueAfter: res.RequeueAfter}, err
-	}
-	return ctrl.Result{}, provision(subnet)
-}
-
 // Merge is the README's snippet for package merge.
-func Merge(defaults, template corev1.PodTemplateSpec) (corev1.PodTemplateSpec, error) {
-	pod, err := merge.Overlay(defaults, template) // containers and env by name, quantities whole
+func Merge(ctx context.Context, r *BucketReconciler, live, desired *appsv1.Deployment, defaults, template corev1.PodTemplateSpec) (err error) {
+	desired.Spec.Template, err = merge.Overlay(defaults, template) // Containers and env merge by name.
 	if err != nil {
-		return pod, err
+		return err
 	}
-	return merge.Patch(pod, []byte(`spec: {hostNetwork: false, nodeSelector: null}`))
+	next, changed, err := merge.Sync(live, desired, "example.com/applied")
+	if err != nil || !changed {
+		return err
+	}
+	return r.Update(ctx, next)
 }
 
 // Lazyinit is the README's snippet for package lazyinit.
