@@ -26,27 +26,25 @@ func (f *Finalizer[T]) allNeeds() seam.Needs[T] {
 	}
 	needs.Watches = append(needs.Watches,
 		seam.Watch{Origin: needs.Origin, Unfiltered: true, Handler: f.Handler},
-		seam.Watch{Origin: needs.Origin, Unfiltered: true, Handler: f.wakeForCleanup},
+		seam.Watch{Origin: needs.Origin, Handler: f.wakeForCleanup},
 		seam.Watch{Origin: needs.Origin, Handler: f.wakeForRepair})
+	if f.scope != nil { // A filter that repeats the scope would hide an object that left it and was then deleted.
+		leftAndDue := func(obj T) bool { return f.isDue(obj) && !f.inScope(obj) }
+		needs.Watches = append(needs.Watches, seam.Watch{Origin: needs.Origin, Unfiltered: true, Handler: wakeWhen(leftAndDue)})
+	}
 	return needs
 }
 
+func (f *Finalizer[T]) isDue(obj T) bool { return isTerminating(obj) && f.names.carriedBy(obj) }
+
 // wakeForCleanup wakes an object when its cleanup falls due, or is to be skipped.
 func (f *Finalizer[T]) wakeForCleanup(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
-	due := func(obj T) bool { return isTerminating(obj) && f.names.carriedBy(obj) }
 	skipped := func(obj T) bool { return f.skip != nil && f.skip(objects.Copy(obj)) }
-	return cache.ResourceEventHandlerFuncs{
-		AddFunc: onEvent(func(obj T) {
-			if due(obj) {
-				enqueue(objects.Key(obj))
-			}
-		}),
-		UpdateFunc: onUpdate(func(old, obj T) {
-			if due(obj) && (!due(old) || old.GetUID() != obj.GetUID() || skipped(obj) && !skipped(old)) {
-				enqueue(objects.Key(obj))
-			}
-		}),
-	}
+	return cache.ResourceEventHandlerFuncs{UpdateFunc: onUpdate(func(old, obj T) {
+		if f.isDue(obj) && (!f.isDue(old) || old.GetUID() != obj.GetUID() || skipped(obj) && !skipped(old)) {
+			enqueue(objects.Key(obj))
+		}
+	})}
 }
 
 // wakeForRepair wakes an object when its finalizer or an admission is changed or

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/safereconcile/safereconcile/finalizer"
@@ -26,20 +24,26 @@ import (
 // becomes an error. What provision saves by passing that copy to a client, such
 // as a status, is there in the next call even if the cache lags.
 //
-// Provisioning has succeeded when provision returns the zero Result and no
-// error. Only then are holds on objects that it no longer uses let go. To
+// Provisioning has succeeded when provision returns no error and asks for no
+// requeue. Only then are holds on objects that it no longer uses let go. To
 // reconcile at intervals, use [WithResync].
 //
 // # Watches and filters
 //
 // What was set on b keeps working. Complete adds the watches that fin needs, on
 // its own kind and on parents, children and used objects, so the controller must
-// be allowed to list and watch those. Predicates do not apply to them. Still, an
-// object that your predicates have never let through is not provisioned.
+// be allowed to list and watch those.
 //
-// Any object that carries the finalizer is cleaned up when it is deleted. So give
-// controllers that share a kind different finalizer names, or caches that select
-// different objects.
+// Your predicates choose the objects that the controller takes on: one that they
+// have never let through, such as another shard's, is not provisioned, and keeps
+// its finalizer when it is deleted. Once they have, they cannot hide its deletion
+// or any of these watches until the process restarts. So a predicate cannot pause
+// an object or hand it over. To move objects between shards, give each a cache
+// with a label selector; to clean up those that stop matching, use
+// [finalizer.WithScope].
+//
+// The objects that a hold keeps share the controller's queue. Its rate limiter and
+// its log see them under names such as "example.com/used-by-buckets/Secret/key".
 //
 // # Start
 //
@@ -80,7 +84,7 @@ func complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
 	if err != nil {
 		return err
 	}
-	if err := checkFor(b, own); err != nil {
+	if err := checkBuilder(b, own); err != nil {
 		return err
 	}
 	r := &reconciler[T]{kind: own, provision: provision, provisioned: needs.Provisioned}
@@ -132,23 +136,4 @@ func kindOf(origin backend.Origin) (*kind, error) {
 		return nil, errors.New("each store of fin, and of its relations and holds, must be made by ctrlruntime.Store")
 	}
 	return k, nil
-}
-
-// checkFor refuses a builder that is For another kind, whose controller would
-// run and provision nothing. Only a private field tells; if that is ever renamed,
-// this check lapses and nothing else does.
-func checkFor(b *builder.Builder, own *kind) error {
-	input := reflect.ValueOf(b).Elem().FieldByName("forInput")
-	if input.Kind() != reflect.Struct {
-		return nil
-	}
-	object := input.FieldByName("object")
-	if object.Kind() != reflect.Interface || object.Elem().Kind() != reflect.Pointer {
-		return nil
-	}
-	blank, _ := reflect.New(object.Elem().Type().Elem()).Interface().(client.Object)
-	if gvk, err := apiutil.GVKForObject(blank, own.cluster.GetScheme()); err == nil && gvk.GroupKind() != own.gvk.GroupKind() {
-		return fmt.Errorf("b is For %s, but fin is for %s", gvk.GroupKind(), own.gvk.GroupKind())
-	}
-	return nil
 }

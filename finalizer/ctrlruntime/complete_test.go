@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -21,7 +22,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
@@ -185,34 +188,94 @@ func TestAChildIsWokenThroughAnyFilterWhenItsParentChanges(t *testing.T) {
 	m.events.await("labelled Warning ParentReplaced", 1)
 }
 
-func TestAFilteredObjectIsNotProvisionedButIsCleanedUp(t *testing.T) {
+var (
+	mine      = map[string]string{"class": "mine"}
+	onlyMine  = predicate.NewPredicateFuncs(func(obj client.Object) bool { return isMine(obj) })
+	finalized = func(obj service) { obj.Finalizers = []string{ours} }
+)
+
+func isMine[T client.Object](obj T) bool { return obj.GetLabels()["class"] == "mine" }
+
+// Shards share a finalizer name. One that cleaned up for another would use the
+// wrong account, find nothing to delete, and let the object go.
+func TestAnObjectOfAnotherShardIsLeftAlone(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
 	store := m.services()
 	tree := finalizer.Relate(store, store, byLabel[service]())
-	var provisioned lines
-	mine := predicate.NewPredicateFuncs(func(obj client.Object) bool { return obj.GetLabels()["class"] == "mine" })
-	check(ctrlruntime.Complete(m.forServices().WithEventFilter(mine),
-		must(finalizer.New(ours, store, tree.WaitForChildren(), tree.Admit())), provisioning[service](&provisioned)))
-	for _, name := range []string{"formerly-mine", "last"} {
+	var did lines
+	fin := must(finalizer.New(ours, store, tree.WaitForChildren(), tree.Admit(), step(func(obj service) error {
+		did.add(obj.Name)
+		return nil
+	})))
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyMine), fin, provisioning[service](&did)))
+	foreign := []string{"foreign-deleted-before", "foreign-deleted-after", "foreign-parent"}
+	for _, name := range foreign {
 		m.create(name, nil)
-		m.edit(name, func(obj service) { obj.Finalizers = []string{ours} })
+		m.edit(name, finalized)
 	}
-	m.delete("formerly-mine")
+	m.delete("foreign-deleted-before")
+	m.create("last", mine)
 	t.Cleanup(m.start())
-	m.awaitGone("formerly-mine")
+	did.await("last", 1)
 
 	// Each child's going asks for its parent to be woken, and "last" waits for its turn.
-	m.create("foreign", nil)
-	m.create("foreign-child", under("foreign"))
+	m.create("foreign-child", under("foreign-parent"))
 	m.create("last-child", under("last"))
+	m.delete("foreign-deleted-after")
 	m.delete("last")
 	m.events.await("last Normal ChildrenRemain", 1)
 	m.delete("foreign-child")
 	m.delete("last-child")
 	m.awaitGone("last")
-	if got := provisioned.with(""); len(got) > 0 || len(m.get("foreign").Finalizers) > 0 {
-		t.Errorf("provisioned %q, and the foreign object has %q", got, m.get("foreign").Finalizers)
+	if got := did.with("foreign"); len(got) > 0 || slices.ContainsFunc(foreign, func(name string) bool { return m.get(name) == nil }) {
+		t.Errorf("worked on %q, or removed their finalizers", got)
 	}
+}
+
+func TestAnObjectThatLeftTheScopeIsCleanedUpThroughAnyFilter(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyMine), m.finalizer(finalizer.WithScope(isMine[service])), provisioning[service](&lines{})))
+	for _, name := range []string{"left", "left-and-deleted"} {
+		m.create(name, nil)
+		m.edit(name, finalized)
+	}
+	m.delete("left-and-deleted")
+	t.Cleanup(m.start())
+	m.awaitGone("left-and-deleted")
+	await("the finalizer to go", func() bool { return len(m.get("left").Finalizers) == 0 })
+}
+
+func TestABuilderNeedsNoForIfItWatches(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	var provisioned lines
+	b := ctrl.NewControllerManagedBy(m).Named("services").Watches(&corev1.Service{}, &handler.EnqueueRequestForObject{})
+	check(ctrlruntime.Complete(b.WithEventFilter(onlyCreations), m.finalizer(), provisioning[service](&provisioned)))
+	t.Cleanup(m.start())
+	m.create("a", nil)
+	provisioned.await("a", 1)
+	m.delete("a")
+	m.awaitGone("a")
+}
+
+func TestATerminalErrorOfProvisionIsNotRetried(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	var calls lines
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations), m.finalizer(), func(_ context.Context, obj service) (ctrl.Result, error) {
+		if calls.add(obj.Name); obj.Name == "invalid" {
+			return ctrl.Result{}, reconcile.TerminalError(errors.New("a bad spec"))
+		}
+		return ctrl.Result{}, errors.New("an outage")
+	}))
+	t.Cleanup(m.start())
+	m.create("invalid", nil)
+	m.logs.await("a bad spec", 1)
+	m.create("retried", nil)
+	calls.await("retried", 4)
+	if n := len(calls.with("invalid")); n != 1 {
+		t.Errorf("provisioned %d times", n)
+	}
+	m.delete("invalid")
+	m.awaitGone("invalid")
 }
 
 func TestAnObjectDeletedInSpiteOfItsFinalizerIsCleanedUp(t *testing.T) {
@@ -351,6 +414,35 @@ func TestAChangingMessageDoesNotDefeatBackoff(t *testing.T) {
 	}
 }
 
+func TestControllersThatShareAConditionDoNotFight(t *testing.T) {
+	waiting := func(err error) finalizer.Option[service] { return step(func(service) error { return err }) }
+	for name, other := range map[string]finalizer.Option[service]{
+		"the other has another scope": finalizer.WithScope(isMine[service]),
+		"the other has finished":      waiting(nil),
+		"the other fails":             waiting(errors.New("an outage")),
+	} {
+		t.Run(name, func(t *testing.T) {
+			var patched, attempts, provisioned lines
+			m := newManager(countStatusPatches(&patched, nil))
+			draining := m.finalizer(step(func(service) error {
+				attempts.add("attempt")
+				return finalizer.NotYet("draining", time.Millisecond)
+			}))
+			for _, fin := range []*finalizer.Finalizer[service]{draining, must(finalizer.New("example.com/other", m.services(), other))} {
+				check(ctrlruntime.Complete(m.forServices(), fin, provisioning[service](&provisioned), ctrlruntime.WithCondition("Blocked")))
+			}
+			m.create("a", nil)
+			m.edit("a", func(obj service) { obj.Finalizers = []string{ours, "example.com/other"} })
+			m.delete("a")
+			t.Cleanup(m.start())
+			attempts.await("attempt", 100)
+			if n := len(patched.with("a")); n == 0 || n > 10 {
+				t.Errorf("100 attempts wrote the status %d times", n)
+			}
+		})
+	}
+}
+
 func TestARefusedConditionIsReportedAndStopsNothing(t *testing.T) {
 	var patched, provisioned lines
 	m := newManager(countStatusPatches(&patched, errors.New("forbidden")))
@@ -368,12 +460,17 @@ func TestCompleteNamesWhatIsWrong(t *testing.T) {
 	clientStore := ctrlruntime.ClientStore(m.server, m.server, client.RawPatch, &corev1.Service{}, &corev1.ServiceList{})
 	secrets := must(finalizer.New(ours, ctrlruntime.Store(m, &corev1.Secret{})))
 	forSecrets := ctrl.NewControllerManagedBy(m).For(&corev1.Secret{})
+	widget := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "example.com/v1", "kind": "Widget"}}
+	podMetadata := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}}
 	for want, err := range map[string]error{
 		"b is nil":                  ctrlruntime.Complete(nil, fin, provision),
 		"fin is nil":                ctrlruntime.Complete(m.forServices(), nil, provision),
 		"provision is nil":          ctrlruntime.Complete(m.forServices(), fin, nil),
 		"not made by finalizer":     ctrlruntime.Complete(m.forServices(), &finalizer.Finalizer[service]{}, provision),
 		"b is For Secret, but fin":  ctrlruntime.Complete(forSecrets, fin, provision),
+		"b watches nothing":         ctrlruntime.Complete(ctrl.NewControllerManagedBy(m).Named("services"), fin, provision),
+		"b is For Widget":           ctrlruntime.Complete(ctrl.NewControllerManagedBy(m).For(widget), fin, provision),
+		"b is For Pod":              ctrlruntime.Complete(ctrl.NewControllerManagedBy(m).For(podMetadata), fin, provision),
 		"made by ctrlruntime.Store": ctrlruntime.Complete(m.forServices(), must(finalizer.New(ours, clientStore)), provision),
 		"of its relations": ctrlruntime.Complete(m.forServices(),
 			m.finalizer(finalizer.Relate(m.services(), clientStore, byLabel[service]()).WaitForChildren()), provision),

@@ -83,21 +83,23 @@ func (r *reconciler[T]) checkCondition() error {
 // saveCondition makes the object's condition say what res does, and returns the
 // newest object, also beside an error.
 func (r *reconciler[T]) saveCondition(ctx context.Context, obj T, state *tracked, res finalizer.Result) (T, error) {
-	if r.condition == "" || obj.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) == 0 {
+	state.hasCondition = state.hasCondition || res.Stuck()
+	if r.condition == "" || !state.hasCondition || obj.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) == 0 {
 		return obj, nil
 	}
 	view, ours, err := takeCondition(obj, r.condition)
 	if err != nil {
 		return obj, fmt.Errorf("finalizer: reading the conditions of %s %s: %w", r.kind.Kind(), objects.Key(obj), err)
 	}
+	want := res.Condition(r.condition)
 	if res.Stuck() {
-		want := res.Condition(r.condition)
-		if len(ours) > 0 && isCurrent(ours[0], want, state.savedAt) {
+		if len(ours) > 0 && (state.isCurrent(&ours[0], want) || state.isCurrent(state.saved, want)) {
 			return obj, nil
 		}
 		meta.SetStatusCondition(&ours, want)
 		view.add(ours[0])
 	} else if len(ours) == 0 {
+		state.hasCondition = false
 		return obj, nil
 	}
 
@@ -105,18 +107,18 @@ func (r *reconciler[T]) saveCondition(ctx context.Context, obj T, state *tracked
 	if err != nil {
 		return obj, fmt.Errorf("finalizer: saving the condition %s of %s %s: %w", r.condition, r.kind.Kind(), objects.Key(obj), err)
 	}
-	state.savedAt = time.Now()
+	state.hasCondition, state.saved, state.savedAt = res.Stuck(), &want, time.Now()
 	return saved, nil
 }
 
-func isCurrent(have, want metav1.Condition, savedAt time.Time) bool {
+func (state *tracked) isCurrent(have *metav1.Condition, want metav1.Condition) bool {
 	// Some kinds' conditions have no observedGeneration.
-	if have.Status != want.Status || have.Reason != want.Reason || have.ObservedGeneration != 0 && have.ObservedGeneration != want.ObservedGeneration {
+	if have == nil || have.Status != want.Status || have.Reason != want.Reason || have.ObservedGeneration != 0 && have.ObservedGeneration != want.ObservedGeneration {
 		return false
 	}
 	switch finalizer.Reason(want.Reason) {
 	case finalizer.StepFailed, finalizer.StepWaiting, finalizer.RequestFailed, finalizer.ChildrenRemain:
-		return have.Message == want.Message || time.Since(savedAt) < messageInterval
+		return have.Message == want.Message || time.Since(state.savedAt) < messageInterval
 	}
 	return have.Message == want.Message
 }

@@ -23,6 +23,7 @@ type settings struct {
 // message that keeps changing is saved at most every five seconds.
 //
 // The kind needs a status subresource, and the controller the right to patch it.
+// Give two controllers of one object different types, or only one's reason shows.
 func WithCondition(conditionType string) Option {
 	return Option{func(s *settings) error {
 		if problems := validation.IsQualifiedName(conditionType); len(problems) > 0 {

@@ -2,6 +2,7 @@ package ctrlruntime
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -87,6 +88,9 @@ func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked)
 		return requeue(res.RequeueAfter, err) // A pause to share a list says nothing new.
 	}
 	r.tracker.show(ctx, obj, state, res)
+	if state.version == 0 { // An earlier process may have left a condition on an object of ours.
+		state.hasCondition = res.Proceed || slices.Contains(cached.GetFinalizers(), r.tracker.finalizer)
+	}
 	obj, saveErr := r.saveCondition(ctx, obj, state, res)
 	state.version = version(obj)
 
@@ -115,7 +119,8 @@ func (r *reconciler[T]) runProvision(ctx context.Context, obj T, state *tracked)
 			state.version = max(state.version, version(given))
 		}
 	}()
-	if next, err := r.provision(ctx, given); err != nil || !next.IsZero() {
+	next, err := r.provision(ctx, given)
+	if err != nil || next.RequeueAfter > 0 || next.Requeue { // Newer Results also have a Priority.
 		return next, err
 	}
 	for _, provisioned := range r.provisioned {
@@ -123,7 +128,8 @@ func (r *reconciler[T]) runProvision(ctx context.Context, obj T, state *tracked)
 			return requeue(0, err)
 		}
 	}
-	return requeue(r.resync, nil)
+	next.RequeueAfter = r.resync
+	return next, nil
 }
 
 func requeue(after time.Duration, err error) (reconcile.Result, error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
@@ -47,8 +48,13 @@ type tracker struct {
 type tracked struct {
 	version uint64 // The newest resource version seen.
 	wait    waitID
-	savedAt time.Time // When the condition was last written.
-	forget  bool      // Nothing need be remembered.
+	forget  bool // Nothing need be remembered.
+
+	// Another controller may use the same type of condition. These keep the two
+	// from undoing each other's writes without end.
+	hasCondition bool              // If false, any condition that the object has is not ours.
+	saved        *metav1.Condition // What was last written, and when.
+	savedAt      time.Time
 }
 
 // waitID tells waits apart. It is zero for an object that does not wait.

@@ -41,7 +41,9 @@ type handlerFunc = func(enqueue func(types.NamespacedName)) cache.ResourceEventH
 //		WatchesRawSource(ctrlruntime.Watch[ctrl.Request](mgr.GetCache(), &v1.Subnet{}, relation.Handler))
 //
 // If the API server does not know the kind, that is logged, the controller
-// starts, and the kind is watched once its CRD is there.
+// starts, and the kind is watched once its CRD is there. A CRD may also go
+// while it is watched. If it goes earlier, but after the manager has discovered it,
+// the start times out and the next one succeeds; Complete has no such limit.
 func Watch[R request, O, Opt any, I informer, C informers[O, Opt, I]](
 	informerCache C, obj finalizer.Object, handlers ...func(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs,
 ) *Source[R] {

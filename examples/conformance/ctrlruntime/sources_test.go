@@ -8,13 +8,18 @@ import (
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -84,6 +89,10 @@ func watchOutlastsALateCRD(s *site) {
 	s.await(&s.did, "saw child")
 	s.delete(child)
 	s.await(&s.did, "reconciled woken")
+
+	s.removeWidgets()
+	create(s, &corev1.ConfigMap{}, "last")
+	s.await(&s.did, "reconciled last")
 }
 
 func removedCRDStopsNothing(s *site) {
@@ -235,6 +244,50 @@ func parentWakesChildren(s *site) {
 	if watches := s.requests.with("/secrets?", "watch=true"); len(watches) != len(s.requests.with("/secrets?", "watch=true", "PartialObjectMetadata")) {
 		s.Errorf("more than the parents' metadata is watched: %q", watches)
 	}
+}
+
+func clusterScopedKindWaitsForItsChildren(s *site) {
+	mgr := s.manager(onlyMine)
+	roles, link := ctrlruntime.Store(mgr, &rbacv1.ClusterRole{}), byLabel[configMap]()
+	link.ParentNamespace = func(configMap) string { return "" }
+	children := finalizer.Relate(roles, ctrlruntime.Store(mgr, &corev1.ConfigMap{}), link)
+	expect.NoError(s.T, ctrlruntime.Complete(ctrl.NewControllerManagedBy(mgr).For(&rbacv1.ClusterRole{}),
+		newFinalizer(s, roles, children.WaitForChildren(), clean[*rbacv1.ClusterRole](s)), provision[*rbacv1.ClusterRole](s)))
+	s.start(mgr)
+	role := create(s, &rbacv1.ClusterRole{}, s.namespace, "class", "mine")
+	child := create(s, &corev1.ConfigMap{}, "child", "class", "mine", "parent", role.Name)
+	s.await(&s.did, "provisioned ClusterRole/"+role.Name)
+	s.delete(role)
+	s.await(&s.logs, "ChildrenRemain", s.namespace+"/child")
+	s.delete(child)
+	s.awaitGone(role)
+	s.await(&s.did, "cleaned ClusterRole/"+role.Name)
+}
+
+// The Secret's requests pass through the user's queue, with the user's priority and rate limiter.
+func holdSharesTheUsersQueue(s *site) {
+	mgr := s.manager()
+	users := ctrlruntime.Store(mgr, &corev1.ConfigMap{})
+	hold := finalizer.NewHold("example.com/used", users, ctrlruntime.Store(mgr, &corev1.Secret{}), func(obj configMap) []types.NamespacedName {
+		return []types.NamespacedName{{Namespace: obj.Namespace, Name: obj.Labels["queued-secret"]}}
+	})
+	options := controller.Options{NewQueue: func(name string, limiter workqueue.TypedRateLimiter[ctrl.Request]) workqueue.TypedRateLimitingInterface[ctrl.Request] {
+		return priorityqueue.New(name, func(o *priorityqueue.Opts[ctrl.Request]) { o.RateLimiter = limiter })
+	}}
+	expect.NoError(s.T, ctrlruntime.Complete(forConfigMaps(mgr).Named("users").WithOptions(options), newFinalizer(s, users, hold.Acquire()),
+		func(_ context.Context, obj configMap) (ctrl.Result, error) {
+			s.did.add("provisioned with " + obj.Labels["queued-secret"])
+			return ctrl.Result{Priority: new(handler.LowPriority)}, nil // It asks for no requeue, so it has succeeded.
+		}))
+	s.start(mgr)
+	old := create(s, &corev1.Secret{}, "old")
+	create(s, &corev1.Secret{}, "new")
+	user := create(s, &corev1.ConfigMap{}, "user", "queued-secret", "old")
+	s.await(&s.did, "provisioned with old")
+	s.delete(old)
+	s.await(&s.logs, "InUse", `"name"="example.com/used/Secret/old"`)
+	s.patch(user, `{"metadata":{"labels":{"queued-secret":"new"}}}`)
+	s.awaitGone(old)
 }
 
 func usersWatchesKeepWorking(s *site) {
