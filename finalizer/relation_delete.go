@@ -52,6 +52,9 @@ type batch[P, C Object] struct {
 	parent     ref
 	foreground bool         // The garbage collector is deleting the parent's dependents too.
 	staying    map[ref]bool // Whether each other owner that was read will keep its children.
+	// overtaken is set once a child turns out to be no longer ours to delete. The
+	// rest of known is then likely to be out of date too, as after an orphaning.
+	overtaken bool
 }
 
 // deleteBatch reports whether it stopped with more to do.
@@ -63,7 +66,10 @@ func (r *Relation[P, C]) deleteBatch(ctx context.Context, p *pass[P], known *ind
 	if hasFinalizer(p.obj, metav1.FinalizerOrphanDependents) {
 		return false, nil
 	}
-	b := batch[P, C]{r, known, p.id, hasFinalizer(p.obj, metav1.FinalizerDeleteDependents), map[ref]bool{}}
+	b := &batch[P, C]{
+		Relation: r, known: known, parent: p.id, staying: map[ref]bool{},
+		foreground: hasFinalizer(p.obj, metav1.FinalizerDeleteDependents),
+	}
 	began := r.clock.Now()
 	for sent := 0; ; sent++ {
 		var child member
@@ -72,7 +78,7 @@ func (r *Relation[P, C]) deleteBatch(ctx context.Context, p *pass[P], known *ind
 		if !found || sent == batchSize || r.clock.Since(began) > batchTime {
 			return found, nil
 		}
-		if err := b.settle(ctx, child); err != nil {
+		if err := b.settle(ctx, child); err != nil || b.overtaken {
 			return false, err
 		}
 	}
@@ -81,7 +87,7 @@ func (r *Relation[P, C]) deleteBatch(ctx context.Context, p *pass[P], known *ind
 // settle sends the request for a child, and notes the outcome. One child that a
 // webhook protects must not shield its siblings, so a denial is no error here. Any
 // other is, since a server in trouble should not be asked again for each of them.
-func (b batch[P, C]) settle(ctx context.Context, child member) error {
+func (b *batch[P, C]) settle(ctx context.Context, child member) error {
 	note, err := b.attempt(ctx, child)
 	if err == nil {
 		b.known.mark(child, note)
@@ -103,7 +109,7 @@ func (b batch[P, C]) settle(ctx context.Context, child member) error {
 // attempt acts only on the exact version that was judged, since a cached child may
 // still show an ownerReference that orphaning has stripped. If that version is out
 // of date it judges the live child, once.
-func (b batch[P, C]) attempt(ctx context.Context, cached member) (note func(*member), err error) {
+func (b *batch[P, C]) attempt(ctx context.Context, cached member) (note func(*member), err error) {
 	outdated := func(m *member) { m.outdated = m.resourceVersion == cached.resourceVersion }
 	going := func(m *member) { m.terminating = true }
 	child := cached
@@ -145,6 +151,7 @@ func (b batch[P, C]) attempt(ctx context.Context, cached member) (note func(*mem
 		if child, err = b.memberOf(ctx, live); err != nil {
 			return nil, err
 		}
+		b.overtaken = !child.terminating && !b.judge(child, b.parent).needsRequest()
 	}
 	if child.terminating {
 		return going, nil
@@ -166,7 +173,7 @@ func isDenial(err error) bool {
 
 // delete propagates as the garbage collector would. It always names a policy,
 // since some kinds, such as Jobs, orphan their dependents by default.
-func (b batch[P, C]) delete(ctx context.Context, child member) error {
+func (b *batch[P, C]) delete(ctx context.Context, child member) error {
 	policy := child.propagation
 	if b.foreground && child.ownedBy(b.parent) || b.link.Foreground && policy != metav1.DeletePropagationOrphan {
 		policy = metav1.DeletePropagationForeground
@@ -183,7 +190,7 @@ func (b batch[P, C]) delete(ctx context.Context, child member) error {
 
 // hasAnotherOwner reports whether Link.Reparent spares the child. An owner of
 // another kind cannot be read, and is left for the garbage collector to judge.
-func (b batch[P, C]) hasAnotherOwner(ctx context.Context, child member) (bool, error) {
+func (b *batch[P, C]) hasAnotherOwner(ctx context.Context, child member) (bool, error) {
 	if !b.link.handsOver() {
 		return false, nil
 	}
@@ -207,7 +214,7 @@ func (b batch[P, C]) hasAnotherOwner(ctx context.Context, child member) (bool, e
 
 // disown removes the parent's ownerReference. The test of the version keeps two
 // owners from each leaving the child to the other.
-func (b batch[P, C]) disown(ctx context.Context, child member) error {
+func (b *batch[P, C]) disown(ctx context.Context, child member) error {
 	patch, err := json.Marshal([]operation{
 		testEqual(uidPath, child.uid),
 		testEqual(versionPath, child.resourceVersion),

@@ -275,6 +275,22 @@ func TestOrphaningStopsTheDeletesWithinABatch(t *testing.T) {
 	same(t, "deletes in the next pass", r.count(sim.Delete), 0)
 }
 
+func TestOrphaningThatIsOverBeforeTheNextBatchCostsOneDelete(t *testing.T) {
+	r := newTreeRig(t, ownerLink(DeleteOwned))
+	r.stopClock()
+	r.brood(400, r.ownedBy(r.grow("p")))
+	parent := r.delete("p")
+	r.reconcile(r.fin, parent)
+	same(t, "deletes", r.count(sim.Delete), batchSize)
+
+	r.delete("p", orphan)
+	r.server.CollectGarbage()
+	r.reconcile(r.fin, parent)
+	same(t, "deletes from the old list", r.count(sim.Delete), 1)
+	r.reconcile(r.fin, parent)
+	r.isGone("p")
+}
+
 func TestSlowDeletesEndTheBatchEarly(t *testing.T) {
 	r := newTreeRig(t, fieldLink(DeleteAll))
 	clock := r.stopClock()

@@ -54,6 +54,8 @@ func TestOnARealServer(t *testing.T) {
 		"cache-by-label":        cacheLimitedByLabel,
 		"cache-by-namespace":    cacheLimitedByNamespace,
 		"parent-wakes-children": parentWakesChildren,
+		"replaced-parent":       replacedParentIsNamed,
+		"moved-child":           movedChildOutlivesItsFormerParent,
 		"cluster-scoped":        clusterScopedKindWaitsForItsChildren,
 		"users-queue":           holdSharesTheUsersQueue,
 		"users-watches":         usersWatchesKeepWorking,

@@ -27,12 +27,18 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer"
 )
 
-// relationCases need what the in-memory server lacks: webhooks, Pods and real selectors.
+// relationCases need what the in-memory server lacks: webhooks, RBAC, Pods, real
+// selectors and a garbage collector that runs by itself.
 var relationCases = map[string]func(*server, *rest.Config){
+	"forbidden deletes are not repeated":        forbiddenDeletes,
+	"orphaning ends the deletes":                orphaningMidway,
+	"Link.Foreground waits for grandchildren":   foregroundChildren,
 	"a webhook's 409 is a denial":               webhookConflict,
 	"a Pod's grace period is not its life":      podGracePeriod,
 	"a selector leaves strangers out of a list": selectors,
 }
+
+var ownedWidgets = finalizer.Link[object]{Policy: finalizer.DeleteOwned, Owner: widgetKind.GroupKind()}
 
 func widgetStore(config *rest.Config) *finalizer.Store[object] {
 	plural, _ := meta.UnsafeGuessKindToResource(widgetKind)
@@ -85,7 +91,7 @@ func webhookConflict(s *server, config *rest.Config) {
 		return expect.That(err != nil, "the webhook is not called yet")
 	})
 	s.delete("parent", "")
-	_, err = s.waiter(config, finalizer.Link[object]{Policy: finalizer.DeleteOwned, Owner: widgetKind.GroupKind()})()
+	_, err = s.waiter(config, ownedWidgets)()
 	equal(s, fmt.Sprintf("%v has the webhook's words", err), strings.Contains(fmt.Sprint(err), "denied the request: still mounted"), true)
 	equal(s, "states", s.states(), states{"parent": "terminating", "a": "live under parent", "b": "terminating under parent"})
 }
