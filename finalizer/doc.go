@@ -43,24 +43,6 @@
 // unless the [Policy] is Block, and patch if Link.Reparent is set beside Link.Owner.
 // The children's needs get, list and watch on the parents.
 //
-// # With client-go, or your own Reconcile
-//
-// A [Store] wraps the client that you have. Begin each reconcile with:
-//
-//	obj, res, err := fin.Reconcile(ctx, obj)
-//	if err != nil || !res.Proceed {
-//		return res.RequeueAfter, err // If res.Stuck(), show res.Message to the object's owner.
-//	}
-//	// Provision.
-//
-// Then add what ctrlruntime.Complete would have:
-//
-//   - always, [Finalizer.Handler] and [Finalizer.ReconcileGone];
-//   - for a relation, [Relation.Handler] and [Relation.ParentHandler], without which
-//     whoever waits polls every ten seconds;
-//   - for a hold, [Hold.Handlers], [Hold.Reconcile] and [Finalizer.Provisioned],
-//     without which nothing is released.
-//
 // # Guarantees
 //
 //   - An object is provisioned only once its finalizer is stored, and not after
@@ -100,4 +82,22 @@
 // The repository's docs/deletion-protocol.md and docs/holds.md say why this is safe,
 // what is stored and what else limits relations and holds. docs/runbook.md is for
 // an object that is stuck.
+//
+// # With client-go, or your own Reconcile
+//
+// A [Store] wraps the client that you have. Begin each reconcile with:
+//
+//	obj, res, err := fin.Reconcile(ctx, obj)
+//	if err != nil || !res.Proceed {
+//		return res.RequeueAfter, err // If res.Stuck(), show res.Message to the object's owner.
+//	}
+//	// Provision.
+//
+// Then add what ctrlruntime.Complete would have:
+//
+//   - always, [Finalizer.Handler] and [Finalizer.ReconcileGone];
+//   - for a relation, [Relation.Handler] and [Relation.ParentHandler], without which
+//     whoever waits polls every ten seconds;
+//   - for a hold, [Hold.Handlers], [Hold.Reconcile] and [Finalizer.Provisioned],
+//     without which nothing is released.
 package finalizer

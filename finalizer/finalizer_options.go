@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 )
 
 // An Option is a step or a setting for [New]. Steps run in the order given;
@@ -63,10 +62,3 @@ func WithObserver[T Object](observer func(context.Context, Event[T])) Option[T] 
 		return nil
 	}}
 }
-
-const (
-	// pollInterval is the safety net under a lost or missing wake-up.
-	pollInterval = 10 * time.Second
-	// recheckInterval is for a wait that no event is certain to end.
-	recheckInterval = time.Second
-)

@@ -1,6 +1,8 @@
 package finalizer
 
 import (
+	"fmt"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,11 +25,32 @@ type Result struct {
 	// Message is one line for people that says the same and what to do.
 	Message string
 	// Blockers are the first five, in order of name, of the BlockerCount
-	// children that a parent waits for, as namespace/name.
+	// children or users that the object waits for, as namespace/name.
 	Blockers     []string
 	BlockerCount int
 
 	generation int64
+}
+
+// How long a waiting object stays away.
+const (
+	// recheckInterval is for a wait that no event is certain to end.
+	recheckInterval = time.Second
+	// pollInterval is the safety net under a lost or missing wake-up.
+	pollInterval = 10 * time.Second
+	// wiredPollInterval is the one under a wake-up that is known to be wired.
+	wiredPollInterval = 5 * time.Minute
+)
+
+const maxBlockers = 5
+
+// blockerList puts Blockers into words for a message.
+func (r Result) blockerList() string {
+	list := oneLine(strings.Join(r.Blockers, ", "))
+	if more := r.BlockerCount - len(r.Blockers); more > 0 {
+		list += fmt.Sprintf(" and %d more", more)
+	}
+	return list
 }
 
 // Stuck reports whether something keeps the object from being provisioned or

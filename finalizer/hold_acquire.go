@@ -14,9 +14,6 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer/internal/record"
 )
 
-// wokenPollInterval is the safety net under a wake-up that is known to be wired.
-const wokenPollInterval = 5 * time.Minute
-
 // errStale means that the pass has found a newer copy of its object, and starts over.
 var errStale = errors.New("the object has changed")
 
@@ -277,7 +274,7 @@ func (a *acquisition[T]) refuse(c *claim[T], reason Reason, key types.Namespaced
 	}
 	if c.cached.watchesUsed.Load() {
 		// The watch may be limited by label or namespace, so a poll remains.
-		res.RequeueAfter = min(max(time.Since(a.obj.GetCreationTimestamp().Time), pollInterval), wokenPollInterval)
+		res.RequeueAfter = min(max(time.Since(a.obj.GetCreationTimestamp().Time), pollInterval), wiredPollInterval)
 	}
 	a.refusal = cmp.Or(a.refusal, error(&wait{res}))
 }

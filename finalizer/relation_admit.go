@@ -113,17 +113,13 @@ func (p *pass[T]) admit(ctx context.Context) error {
 		}
 		p.obj = live
 	}
-	var records map[string]string
+	var records annotations
 	admission := change[T]{
 		plan: func(obj T) (_ []operation, err error) {
 			records, err = p.vetAll(ctx, obj)
 			return storeRecords(obj, records), err
 		},
-		shows: func(obj T) bool {
-			stored := maps.Clone(records)
-			maps.DeleteFunc(stored, func(key, value string) bool { return obj.GetAnnotations()[key] != value })
-			return len(stored) == len(records)
-		},
+		shows: func(obj T) bool { return records.shownBy(obj) },
 	}
 	// The patch cannot test a field that it does not know, so judge its reply too.
 	for range maxAttempts {
@@ -152,12 +148,12 @@ func (p *pass[T]) unsettled(obj T) ([]parentSide[T], error) {
 }
 
 // vetAll returns the annotations to store: those of every parent, or none.
-func (p *pass[T]) vetAll(ctx context.Context, obj T) (map[string]string, error) {
+func (p *pass[T]) vetAll(ctx context.Context, obj T) (annotations, error) {
 	pending, err := p.unsettled(obj)
 	if err != nil {
 		return nil, err
 	}
-	records := map[string]string{}
+	records := annotations{}
 	for _, relation := range pending {
 		admission, err := relation.vet(ctx, obj)
 		if err != nil {

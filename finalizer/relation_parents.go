@@ -70,9 +70,6 @@ func (r *Relation[P, C]) seemsReplaced(parent ref) bool {
 	return known && uid != parent.uid
 }
 
-// wiredPollInterval is the safety net under ParentHandler.
-const wiredPollInterval = 5 * time.Minute
-
 // A lobby holds the children that a parent has turned away, and what
 // ParentHandler has seen of parents. It is safe for concurrent use.
 type lobby struct {

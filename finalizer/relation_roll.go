@@ -67,8 +67,6 @@ func (r *roll) remove(m *member) {
 	}
 }
 
-const maxBlockers = 5
-
 // A tally is a roll in brief.
 type tally struct {
 	total    int

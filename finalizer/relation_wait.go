@@ -165,11 +165,11 @@ func (r *Relation[P, C]) drain(ctx context.Context, p *pass[P], known *index, t 
 		requeueAfter = recheckInterval
 	}
 	res := Result{RequeueAfter: requeueAfter, Blockers: refNames(t.blockers), BlockerCount: t.total}
-	res.Reason, res.Message = r.explain(ctx, p.id, t)
+	res.Reason, res.Message = r.explain(ctx, p.id, t, res.blockerList())
 	return more, &wait{res}
 }
 
-func (r *Relation[P, C]) explain(ctx context.Context, parent ref, t tally) (Reason, string) {
+func (r *Relation[P, C]) explain(ctx context.Context, parent ref, t tally, blockers string) (Reason, string) {
 	if cycle := findCycle(ctx, r, parent); cycle != nil {
 		return ReferenceCycle, fmt.Sprintf("each of these is a child of the next, so none can go first: %s; skip the cleanup of one, or remove its finalizer",
 			oneLine(strings.Join(refNames(cycle), " -> ")))
@@ -177,10 +177,6 @@ func (r *Relation[P, C]) explain(ctx context.Context, parent ref, t tally) (Reas
 	subject := "1 child"
 	if t.total > 1 {
 		subject = fmt.Sprintf("%d children", t.total)
-	}
-	list := oneLine(strings.Join(refNames(t.blockers), ", "))
-	if more := t.total - len(t.blockers); more > 0 {
-		list += fmt.Sprintf(" and %d more", more)
 	}
 	reason, remedy := ChildrenRemain, "deletion is under way"
 	switch {
@@ -195,7 +191,7 @@ func (r *Relation[P, C]) explain(ctx context.Context, parent ref, t tally) (Reas
 	case t.count[fateKept] > 0:
 		remedy = "delete the children to go on"
 	}
-	return reason, fmt.Sprintf("waiting for %s: %s; %s", subject, list, oneLine(remedy))
+	return reason, fmt.Sprintf("waiting for %s: %s; %s", subject, blockers, oneLine(remedy))
 }
 
 func (r *Relation[P, C]) endPass(parent ref, stuck bool) {
