@@ -10,7 +10,6 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
-	"github.com/safereconcile/safereconcile/internal/redact"
 )
 
 // maxAbandoned caps the goroutines lost to a builder that ignores its context.
@@ -49,10 +48,8 @@ func (g *Guard[T]) buildIfDue(caller context.Context) {
 
 func (g *Guard[T]) run(ctx context.Context, a *attempt[T]) {
 	in := newInstance[T](a.scope)
-	scrub := g.scrubWith(a.scope.creds)
-	err := protect("lazyinit build", scrub, func() (err error) {
-		// With this context, safe also scrubs the panics of the builder's goroutines.
-		in.value, err = g.build(redact.NewContext(ctx, scrub), a.scope.creds)
+	err := protect(g.scrubbing(ctx, a.scope.creds), "lazyinit build", func(ctx context.Context) (err error) {
+		in.value, err = g.build(ctx, a.scope.creds)
 		if err == nil && nilness.IsNil(in.value) {
 			return errors.New("the builder returned nil and no error")
 		}

@@ -1,6 +1,7 @@
 package lazyinit
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -82,16 +83,17 @@ func (g *Guard[T]) notify(r report) {
 	if g.key != nil {
 		r.Key = fmt.Sprint(g.key)
 	}
+	ctx := g.scrubbing(unattended)
 	// The only possible errors below are panics, which safe has logged.
 	if r.Err != nil {
-		_ = protect("lazyinit log", g.scrub, func() error {
+		_ = protect(ctx, "lazyinit log", func(context.Context) error {
 			g.cfg.failures.log(r, g.cfg.clock.Now())
 			return nil
 		})
 	}
 	for _, observe := range g.cfg.observers {
-		_ = protect("lazyinit observer", g.scrub, func() error {
-			observe(unattended, r.Event)
+		_ = protect(ctx, "lazyinit observer", func(ctx context.Context) error {
+			observe(ctx, r.Event)
 			return nil
 		})
 	}

@@ -231,9 +231,6 @@ func (g *Guard[T]) Close() error {
 	last := g.held
 	g.held, g.creds = nil, Credentials{}
 	g.ready.Store(nil)
-	for _, p := range g.parts {
-		p.creds, p.previous = Credentials{}, Credentials{}
-	}
 	g.unlock()
 
 	for _, p := range g.parts {

@@ -42,7 +42,7 @@ func polled(constructor, name string, fetch fetchFunc, interval time.Duration) S
 		return Source(feed.Misused(err))
 	}
 	return Source(feed.New(name, func(to feed.Subscriber) (feed.Subscription, error) {
-		ctx, cancel := context.WithCancel(context.Background())
+		ctx, cancel := context.WithCancel(to.Scrubbing)
 		p := &poller{to: to, fetch: fetch, interval: interval, refresh: make(chan struct{}, 1)}
 		var start sync.Once
 		return feed.Subscription{
@@ -103,7 +103,7 @@ func (p *poller) read(ctx context.Context) feed.Reading {
 	result := make(chan feed.Reading, 1)
 	go func() {
 		var reading feed.Reading
-		reading.Err = protect("lazyinit fetch", p.to.Scrub, func() (err error) {
+		reading.Err = protect(ctx, "lazyinit fetch", func(ctx context.Context) (err error) {
 			if reading.Data, err = p.fetch(ctx); err == nil && len(reading.Data) == 0 {
 				return ErrNoCredentials
 			}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/internal/redact"
@@ -14,10 +15,10 @@ import (
 var unattended = context.Background()
 
 // protect runs the user's code on a goroutine of its own, so that not even a
-// Goexit ends the caller's. A panic is scrubbed before it is reported.
-func protect(operation string, scrub func(string) string, fn func() error) error {
-	return <-safe.Go(redact.NewContext(unattended, scrub), func(context.Context) error {
-		err := fn()
+// Goexit ends the caller's.
+func protect(ctx context.Context, operation string, fn func(context.Context) error) error {
+	return <-safe.Go(ctx, func(ctx context.Context) error {
+		err := fn(ctx)
 		if err != nil && nilness.IsNil(err) {
 			return fmt.Errorf("a nil %T was returned as an error", err)
 		}
@@ -31,20 +32,22 @@ func protect(operation string, scrub func(string) string, fn func() error) error
 func (g *Guard[T]) secrets(own ...Credentials) []Credentials {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	all := slices.Clone(own)
 	for _, p := range g.parts {
-		own = append(own, p.creds, p.previous)
+		all = append(all, p.creds, p.previous)
 	}
 	if g.held != nil {
-		own = append(own, g.held.scope.creds)
+		all = append(all, g.held.scope.creds)
 	}
-	return own
+	return all
 }
 
-func (g *Guard[T]) scrub(message string) string { return hide(message, g.secrets(), nil) }
-
-// scrubWith is scrub for code that was given creds, which may be outdated by now.
-func (g *Guard[T]) scrubWith(creds Credentials) func(string) string {
-	return func(message string) string { return hide(message, g.secrets(creds), nil) }
+// scrubbing returns a context under which safe scrubs panics: those that protect
+// catches, and those of goroutines that the user's code starts with it. Code that
+// was given credentials passes them as own, since they may be outdated by then.
+func (g *Guard[T]) scrubbing(ctx context.Context, own ...Credentials) context.Context {
+	if len(g.parts) == 0 {
+		return ctx
+	}
+	return redact.NewContext(ctx, func(message string) string { return hide(message, g.secrets(own...), nil) })
 }
-
-func nothingToScrub(message string) string { return message }

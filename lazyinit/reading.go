@@ -15,7 +15,7 @@ type part struct {
 	feed.Part
 	subscription feed.Subscription
 
-	// Guarded by the guard's mu.
+	// Guarded by the guard's mu. They outlast Close, as a fetch or an observer may.
 	creds    Credentials // zero while missing, and until it could be read
 	previous Credentials // only to scrub: a backend or an SDK may still quote them
 	err      *failure    // set whenever creds is zero, once heard
@@ -51,7 +51,7 @@ func (g *Guard[T]) subscribe(src Source) {
 		var err error
 		p.subscription, err = p.Open(feed.Subscriber{
 			Publish: func(r feed.Reading) { g.publish(p, r) },
-			Guard:   g, Scrub: g.scrub, Streams: &g.cfg.streams, Clock: g.cfg.clock, Timeout: g.cfg.timeout,
+			Guard:   g, Scrubbing: g.scrubbing(unattended), Streams: &g.cfg.streams, Clock: g.cfg.clock, Timeout: g.cfg.timeout,
 		})
 		if err != nil {
 			g.broken = newFailure(g.subjectOf(p), ErrSourceFailed, err)

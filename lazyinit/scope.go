@@ -88,13 +88,13 @@ func addCloser(ctx context.Context, caller string, closeValue closer) error {
 	}
 	s.mu.Unlock()
 	if closed {
-		return s.runCloser(closeValue)
+		return s.runCloser(context.WithoutCancel(ctx), closeValue)
 	}
 	return nil
 }
 
-func (s *scope) runCloser(closeValue closer) error {
-	ctx, cancel := context.WithTimeout(unattended, s.timeout)
+func (s *scope) runCloser(ctx context.Context, closeValue closer) error {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	return closeValue(ctx)
 }
@@ -110,7 +110,9 @@ func (g *Guard[T]) closeScope(s *scope) error {
 
 	var errs []error
 	for _, closeValue := range slices.Backward(closers) {
-		errs = append(errs, protect("lazyinit close", g.scrubWith(s.creds), func() error { return s.runCloser(closeValue) }))
+		errs = append(errs, protect(g.scrubbing(unattended, s.creds), "lazyinit close", func(ctx context.Context) error {
+			return s.runCloser(ctx, closeValue)
+		}))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return newFailure(g.subject, errCloseFailed, err, g.secrets(s.creds)...)

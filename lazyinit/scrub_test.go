@@ -235,6 +235,39 @@ func TestNoRunOfASecretGetsOut(t *testing.T) {
 	})
 }
 
+func TestPanicIsScrubbedWhereverTheGuardsContextGoes(t *testing.T) {
+	// Each runs as the guard is closed, and has a panic on a goroutine of its own.
+	for _, where := range []string{"closer", "observer", "fetch"} {
+		panics, fetching := make(chan error, 1), make(chan struct{})
+		leakIn := func(ctx context.Context, place string) {
+			if place == where {
+				panics <- <-safe.Go(ctx, func(context.Context) error { panic("bad hunter2") })
+			}
+		}
+		var v vault
+		v.store("hunter2")
+		g := NewFrom(FromFunc(v.fetch, time.Millisecond), func(ctx context.Context, _ Credentials) (int, error) {
+			return 1, OnCloseContext(ctx, func(ctx context.Context) error { leakIn(ctx, "closer"); return nil })
+		}, WithObserver(func(ctx context.Context, e Event) {
+			if e.Reason == Closed {
+				leakIn(ctx, "observer")
+			}
+		}))
+		mustGet(t, g)
+		v.answerWith(func(ctx context.Context) (map[string][]byte, error) {
+			close(fetching)
+			<-ctx.Done()
+			leakIn(ctx, "fetch")
+			return nil, ctx.Err()
+		})
+		receive(t, fetching)
+		must(t, g.Close())
+		if err := receive(t, panics); !strings.Contains(err.Error(), "bad [redacted]") {
+			t.Errorf("in the %s: %v", where, err)
+		}
+	}
+}
+
 func TestOneBuilderBugUnderManyKeysIsLoggedAsBySafe(t *testing.T) {
 	var handled atomic.Int32
 	onPanic(t, func(*safe.PanicError) { handled.Add(1) })

@@ -86,7 +86,7 @@ func (k *Keyed[K, T]) newGuard(key K) (*Guard[T], error) {
 		g.withoutSource()
 		return g, nil
 	}
-	err := protect("lazyinit source", nothingToScrub, func() error {
+	err := protect(unattended, "lazyinit source", func(context.Context) error {
 		g.subscribe(k.source(key))
 		return nil
 	})

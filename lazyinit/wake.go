@@ -102,7 +102,7 @@ func (p *Pool[K, T]) wake(connection K) {
 	for l, names := range due {
 		for len(names) > 0 {
 			// The only possible error is a panic, which has been logged and costs one name.
-			_ = protect("lazyinit enqueue", nothingToScrub, func() error {
+			_ = protect(unattended, "lazyinit enqueue", func(context.Context) error {
 				for len(names) > 0 {
 					name := names[0]
 					names = names[1:]

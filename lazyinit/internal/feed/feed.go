@@ -3,6 +3,7 @@
 package feed
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -35,8 +36,9 @@ type Subscriber struct {
 	Publish func(Reading)
 	// Guard is equal for the parts of one guard.
 	Guard any
-	// Scrub removes the guard's credentials from a text.
-	Scrub func(string) string
+	// Scrubbing is the context for the user's code. Under it, safe removes the
+	// guard's credentials from a panic.
+	Scrubbing context.Context
 	// Streams is common to all guards of a Keyed or a Pool, as are the fields below.
 	Streams *Streams
 	Clock   clock.WithDelayedExecution
