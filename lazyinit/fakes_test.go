@@ -194,7 +194,7 @@ func (w *waiter) Done() <-chan struct{} {
 
 func startWaiter(t tester, get func(context.Context) (*client, error)) *waiter {
 	t.Helper()
-	w := &waiter{parked: make(chan struct{}, 16), result: make(chan result, 1)}
+	w := &waiter{parked: make(chan struct{}, 256), result: make(chan result, 1)}
 	w.Context, w.leave = context.WithCancel(background)
 	go func() {
 		value, err := get(w)

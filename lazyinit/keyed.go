@@ -71,13 +71,15 @@ func (k *Keyed[K, T]) init(nilBuild bool, opts []Option) {
 
 // Get returns the value for one key, as [Guard.Get] does.
 //
-// The owner is the UID of the object that the key
-// names, or empty if there is none. A different owner than last time evicts the
-// key first, so an object that is created again under the same name never gets
-// the old one's value. A pause after a rejection does carry over, as it does past
-// [WithIdleExpiry], unless the credentials differ.
+// The owner is the UID of the object that the key names, or empty if there is
+// none. A different owner than last time evicts the key first, so an object that
+// is created again under the same name never gets the old one's value.
+//
+// A pause after a rejection does carry over, as it does past [WithIdleExpiry],
+// unless the credentials differ. So that no rejection is lost, a new owner gives
+// a running build a second to end, and twice as long each time that is too short.
 func (k *Keyed[K, T]) Get(ctx context.Context, key K, owner types.UID) (T, error) {
-	t, err := k.enter(key, owner)
+	t, err := k.enter(ctx, key, owner)
 	if err != nil {
 		var zero T
 		return zero, err
@@ -89,7 +91,7 @@ func (k *Keyed[K, T]) Get(ctx context.Context, key K, owner types.UID) (T, error
 // Use calls fn with the value that [Keyed.Get] would return. The value
 // stays open even if the key is evicted.
 func (k *Keyed[K, T]) Use(ctx context.Context, key K, owner types.UID, fn func(context.Context, T) error) error {
-	t, err := k.enter(key, owner)
+	t, err := k.enter(ctx, key, owner)
 	if err != nil {
 		return err
 	}

@@ -91,3 +91,20 @@ func TestRejectionOutlivesAnEvictionUnlessTheCredentialsDiffer(t *testing.T) {
 	store.set("shared", "right")
 	tenantClient(t, k, "shared", "")
 }
+
+func TestBrakeKeepsGrowingPastIdleExpiry(t *testing.T) {
+	var b backend
+	clk := newFakeClock()
+	k := closing(t, NewKeyed(b.dialTenant, clk.option(), invalidateOnBoom, WithBrake(), WithIdleExpiry(2*time.Second)))
+	var pause time.Duration
+	for range 10 {
+		_ = k.Use(background, "a", "", refuse)
+		pause = RetryAfter(k.Err("a"))
+		for waited := time.Duration(0); waited < pause; waited += time.Second {
+			clk.advance(time.Second)
+		}
+	}
+	if b.wantLogins(t, 10); pause < 3*time.Minute {
+		t.Errorf("the ninth pause is %v", pause)
+	}
+}

@@ -145,7 +145,7 @@ func (p *Pool[K, T]) enter(obj metav1.Object, connection K) (*tenant[T], error) 
 	}
 	who := user{kindOf(obj), types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
 	for {
-		t, err := p.keyed.enter(connection, "")
+		t, err := p.keyed.enter(unattended, connection, "")
 		if err != nil {
 			p.Release(obj, who.name)
 			return nil, err

@@ -13,6 +13,11 @@ type tenant[T any] struct {
 	guard *Guard[T]
 	owner types.UID
 	users map[user]struct{} // only in a Pool
+	// asking is open during an owner's first call.
+	asking chan struct{}
+	// cutShort counts the owners in a row before this one whose turn ran out. Each
+	// doubles the turn, so that a slow login comes to an end too.
+	cutShort int
 	// callers and usedSinceSweep are kept only under WithIdleExpiry.
 	callers        atomic.Int64
 	usedSinceSweep atomic.Bool
@@ -35,7 +40,7 @@ func (k *Keyed[K, T]) existing(key K) (*Guard[T], error) {
 }
 
 // enter returns the key's tenant, which does not expire until leave.
-func (k *Keyed[K, T]) enter(key K, owner types.UID) (*tenant[T], error) {
+func (k *Keyed[K, T]) enter(ctx context.Context, key K, owner types.UID) (*tenant[T], error) {
 	if err := k.usable(); err != nil {
 		return nil, err
 	}
@@ -47,9 +52,17 @@ func (k *Keyed[K, T]) enter(key K, owner types.UID) (*tenant[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err = k.admit(key, &tenant[T]{guard: g, owner: owner})
-	if err != nil || t.guard != g {
+	fresh := &tenant[T]{guard: g, owner: owner}
+	if owner != "" {
+		fresh.asking = make(chan struct{})
+	}
+	if t, err = k.admitInTurn(ctx, key, fresh); t != fresh {
 		_ = g.Close() // It has built nothing, so this cannot fail.
+	} else if owner != "" {
+		if err := k.askFirst(ctx, t); err != nil {
+			k.leave(t)
+			return nil, err
+		}
 	}
 	return t, err
 }
@@ -100,27 +113,6 @@ func (k *Keyed[K, T]) newGuard(key K) (*Guard[T], error) {
 	return g, nil
 }
 
-// admit stores fresh, unless another caller was quicker.
-func (k *Keyed[K, T]) admit(key K, fresh *tenant[T]) (*tenant[T], error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.tenants == nil {
-		return nil, k.errClosed()
-	}
-	t := k.tenants[key]
-	if t == nil || t.owner != fresh.owner {
-		if t != nil {
-			k.evict(key, t)
-		}
-		t = fresh
-		t.guard.inherit(k.takeRefusal(key))
-		k.tenants[key] = t
-		k.scheduleSweep()
-	}
-	k.arrive(t)
-	return t, nil
-}
-
 // evict closes in the background. The caller holds k.mu.
 func (k *Keyed[K, T]) evict(key K, t *tenant[T]) {
 	delete(k.tenants, key)
@@ -132,7 +124,7 @@ func (k *Keyed[K, T]) evict(key K, t *tenant[T]) {
 	}()
 }
 
-// keptRefusal is all that stays of an evicted key, and only until its pause ends.
+// keptRefusal is all that stays of an evicted key, and only for about as long as its pause.
 type keptRefusal struct {
 	*refusal
 	timer clock.Timer
@@ -141,12 +133,18 @@ type keptRefusal struct {
 // keepRefusal keeps an eviction from costing a login with rejected credentials.
 // The caller holds k.mu.
 func (k *Keyed[K, T]) keepRefusal(key K, r *refusal) {
-	now := k.cfg.clock.Now()
-	if r == nil || !now.Before(r.until) {
+	if r == nil {
+		return
+	}
+	left := r.until.Sub(k.cfg.clock.Now())
+	if r.brake != nil {
+		left += provenAfter // Callers come back after the pause, and the next must be longer.
+	}
+	if left <= 0 {
 		return
 	}
 	kept := &keptRefusal{refusal: r}
-	kept.timer = k.cfg.clock.AfterFunc(r.until.Sub(now), func() {
+	kept.timer = k.cfg.clock.AfterFunc(left, func() {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		if k.refusals[key] == kept {
