@@ -81,6 +81,7 @@ func (g *Guard[T]) fail(a *attempt[T], failed *failure, rejected bool) {
 	if rejected {
 		length = g.cfg.rejectionPause
 	}
+	g.wakeIfWaiting() // Those who left early have yet to hear of the failure.
 	err := g.startPause(failed, length, rejected)
 	if g.attempt == a {
 		a.err = err

@@ -165,6 +165,18 @@ func TestObjectThatWentWithoutTheNewClientIsWokenWhenItIsBuilt(t *testing.T) {
 	p.woken.want(t, "a")
 }
 
+func TestObjectThatLeftABuildIsWokenWhenItFails(t *testing.T) {
+	p := newProvider(t)
+	p.gate = make(chan struct{})
+	p.store.set("cloud", "wrong")
+	_, err := p.Get(cancelled(), named("a"), "cloud")
+	wantKind(t, err, errGaveUp)
+	p.gate <- struct{}{}
+	p.woken.want(t, "a")
+	wantKind(t, p.getErr("a", "cloud"), ErrBuildFailed, "rejected")
+	p.woken.want(t)
+}
+
 func TestIdleExpiryClosesTheClientAndGoesOnWaking(t *testing.T) {
 	p := newProvider(t, WithIdleExpiry(time.Minute))
 	p.store.set("cloud", "first")

@@ -65,6 +65,8 @@ func (s *Secrets) Secret(namespace, name string) lazyinit.Source {
 				synced := s.informer.HasSynced()
 				if synced {
 					m.startSyncPoll(to.Timeout)
+				} else {
+					m.startSyncPollAfter(s.informer.HasSynced, to.Timeout)
 				}
 				return synced
 			},

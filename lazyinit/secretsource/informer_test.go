@@ -9,6 +9,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 
@@ -68,6 +69,28 @@ func TestSecretIsNotMissingUntilTheHandlerHasSeenTheWholeCache(t *testing.T) {
 	informer.delivered.Store(true)
 	awaitUser(t, present, "admin")
 	wantError(t, absent, lazyinit.ErrNoCredentials, "default/absent")
+}
+
+func TestObjectIsWokenWhenTheInformerSyncsWithoutItsSecret(t *testing.T) {
+	var informer scriptedInformer
+	secrets := secretsource.FromInformer(&informer)
+	pool := lazyinit.NewPool(func(name string) lazyinit.Source { return secrets.Secret("default", name).Optional() },
+		func(context.Context, string, lazyinit.Credentials) (string, error) { return "anonymous", nil })
+	defer func() { _ = pool.Close() }()
+	var woken atomic.Bool
+	obj := &metav1.ObjectMeta{Name: "photos"}
+	if err := pool.Notify(background, obj, func(types.NamespacedName) { woken.Store(true) }); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := pool.Get(background, obj, "absent"); !errors.Is(err, lazyinit.ErrNotSynced) {
+		t.Fatalf("got %v", err)
+	}
+	informer.synced.Store(true)
+	informer.delivered.Store(true)
+	eventually(t, "the object is woken", woken.Load)
+	if session, err := pool.Get(background, obj, "absent"); session != "anonymous" {
+		t.Errorf("got %q, %v", session, err)
+	}
 }
 
 func TestOnlyContentRebuilds(t *testing.T) {

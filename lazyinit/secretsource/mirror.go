@@ -24,13 +24,14 @@ type mirror struct {
 	ctx          context.Context
 	stop         context.CancelFunc
 
+	pollInformer, pollHandler sync.Once
+
 	mu          sync.Mutex
 	data        map[string]map[string][]byte
 	namespaces  map[string]int // how many Secrets each has
 	subscribers map[string][]*feed.Subscriber
 	revision    uint64
 	wrongType   error
-	syncing     bool
 	synced      bool
 }
 
@@ -121,12 +122,19 @@ func (m *mirror) unsubscribe(key string, to *feed.Subscriber) {
 // startSyncPoll watches for this handler to catch up with a synced informer. No
 // event marks that, and only then does silence about a Secret mean absence.
 func (m *mirror) startSyncPoll(timeout time.Duration) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.syncing {
-		m.syncing = true
-		go m.pollSync(timeout)
-	}
+	m.pollHandler.Do(func() { go m.pollSync(timeout) })
+}
+
+// startSyncPollAfter is for callers who were told "not synced". They may ask
+// again only when they are woken, even if their Secret turns out to be absent.
+func (m *mirror) startSyncPollAfter(informerSynced cache.InformerSynced, timeout time.Duration) {
+	m.pollInformer.Do(func() {
+		go func() {
+			if cache.WaitForCacheSync(m.ctx.Done(), informerSynced) {
+				m.startSyncPoll(timeout)
+			}
+		}()
+	})
 }
 
 func (m *mirror) pollSync(timeout time.Duration) {
