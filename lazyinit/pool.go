@@ -75,21 +75,6 @@ func (p *Pool[K, T]) Use(ctx context.Context, obj metav1.Object, connection K, f
 	return t.guard.Use(ctx, fn)
 }
 
-// Invalidate drops a connection's client after an auth failure, as
-// [Guard.Invalidate] does.
-func (p *Pool[K, T]) Invalidate(connection K, failed T) bool {
-	return p.usable() == nil && p.keyed.Invalidate(connection, failed)
-}
-
-// Err returns what is wrong with a connection now, as [Guard.Err] does. It is nil
-// for a connection that no object uses.
-func (p *Pool[K, T]) Err(connection K) error {
-	if err := p.usable(); err != nil {
-		return err
-	}
-	return p.keyed.Err(connection)
-}
-
 // Release says that an object is gone, or needs no client any more. Its kind is
 // that of the first argument, such as &v1.Bucket{}. If it was the last to use its
 // connection, that is closed in the background. An unknown object is ignored.

@@ -96,10 +96,6 @@ func TestClientFollowsTheReferenceAndGoesWithItsLastUser(t *testing.T) {
 	p.wantLogins(t, 2)
 	p.woken.want(t)
 
-	west := p.mustGet(t, named("a"), "west")
-	if p.Invalidate("east", west) || !p.Invalidate("west", west) || p.Err("west") != nil {
-		t.Error("Invalidate missed its connection")
-	}
 	must(t, p.Close())
 	wantKind(t, p.getErr("a", "west"), ErrClosed)
 	wantKind(t, p.Notify(background, &bucket{}, p.woken.add), ErrClosed)
@@ -163,6 +159,18 @@ func TestObjectThatWentWithoutTheNewClientIsWokenWhenItIsBuilt(t *testing.T) {
 	}
 	p.gate <- struct{}{}
 	p.woken.want(t, "a")
+}
+
+func TestRefusedCallsShareOneBrakeAndAreWokenAfterIt(t *testing.T) {
+	p := newProvider(t, invalidateOnBoom, WithBrake())
+	p.store.set("cloud", "first")
+	for _, name := range []string{"a", "b", "c", "a"} {
+		_ = p.Use(background, named(name), "cloud", refuse)
+	}
+	p.wantLogins(t, 2)
+	p.woken.want(t)
+	p.clock.advance(firstBrakePause)
+	p.woken.want(t, "a", "b", "c")
 }
 
 func TestObjectThatLeftABuildIsWokenWhenItFails(t *testing.T) {
@@ -257,7 +265,7 @@ func TestPoolMisuseIsAnError(t *testing.T) {
 		"Pool is nil":     nilPool,
 		"nil or zero":     new(Pool[string, int]).Close(),
 		"holds a *string": pointer,
-		"source is nil":   NewPool[string, int](nil, nil).Err(""),
+		"source is nil":   NewPool[string, int](nil, nil).Notify(background, &bucket{}, p.woken.add),
 		"ctx is nil":      p.Notify(nilCtx, &bucket{}, p.woken.add),
 		"kind is nil":     p.Notify(background, nil, p.woken.add),
 		"without a kind":  p.Notify(background, &unstructured.Unstructured{}, p.woken.add),

@@ -147,7 +147,8 @@ func TestPoolIsClosedWithTheManager(t *testing.T) {
 	s := start(t, time.Hour)
 	s.stop()
 	must(t, wait.PollUntilContextTimeout(context.Background(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-		return errors.Is(s.pool.Err("cloud"), lazyinit.ErrClosed), nil
+		_, err := s.pool.Get(context.Background(), pod("web"), "cloud")
+		return errors.Is(err, lazyinit.ErrClosed), nil
 	}))
 }
 

@@ -87,7 +87,7 @@ func startProvider(s *scene, secrets func(*scene, ctrl.Manager) secretFunc) *pro
 	go func() { stopped <- mgr.Start(s.Context()) }()
 	s.Cleanup(func() {
 		expect.NoError(s, <-stopped)
-		if err := p.clouds.Err(connection{}); !errors.Is(err, lazyinit.ErrClosed) {
+		if _, err := p.clouds.Get(context.Background(), newBucket("late", nil), connection{}); !errors.Is(err, lazyinit.ErrClosed) {
 			s.Errorf("after the manager has stopped, the pool says %v", err)
 		}
 	})
