@@ -139,7 +139,7 @@ func ExampleWithInvalidateOn() {
 	cloud := lazyinit.New(func(context.Context) (*Client, error) {
 		sessions++
 		return &Client{Session: sessions}, nil
-	}, lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, errUnauthorized) }))
+	}, lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, errUnauthorized) }), lazyinit.WithBrake())
 	defer func() { _ = cloud.Close() }()
 
 	for range 2 {
@@ -250,6 +250,29 @@ func ExampleNewPool() {
 	// &{1} <nil>
 	// &{2} <nil>
 	// [/videos]
+}
+
+// The session that one bucket finds refused is replaced for all.
+func ExamplePool_Use() {
+	sessions := 0
+	clouds := lazyinit.NewPool(lazyinit.FromValue, func(context.Context, string, lazyinit.Credentials) (*Client, error) {
+		sessions++
+		return &Client{Session: sessions}, nil
+	}, lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, errUnauthorized) }), lazyinit.WithBrake())
+	defer func() { _ = clouds.Close() }()
+
+	for _, name := range []string{"photos", "videos"} {
+		bucket := &Bucket{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		fmt.Println(name, clouds.Use(context.Background(), bucket, "east", func(_ context.Context, client *Client) error {
+			if client.Session == 1 {
+				return errUnauthorized
+			}
+			return nil
+		}))
+	}
+	// Output:
+	// photos 401 Unauthorized
+	// videos <nil>
 }
 
 // A client-go controller retries nothing itself: the pool enqueues the bucket

@@ -2,14 +2,12 @@ package ctrlsource_test
 
 import (
 	"context"
+	"fmt"
 	"log"
 
 	corev1 "k8s.io/api/core/v1"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/client/config"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/safereconcile/safereconcile/lazyinit"
@@ -20,61 +18,47 @@ import (
 // Bucket stands for your kind, and its annotations for its spec.
 type Bucket = corev1.PersistentVolumeClaim
 
-// Client stands for an SDK's client.
-type Client struct{ Endpoint, Token string }
+// A bucket is reconciled when its Secret is created, and when that is rotated.
+func ExampleFor() {
+	// In a controller: your manager, and kubernetes.NewForConfig(mgr.GetConfig()).
+	mgr, cluster := newCluster(map[string]string{"secret": "cloud", "endpoint": "east"})
+	defer cluster.stop()
 
-type connection struct{ namespace, secret, ca, endpoint string }
-
-func login(_ context.Context, c connection, creds lazyinit.Credentials) (*Client, error) {
-	token, err := creds.Text("auth/token")
-	return &Client{c.endpoint, token}, err
-}
-
-func setupWithManager(mgr manager.Manager) error {
-	core, err := corev1client.NewForConfig(mgr.GetConfig())
-	if err != nil {
-		return err
-	}
-	clouds := lazyinit.NewPool(func(c connection) lazyinit.Source {
-		return lazyinit.Join(map[string]lazyinit.Source{
-			"auth": secretsource.Watch(core.Secrets, c.namespace, c.secret),
-			"ca":   secretsource.WatchConfigMap(core.ConfigMaps, c.namespace, c.ca).Optional(),
+	type connection struct{ namespace, secret, endpoint string }
+	clouds := lazyinit.NewPool(
+		func(c connection) lazyinit.Source { return secretsource.Watch(cluster.Secrets, c.namespace, c.secret) },
+		func(_ context.Context, c connection, creds lazyinit.Credentials) (string, error) {
+			user, err := creds.Text("user")
+			return user + " at " + c.endpoint, err
 		})
-	}, login)
 
-	return builder.ControllerManagedBy(mgr).
-		For(&Bucket{}).
-		WatchesRawSource(ctrlsource.For(mgr, &Bucket{}, clouds)).
-		Complete(reconcile.AsReconciler(mgr.GetClient(), &reconciler{clouds}))
-}
-
-type reconciler struct {
-	clouds *lazyinit.Pool[connection, *Client]
-}
-
-func (r *reconciler) Reconcile(ctx context.Context, b *Bucket) (reconcile.Result, error) {
-	spec := b.Annotations
-	cloud, err := r.clouds.Get(ctx, b, connection{b.Namespace, spec["secret"], spec["ca"], spec["endpoint"]})
-	if err != nil {
-		// Put these in a condition. No requeue is needed: an edit of the bucket, a
-		// change of its credentials and the end of a pause all reconcile it again.
-		log.Println(lazyinit.ConditionReason(err), err)
+	conditions := make(chan string, 10)
+	reconcileBucket := func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+		var b Bucket
+		if err := mgr.GetClient().Get(ctx, req.NamespacedName, &b); err != nil {
+			return reconcile.Result{}, client.IgnoreNotFound(err)
+		}
+		cloud, err := clouds.Get(ctx, &b, connection{b.Namespace, b.Annotations["secret"], b.Annotations["endpoint"]})
+		conditions <- fmt.Sprintf("%s %q", lazyinit.ConditionReason(err), cloud)
+		// A failure needs no requeue: a change of the credentials and the end of a
+		// pause both reconcile the bucket again.
 		return reconcile.Result{}, nil
 	}
-	log.Println("provisioning at", cloud.Endpoint)
-	return reconcile.Result{}, nil
-}
+	if err := builder.ControllerManagedBy(mgr).
+		For(&Bucket{}).
+		WatchesRawSource(ctrlsource.For(mgr, &Bucket{}, clouds)).
+		Complete(reconcile.Func(reconcileBucket)); err != nil {
+		log.Fatal(err)
+	}
+	cluster.start(mgr)
 
-// Each bucket names a Secret, an optional CA and an endpoint. This needs a cluster.
-func ExampleFor() {
-	mgr, err := manager.New(config.GetConfigOrDie(), manager.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	if err := setupWithManager(mgr); err != nil {
-		log.Fatal(err)
-	}
-	if err := mgr.Start(signals.SetupSignalHandler()); err != nil {
-		log.Fatal(err)
-	}
+	fmt.Println(<-conditions)
+	cluster.setSecret("cloud", "user", "blue")
+	fmt.Println(<-conditions)
+	cluster.setSecret("cloud", "user", "green")
+	fmt.Println(<-conditions)
+	// Output:
+	// CredentialsMissing ""
+	// Ready "blue at east"
+	// Ready "green at east"
 }
