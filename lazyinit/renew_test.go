@@ -90,6 +90,43 @@ func TestTimesInThePastCauseNoLoopOfLogins(t *testing.T) {
 	}
 }
 
+func TestRenewalGivesWayToARotationAndOutlivesAnInvalidation(t *testing.T) {
+	var b backend
+	var src pushSource
+	clk := newFakeClock()
+	proceed := map[string]chan struct{}{"first": make(chan struct{}, 1), "second": make(chan struct{}, 1)}
+	g := closing(t, NewFrom(src.source(), func(ctx context.Context, creds Credentials) (*client, error) {
+		c, err := b.login(ctx, creds)
+		select {
+		case <-proceed[c.password]:
+		case <-ctx.Done():
+		}
+		return c, errors.Join(err, RenewAt(ctx, clk.Now().Add(time.Second), clk.Now().Add(time.Hour)))
+	}, clk.option(), WithBrake()))
+	src.set("first")
+	proceed["first"] <- struct{}{}
+	old := mustGet(t, g)
+
+	clk.advance(time.Second)
+	g.Invalidate(mustGet(t, g))
+	w := startWaiter(t, g.Get)
+	proceed["first"] <- struct{}{}
+	renewed := receive(t, w.result).value
+	if b.wantLogins(t, 2); renewed == nil || renewed == old {
+		t.Fatal("the caller did not get the renewal that was under way")
+	}
+
+	clk.advance(time.Second)
+	_, endUse := hold(t, g.Use)
+	src.set("second")
+	proceed["second"] <- struct{}{}
+	if wantPassword(t, g, "second"); renewed.isClosed() {
+		t.Error("the token was closed during its Use")
+	}
+	endUse(nil)
+	eventually(t, "the old token is closed", renewed.isClosed)
+}
+
 // hastyClock is later at each look.
 type hastyClock struct{ *fakeClock }
 

@@ -109,8 +109,17 @@ func TestKeysShareOneWatchUntilTheLastGoes(t *testing.T) {
 	c := newCluster(secret("cloud", "first"))
 	c.scripted = make(chan *watch.RaceFreeFakeWatcher, 100)
 	k := newTenants(t, func(int) lazyinit.Source { return secretsource.Watch(c.Secrets, "default", "cloud") })
-	for key := range 50 {
-		awaitTenant(t, k, key, "first")
+	sessions := make(chan string)
+	for key := range 100 {
+		go func() {
+			session, _ := k.Get(background, key%50, "")
+			sessions <- session
+		}()
+	}
+	for range 100 {
+		if session := <-sessions; session != "session of first" {
+			t.Errorf("got %q", session)
+		}
 	}
 	if c.lists.Load() != 1 || len(c.scripted) != 1 {
 		t.Fatalf("got %d lists and %d watches", c.lists.Load(), len(c.scripted))

@@ -27,6 +27,7 @@ func TestOnAControlPlane(t *testing.T) {
 		"each rotation of a watched Secret ends with a reconcile that sees it": func(s *scene) { rotate(s, watchedSecrets) },
 		"so does each of a Secret in the manager's cache":                      func(s *scene) { rotate(s, cachedSecrets) },
 		"an object follows its references and takes its watches with it":       followReferences,
+		"a client-go queue is woken too":                                       clientGoQueue,
 		"10,000 objects on 100 connections":                                    manyObjects,
 		"a watch reports Forbidden until it has its Role":                      watchByName,
 		"an informer may start after its guard":                                lateInformer,
