@@ -1,8 +1,6 @@
 // Package lazyinit builds a controller's client when it is first needed, and
-// again when its credentials change or expire. A caller gets a usable client, or
-// the reason why there is none.
-//
-// Keep a [Guard] in place of the client:
+// again when its credentials change or expire. Keep a [Guard] in place of the
+// client, and ask it in every Reconcile:
 //
 //	r.cloud = lazyinit.NewFrom(lazyinit.FromDir("/etc/cloud", 10*time.Second),
 //		func(ctx context.Context, creds lazyinit.Credentials) (*sdk.Client, error) {
@@ -11,36 +9,27 @@
 //				return nil, err
 //			}
 //			return sdk.Login(ctx, token)
-//		})
-//	defer r.cloud.Close()
-//
-// and ask it in every Reconcile:
+//		}) // Call r.cloud.Close at shutdown.
 //
 //	cloud, err := r.cloud.Get(ctx)
-//	if d := lazyinit.RetryAfter(err); d > 0 {
-//		// The guard logs failures. Requeue, or the controller's backoff adds to the wait.
+//	if d := lazyinit.RetryAfter(err); d > 0 { // The guard has logged why.
 //		return ctrl.Result{RequeueAfter: min(d, time.Minute)}, nil
 //	} else if err != nil {
 //		return ctrl.Result{}, err
 //	}
+//	return ctrl.Result{}, cloud.CreateBucket(ctx, req.Name)
 //
 // The function that makes the client is the builder, and one run of it is a
 // build. The client is called the value, since it may be of any type.
 //
-// # What to use
-//
-//	one client                                   New, NewFrom
-//	objects that name their own credentials      NewPool, package ctrlsource
-//	objects reconciled when credentials change   the same
-//	a client for each key, with no sharing       NewKeyed, NewKeyedFrom
-//	a Secret or a ConfigMap                      package secretsource
-//	a mounted volume, or a vault                 FromDir, FromFunc
-//	several of these for one client              Join
-//	a token that expires                         RenewAt
-//	a client to close, or to log out             OnClose, OnCloseContext, Guard.Use
-//	a new login after a 401                      WithInvalidateOn, WithBrake
-//	an account that locks after failed logins    Reject
-//	a status condition                           ConditionReason
+//	credentials in a Secret or a ConfigMap    package secretsource
+//	in a volume, a vault or several places    FromDir, FromFunc, Join
+//	objects that name their own credentials   NewPool, package ctrlsource
+//	objects reconciled after a rotation       NewPool, package ctrlsource
+//	a token that expires, or a 401            RenewAt, WithInvalidateOn
+//	an account that locks                     Reject, WithBrake
+//	a client to close, or to log out          OnClose, OnCloseContext
+//	a status condition                        ConditionReason
 //
 // # Guarantees
 //

@@ -14,8 +14,9 @@ import (
 // after a second by default.
 const checkPatience = 500 * time.Millisecond
 
-// Guard builds a value when it is first needed, and again when it has to. Make
-// one with [New] or [NewFrom]. All methods are safe for concurrent use.
+// Guard holds one value, such as a client, which it builds when that is first
+// needed and again when it is out of date. Make one with [New] or [NewFrom]. All
+// methods are safe for concurrent use.
 type Guard[T any] struct {
 	// ready is the held value until it is outdated or found due for renewal.
 	ready atomic.Pointer[instance[T]]
@@ -94,9 +95,9 @@ func New[T any](build func(context.Context) (T, error), opts ...Option) *Guard[T
 	return g
 }
 
-// NewFrom is like [New] for a value that is built from the credentials in src,
-// and rebuilt when their content changes. It does not block. Close the guard to
-// release the source.
+// NewFrom returns a guard for a value that is built from the credentials in src,
+// and rebuilt when their content changes. It does not block, and build is called
+// as by [New]. Close the guard to release the source.
 func NewFrom[T any](src Source, build func(context.Context, Credentials) (T, error), opts ...Option) *Guard[T] {
 	g := checkedGuard[T](build == nil, opts)
 	g.build = build
@@ -125,11 +126,10 @@ func checkedGuard[T any](nilBuild bool, opts []Option) *Guard[T] {
 // the pause after a failure it returns that failure at once; see [RetryAfter].
 // It also reports a misused constructor.
 //
-// The value was current at some moment during the call, and
-// may be replaced right after: its builder's context is then cancelled and its
-// [OnClose] functions run, even while you use it. If that would harm a call in
-// flight, use [Guard.Use]. Either way, ask for each operation and do not store
-// the value.
+// The value was current at some moment during the call, and may be replaced right
+// after: its builder's context is then cancelled and its [OnClose] functions run,
+// even while you use it. If that would harm a call in flight, use [Guard.Use].
+// Either way, ask for each operation and do not store the value.
 func (g *Guard[T]) Get(ctx context.Context) (T, error) {
 	if g != nil {
 		if in := g.ready.Load(); in != nil && in.life == nil {
@@ -174,7 +174,7 @@ func (g *Guard[T]) Invalidate(failed T) bool {
 	return g.usable() == nil && g.invalidate(func(held *instance[T]) bool { return identical(held.value, failed) })
 }
 
-// Check tells a readiness probe whether the guard has a usable value:
+// Check is a readiness check that passes while the guard has a usable value:
 //
 //	mgr.AddReadyzCheck("cloud", cloud.Check)
 //
@@ -192,9 +192,9 @@ func (g *Guard[T]) Check(req *http.Request) error {
 	return err
 }
 
-// Err returns why the last build or the last read of the credentials failed, or
-// nil if neither did. It starts nothing and does not wait, so nil does not mean
-// that there is a value.
+// Err returns the error of the last attempt to build the guard's value or to read
+// its credentials, or nil if neither failed. It starts nothing and does not wait,
+// so nil does not mean that there is a value.
 //
 // Use it to report trouble while [Guard.Get] still succeeds: a renewal that
 // fails, a source that can no longer be read, or a bad rotation under

@@ -8,9 +8,10 @@ import (
 	"k8s.io/utils/clock"
 )
 
-// Keyed holds one [Guard] per tenant, made when its key is first used. No tenant
-// waits for another's build or close. Make one with [NewKeyed] or
-// [NewKeyedFrom]. All methods are safe for concurrent use.
+// Keyed holds a value for each key, such as a client for each tenant, in a [Guard]
+// that is made when the key is first used. No key waits for another's build or
+// close. Make one with [NewKeyed] or [NewKeyedFrom]. All methods are safe for
+// concurrent use.
 //
 // A key stays until [Keyed.Forget] or [WithIdleExpiry] evicts it, and keeps the
 // source that it was first given. If objects share credentials or can be pointed
@@ -31,8 +32,8 @@ type Keyed[K comparable, T any] struct {
 	sweeper  clock.Timer // nil unless a sweep is scheduled
 }
 
-// NewKeyed returns a guard for each key, made as by [New].
-// The options apply to each.
+// NewKeyed returns a set of values, one for each key, that need no credentials or
+// fetch their own. Each is built as by [New], and the options apply to each.
 func NewKeyed[K comparable, T any](build func(context.Context, K) (T, error), opts ...Option) *Keyed[K, T] {
 	k := &Keyed[K, T]{}
 	k.init(build == nil, opts)
@@ -40,10 +41,9 @@ func NewKeyed[K comparable, T any](build func(context.Context, K) (T, error), op
 	return k
 }
 
-// NewKeyedFrom returns a guard for each key, made as by [NewFrom].
-// The function source says where a
-// key's credentials are. It must not block, and may be called more than once for
-// a key.
+// NewKeyedFrom returns a set of values, one for each key, that are built from
+// credentials as by [NewFrom]. The function source says where a key's credentials
+// are. It must not block, and may be called more than once for a key.
 func NewKeyedFrom[K comparable, T any](source func(K) Source, build func(context.Context, K, Credentials) (T, error), opts ...Option) *Keyed[K, T] {
 	k := &Keyed[K, T]{}
 	k.initFrom(source, build, opts)
@@ -88,8 +88,8 @@ func (k *Keyed[K, T]) Get(ctx context.Context, key K, owner types.UID) (T, error
 	return t.guard.Get(ctx)
 }
 
-// Use calls fn with the value that [Keyed.Get] would return. The value
-// stays open even if the key is evicted.
+// Use calls fn with the value that [Keyed.Get] would return, and keeps that value
+// open until fn returns, even if the key is evicted.
 func (k *Keyed[K, T]) Use(ctx context.Context, key K, owner types.UID, fn func(context.Context, T) error) error {
 	t, err := k.enter(ctx, key, owner)
 	if err != nil {
@@ -105,8 +105,8 @@ func (k *Keyed[K, T]) Invalidate(key K, failed T) bool {
 	return g != nil && g.Invalidate(failed)
 }
 
-// Err returns what is wrong with one key now, as [Guard.Err] does.
-// It is nil for a key that is not held.
+// Err returns the error of the last attempt to build one key's value or to read
+// its credentials, as [Guard.Err] does. It is nil for a key that is not held.
 func (k *Keyed[K, T]) Err(key K) error {
 	g, err := k.existing(key)
 	if g == nil {

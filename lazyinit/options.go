@@ -99,8 +99,8 @@ func WithRejectionPause(pause time.Duration) Option {
 
 // WithKeepLastGood keeps serving the last good value while changed credentials
 // are being tried, when they fail, and when they are deleted. The failure stays
-// visible in [Guard.Err] and to observers. Deleting the Secret then no longer
-// takes the controller's access away.
+// visible in the log, in [Guard.Err] and to observers. Deleting the Secret then
+// no longer takes the controller's access away.
 func WithKeepLastGood() Option {
 	return Option{func(c *config) error {
 		c.keepLastGood = true

@@ -19,7 +19,8 @@ import (
 // of the names and the endpoint in its spec. Objects with equal connections,
 // of whatever kind, share one client and one pause after a rejection. A client
 // and its watches are closed when its last object has moved to another
-// connection or been released. An object uses one connection of a pool at a time.
+// connection or been released. An object uses one connection of a pool at a time:
+// if it needs two, such as a source and a destination, make two pools.
 //
 // With controller-runtime, package
 // [github.com/safereconcile/safereconcile/lazyinit/ctrlsource] connects a pool to
@@ -65,7 +66,8 @@ func (p *Pool[K, T]) Get(ctx context.Context, obj metav1.Object, connection K) (
 }
 
 // Use calls fn with the client that [Pool.Get] would return, and keeps that
-// client open until fn returns, as [Guard.Use] does.
+// client open until fn returns, as [Guard.Use] does. With [WithInvalidateOn], an
+// auth failure that fn returns drops the client.
 func (p *Pool[K, T]) Use(ctx context.Context, obj metav1.Object, connection K, fn func(context.Context, T) error) error {
 	t, err := p.enter(obj, connection)
 	if err != nil {
@@ -75,9 +77,9 @@ func (p *Pool[K, T]) Use(ctx context.Context, obj metav1.Object, connection K, f
 	return t.guard.Use(ctx, fn)
 }
 
-// Release says that an object is gone, or needs no client any more. Its kind is
-// that of the first argument, such as &v1.Bucket{}. If it was the last to use its
-// connection, that is closed in the background. An unknown object is ignored.
+// Release tells the pool that an object is gone, or needs no client any more. Its
+// kind is that of the first argument, such as &v1.Bucket{}. If it was the last to
+// use its client, that is closed in the background. An unknown object is ignored.
 func (p *Pool[K, T]) Release(kind metav1.Object, name types.NamespacedName) {
 	if p.usable() != nil || nilness.IsNil(kind) {
 		return
@@ -89,7 +91,8 @@ func (p *Pool[K, T]) Release(kind metav1.Object, name types.NamespacedName) {
 }
 
 // Objects returns, in no order, the objects of one kind that have used the pool
-// and have not been released.
+// and have not been released. Compare them with a cache to find those that a
+// reconcile brought back after their delete event.
 func (p *Pool[K, T]) Objects(kind metav1.Object) []types.NamespacedName {
 	if p.usable() != nil || nilness.IsNil(kind) {
 		return nil

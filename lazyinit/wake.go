@@ -51,9 +51,13 @@ type listener struct {
 }
 
 // Notify has the pool call enqueue, until ctx ends, for each object of one kind
-// that should be reconciled again. It does not block. With a client-go workqueue:
+// that should be reconciled again. It does not block. Call it before the workers
+// start. With a client-go workqueue of [types.NamespacedName], or of string keys:
 //
 //	err := pool.Notify(ctx, &v1.Bucket{}, queue.Add)
+//	err := pool.Notify(ctx, &v1.Bucket{}, func(n types.NamespacedName) { queue.Add(cache.ObjectName(n).String()) })
+//
+// Where the lister answers NotFound, call [Pool.Release].
 //
 // An object is enqueued when the credentials of its connection arrive, change or
 // go, and when a pause or a build ends that kept callers from an up-to-date

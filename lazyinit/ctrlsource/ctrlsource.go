@@ -42,9 +42,9 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // deleted, and closes the pool when the manager stops.
 //
 // Give it the kind that the controller reconciles, which the manager's cache
-// then already holds. Controllers of several kinds may share a pool, each with
-// a source of its own. A misused argument or pool keeps the controller from
-// starting.
+// then already holds, in the form in which you pass the objects to the pool: typed
+// or unstructured. Controllers of several kinds may share a pool, each with a
+// source of its own. A misused argument or pool keeps the controller from starting.
 func For[K comparable, T any](mgr manager.Manager, kind client.Object, pool *lazyinit.Pool[K, T]) source.Source {
 	switch {
 	case nilness.IsNil(mgr):

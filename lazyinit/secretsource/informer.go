@@ -19,9 +19,9 @@ type sharedInformer interface {
 	HasSynced() bool
 }
 
-// Secrets makes sources from one shared informer. All their guards share one
-// event handler, which is added with the first and removed with the last. It is
-// safe for concurrent use.
+// Secrets reads credentials from the Secrets in one shared informer. All guards
+// that use it share one event handler, which is added with the first and removed
+// with the last. It is safe for concurrent use.
 type Secrets struct {
 	informer sharedInformer
 
