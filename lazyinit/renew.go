@@ -25,7 +25,8 @@ type lifetime struct{ renew, expire time.Time }
 // Times in the past cause no loop of logins. A value that has already expired is
 // a failed build. A renewal that is already due is put off by the first pause of
 // [WithBackoff] and, if the next value is no better, until half its life is over.
-// Of several calls, the earliest times count.
+// That goes for a zero renew too: to renew only at the end, give expire twice. Of
+// several calls, the earliest times count.
 //
 // RenewAt fails if expire is zero or before renew, or if ctx is not that of a
 // builder that is still running.
