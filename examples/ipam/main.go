@@ -7,48 +7,30 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/safereconcile/safereconcile/examples/internal/crd"
 	"github.com/safereconcile/safereconcile/examples/internal/embedded"
 	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
+	"github.com/safereconcile/safereconcile/examples/internal/launch"
 	"github.com/safereconcile/safereconcile/examples/ipam/controller"
 	"github.com/safereconcile/safereconcile/examples/ipam/crds"
 )
 
 func main() {
-	// Not the global flag set, where controller-runtime has its own -kubeconfig.
 	flags := flag.NewFlagSet("ipam", flag.ExitOnError)
 	file := flags.String("kubeconfig", "", "run on the cluster in this `file`, which must have the CRDs (default: start an embedded API server)")
 	metricsAddr := flags.String("metrics-addr", "0", "serve metrics on this `address`, such as 127.0.0.1:8080; 0 opens no port")
-	_ = flags.Parse(os.Args[1:]) // ExitOnError
-	if flags.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "ipam: unexpected argument %q; name a cluster with -kubeconfig\n", flags.Arg(0))
-		os.Exit(2)
-	}
-	ctrl.SetLogger(klog.Background())
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	var err error
-	if *file == "" {
-		err = runEmbedded(ctx, *metricsAddr)
-	} else {
-		err = runOnCluster(ctx, *file, *metricsAddr)
-	}
-	if err != nil && ctx.Err() == nil {
-		fmt.Fprintln(os.Stderr, "ipam:", err)
-		os.Exit(1)
-	}
+	launch.Main(flags, func(ctx context.Context) error {
+		if *file == "" {
+			return runEmbedded(ctx, *metricsAddr)
+		}
+		return runOnCluster(ctx, *file, *metricsAddr)
+	})
 }
 
 func runEmbedded(ctx context.Context, metricsAddr string) (err error) {
@@ -97,11 +79,8 @@ func newManager(cfg *rest.Config, metricsAddr string) (ctrl.Manager, error) {
 }
 
 func operate(ctx context.Context, mgr ctrl.Manager) error {
-	for _, kind := range []string{"Network", "Subnet"} {
-		gvk := controller.GroupVersion.WithKind(kind)
-		if _, err := mgr.GetRESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version); meta.IsNoMatchError(err) {
-			return fmt.Errorf("the cluster has no %s CRD: kubectl apply -f examples/ipam/crds", kind)
-		}
+	if err := launch.RequireCRDs(mgr, "examples/ipam/crds", controller.GroupVersion, "Network", "Subnet"); err != nil {
+		return err
 	}
 	if err := controller.Setup(ctx, mgr); err != nil {
 		return err

@@ -11,23 +11,20 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
+	"github.com/safereconcile/safereconcile/examples/internal/launch"
 	v1 "github.com/safereconcile/safereconcile/examples/provider/api/v1"
 	"github.com/safereconcile/safereconcile/examples/provider/config"
 	"github.com/safereconcile/safereconcile/examples/provider/internal/cloudstub"
@@ -42,29 +39,15 @@ func init() {
 }
 
 func main() {
-	// Not the global flag set, where controller-runtime has its own -kubeconfig.
 	flags := flag.NewFlagSet("provider", flag.ExitOnError)
 	file := flags.String("kubeconfig", "", "run on the cluster in this `file`, which must have the CRD (default: start a control plane from $KUBEBUILDER_ASSETS)")
 	port := flags.Int("cloud-port", 18443, "serve the stand-in cloud on this loopback `port`; a Bucket's endpoint must name it")
-	_ = flags.Parse(os.Args[1:]) // ExitOnError
-	if flags.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "provider: unexpected argument %q; name a cluster with -kubeconfig\n", flags.Arg(0))
-		os.Exit(2)
-	}
-	ctrl.SetLogger(klog.Background())
-
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	defer stop()
-	var err error
-	if *file == "" {
-		err = controlplane.Run(ctx, config.CRDs, func(c *controlplane.Cluster) error { return run(ctx, os.Stdout, c.Kubeconfig(), *port) })
-	} else {
-		err = run(ctx, os.Stdout, *file, *port)
-	}
-	if err != nil && ctx.Err() == nil {
-		fmt.Fprintln(os.Stderr, "provider:", err)
-		os.Exit(1)
-	}
+	launch.Main(flags, func(ctx context.Context) error {
+		if *file != "" {
+			return run(ctx, os.Stdout, *file, *port)
+		}
+		return controlplane.Run(ctx, config.CRDs, func(c *controlplane.Cluster) error { return run(ctx, os.Stdout, c.Kubeconfig(), *port) })
+	})
 }
 
 func run(ctx context.Context, out io.Writer, kubeconfigFile string, port int) (err error) {
@@ -116,8 +99,8 @@ func newManager(cfg *rest.Config) (ctrl.Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := mgr.GetRESTMapper().RESTMapping(v1.GroupVersion.WithKind("Bucket").GroupKind()); meta.IsNoMatchError(err) {
-		return nil, errors.New("the cluster has no Bucket CRD: kubectl apply -f examples/provider/config/crd")
+	if err := launch.RequireCRDs(mgr, "examples/provider/config/crd", v1.GroupVersion, "Bucket"); err != nil {
+		return nil, err
 	}
 	return mgr, (&controller.BucketReconciler{Client: mgr.GetClient()}).SetupWithManager(mgr)
 }
