@@ -13,15 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// The types of condition on Networks and Subnets.
-const (
-	// ConditionReady says whether a Subnet has its range, or why not.
-	ConditionReady = "Ready"
-	// ConditionBlocked is present while admission or deletion is stuck.
-	ConditionBlocked = "Blocked"
-)
-
-// provisioner gives admitted Subnets their ranges.
+// provisioner gives Subnets their ranges.
 type provisioner struct {
 	cleanup
 	status statusPatcher

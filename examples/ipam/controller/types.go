@@ -13,6 +13,22 @@ import (
 // GroupVersion is the API group and version of Network and Subnet.
 var GroupVersion = schema.GroupVersion{Group: "ipam.example.com", Version: "v1alpha1"}
 
+const (
+	// Finalizer is stored on Networks and on Subnets.
+	Finalizer = "ipam.example.com/release"
+	// SkipAnnotation, set to "true", lets a Subnet go with no cleanup. Its range
+	// then stays recorded in its parent.
+	SkipAnnotation = "ipam.example.com/skip-cleanup"
+)
+
+// The types of condition on Networks and Subnets.
+const (
+	// ConditionReady says whether a Subnet has its range, or why not.
+	ConditionReady = "Ready"
+	// ConditionBlocked is present while an object waits for its parent or its deletion is stuck.
+	ConditionBlocked = "Blocked"
+)
+
 // AddToScheme registers Network and Subnet.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion, &Network{}, &NetworkList{}, &Subnet{}, &SubnetList{})
@@ -52,7 +68,7 @@ type SubnetStatus struct {
 // PoolStatus is the status of anything that Subnets take ranges from.
 type PoolStatus struct {
 	// Allocations are keyed by the child's UID, so that taking and giving back
-	// are idempotent and a namesake inherits nothing.
+	// are idempotent and a later Subnet of the same name inherits nothing.
 	Allocations map[types.UID]Allocation `json:"allocations,omitempty"`
 	Conditions  []metav1.Condition       `json:"conditions,omitempty"`
 }
