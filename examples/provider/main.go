@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -31,6 +32,9 @@ import (
 	"github.com/safereconcile/safereconcile/examples/provider/internal/controller"
 )
 
+// samplePort is the one in the endpoint of config.Sample.
+const samplePort = 18443
+
 var scheme = runtime.NewScheme()
 
 func init() {
@@ -41,7 +45,7 @@ func init() {
 func main() {
 	flags := flag.NewFlagSet("provider", flag.ExitOnError)
 	file := flags.String("kubeconfig", "", "run on the cluster in this `file`, which must have the CRD (default: start a control plane from $KUBEBUILDER_ASSETS)")
-	port := flags.Int("cloud-port", 18443, "serve the stand-in cloud on this loopback `port`; a Bucket's endpoint must name it")
+	port := flags.Int("cloud-port", samplePort, "serve the stand-in cloud on this loopback `port`; 0 takes any that is free")
 	launch.Main(flags, func(ctx context.Context) error {
 		if *file != "" {
 			return run(ctx, os.Stdout, *file, *port)
@@ -71,22 +75,30 @@ func run(ctx context.Context, out io.Writer, kubeconfigFile string, port int) (e
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	ca := filepath.Join(dir, "ca.crt")
-	if err := os.WriteFile(ca, cloud.CA(), 0o600); err != nil {
-		return err
-	}
-	if _, err := fmt.Fprintf(out, `A stand-in cloud is at %s, and forgets everything when Ctrl-C stops it.
-In another terminal, from the repository's root:
-
-  export KUBECONFIG=%s
-  kubectl create configmap cloud-ca --from-file=%s
-  kubectl apply -f examples/provider/config/samples/bucket.yaml
-  kubectl get buckets,deployments
-
-`, cloud.URL, kubeconfigFile, ca); err != nil {
+	if err := printInstructions(out, cloud, kubeconfigFile, dir); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
+}
+
+// printInstructions writes the files that its commands name to dir.
+func printInstructions(out io.Writer, cloud *cloudstub.Cloud, kubeconfigFile, dir string) error {
+	ca, sample := filepath.Join(dir, "ca.crt"), filepath.Join(dir, "bucket.yaml")
+	manifest := strings.ReplaceAll(config.Sample, fmt.Sprint("https://127.0.0.1:", samplePort), cloud.URL)
+	kubeconfigFile, err := filepath.Abs(kubeconfigFile)
+	if err := errors.Join(err, os.WriteFile(ca, cloud.CA(), 0o600), os.WriteFile(sample, []byte(manifest), 0o600)); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(out, `A stand-in cloud is at %s, and forgets everything when Ctrl-C stops it.
+In another terminal:
+
+  export KUBECONFIG=%s
+  kubectl create configmap cloud-ca --from-file=%s
+  kubectl apply -f %s
+  kubectl get buckets,deployments
+
+`, cloud.URL, kubeconfigFile, ca, sample)
+	return err
 }
 
 func newManager(cfg *rest.Config) (ctrl.Manager, error) {

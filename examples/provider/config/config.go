@@ -7,3 +7,8 @@ import "embed"
 //
 //go:embed crd
 var CRDs embed.FS
+
+// Sample is a Bucket and its Secret.
+//
+//go:embed samples/bucket.yaml
+var Sample string
