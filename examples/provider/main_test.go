@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,6 +58,7 @@ func TestOperatorUnderItsPublishedRole(t *testing.T) {
 	t.Run("the printed commands work", func(t *testing.T) { follow(t, string(instructions[:length]), cluster.Kubeconfig()) })
 	for name, scenario := range map[string]func(tenant){
 		"a moved reference":      movedReference,
+		"an impossible name":     impossibleName,
 		"a rotated password":     rotatedPassword,
 		"a tenant's template":    tenantsTemplate,
 		"a deleted namespace":    func(n tenant) { deletedNamespace(n, admin) },
@@ -103,17 +105,12 @@ func sweep(t *testing.T, admin *rest.Config, cloud *cloudstub.Cloud) {
 		}))
 }
 
-// follow runs the kubectl lines, with the sample pointed at the port that the cloud got.
+// follow runs the kubectl lines as they are printed.
 func follow(t *testing.T, instructions, kubeconfig string) {
-	const sample = "examples/provider/config/samples/bucket.yaml"
-	manifest, err := os.ReadFile(filepath.Join("../..", sample))
-	expect.NoError(t, err)
-	address := regexp.MustCompile(`https://127\.0\.0\.1:\d+`)
 	kubectl := func(line string) string {
-		args := strings.Fields(strings.Replace(line, sample, "-", 1))
+		args := strings.Fields(line)
 		command := exec.CommandContext(t.Context(), filepath.Join(os.Getenv("KUBEBUILDER_ASSETS"), args[0]),
 			append(args[1:], "--kubeconfig", kubeconfig, "--cache-dir", t.TempDir())...)
-		command.Stdin = strings.NewReader(address.ReplaceAllString(string(manifest), address.FindString(instructions)))
 		output, err := command.CombinedOutput()
 		expect.NoError(t, expect.That(err == nil, "%s: %v\n%s", line, err, output))
 		return string(output)
@@ -198,6 +195,10 @@ func tenantsTemplate(n tenant) {
 	n.patch(gateway, `{"spec": {"replicas": 3}}`)
 	n.patch(b, `{"spec": {"gateway": null}}`)
 	awaitGateway("3 1 registry.example.com/gateway:1 info")
+
+	n.patch(gateway, `{"spec": {"template": {"spec": {"containers": [{"name": "gateway", "image": "mine", "env": [
+		{"name": "BUCKET", "value": "another"}, {"name": "LOG_LEVEL", "value": "debug"}]}]}}}}`)
+	awaitGateway("3 1 registry.example.com/gateway:1 info")
 }
 
 func deletedNamespace(n tenant, admin client.Client) {
@@ -221,6 +222,17 @@ func missingSecret(n tenant) {
 	n.delete(never, moved)
 	n.awaitGone(never, moved)
 	expect.NoError(n, expect.That(!n.stores(moved), "the cloud has %v", n.cloud.Buckets()))
+}
+
+func impossibleName(n tenant) {
+	for _, name := range []string{"", "My_Login", "other/login", "login.", "a..b", strings.Repeat("a", 254)} {
+		secret, ca := newBucket("secret", n.cloud), newBucket("ca", n.cloud)
+		secret.Spec.SecretRef.Name, ca.Spec.CARef.Name = name, name
+		for _, b := range []*v1.Bucket{secret, ca} {
+			err := n.client.Create(n.Context(), b)
+			expect.NoError(n, expect.That(apierrors.IsInvalid(err), "a Bucket whose %s is %q: got %v, want it refused", b.Name, name, err))
+		}
+	}
 }
 
 func TestRoleIsWhatTheMarkersAskFor(t *testing.T) {

@@ -5,7 +5,7 @@ metadata:
 spec:
   endpoint: https://127.0.0.1
   secretRef: {name: login}
-  caRef: {}
+  caRef: {name: unused}
   gateway:
     spec:
       containers: [{name: sidecar, image: registry.example.com/sidecar:1}]

@@ -1,7 +1,6 @@
 package v1
 
 import (
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,9 +43,9 @@ type BucketSpec struct {
 	Endpoint string `json:"endpoint"`
 	// SecretRef names a Secret with the keys username and password. It may be
 	// pointed at another Secret for the same account.
-	SecretRef corev1.LocalObjectReference `json:"secretRef"`
+	SecretRef Reference `json:"secretRef"`
 	// CARef names a ConfigMap with the key ca.crt, which the endpoint is verified with.
-	CARef corev1.LocalObjectReference `json:"caRef"`
+	CARef Reference `json:"caRef"`
 	// DeletionPolicy says whether the storage is deleted with this object.
 	// +kubebuilder:default=Delete
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
@@ -55,6 +54,16 @@ type BucketSpec struct {
 	// It is decoded for each Bucket alone: as a Go struct without a schema, one
 	// tenant's typo would keep the controller from listing anyone's Buckets.
 	Gateway *runtime.RawExtension `json:"gateway,omitempty"`
+}
+
+// A Reference names an object in the Bucket's namespace.
+type Reference struct {
+	// Name is the object's name.
+	// ---
+	// One that no object can have is refused, since cleanup could not look it up.
+	// +kubebuilder:validation:MaxLength=253
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	Name string `json:"name"`
 }
 
 // A DeletionPolicy is Delete or Retain.
