@@ -44,8 +44,8 @@
 //
 //   - Each [Invariant] holds at the end.
 //   - Children go before their parents: no finalizer is removed, and no step after
-//     WaitForChildren runs, while an admitted child exists. An orphaned child and
-//     a parent that WithSkip lets go are exempt.
+//     WaitForChildren runs, while a child that the parent has accepted exists. An
+//     orphaned child and a parent that WithSkip lets go are exempt.
 //   - Where a parent waits for children that have a finalizer, it has the
 //     relation's Admit or Release, unless the Link has no Annotation.
 //   - Nothing that is provisioned loses an object that it uses through a hold,
@@ -60,9 +60,10 @@
 //
 // # Limits
 //
-//   - Explore drives your steps and your provision function, not your reconciler.
-//     It can fail only the calls that go through a [Kind] or World.Call.
-//   - It tries every single failure, but only samples combinations: a pass is
+//   - Explore drives your steps and your provision function, not your reconciler:
+//     package crashtest does that. It can fail only the calls that go through a
+//     [Kind] or World.Call.
+//   - It tries every single failure, but only samples combinations: success is
 //     evidence, not proof. [WithSeeds] samples more.
 //   - At most 50 objects may exist at once. The time grows with the square of
 //     their number, and most bugs need no more than three.
@@ -76,8 +77,8 @@
 //     function runs to its end.
 //   - The object given to provision may be stale; reads through a Kind never are.
 //     A second worker runs between steps and never inside one.
-//   - An object may be deleted before it has the finalizer, but never by a delete
-//     in flight that removes it after the finalizer was acknowledged.
+//   - An object may be deleted before it has the finalizer, but the race that
+//     [finalizer.Finalizer.Handler] describes never happens.
 //   - The server has no schemas, defaults, admission, namespaces as objects,
 //     strategic merge patch or server-side apply.
 package finalizertest

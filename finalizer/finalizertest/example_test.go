@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -91,6 +92,33 @@ func ExampleExplore() {
 	// To run only this story, give Explore the option finalizertest.WithReplay("n0@0.7+,a0").
 }
 
+// This step deletes the bucket that the object names now, so an edit leaks the one before.
+func ExampleKind_MayEdit() {
+	err := finalizertest.Explore(func(w *finalizertest.World) {
+		buckets := map[string]bool{}
+		logs := configMap("logs")
+		logs.Data = map[string]string{"bucket": "old"}
+		configMaps := finalizertest.NewKind(w, configMapKind, logs)
+		configMaps.MayEdit(types.NamespacedName{Name: "logs"}, func(obj *corev1.ConfigMap) { obj.Data["bucket"] = "new" })
+		w.OnStart(func() error {
+			fin, err := finalizer.New("example.com/bucket", configMaps.Store(),
+				finalizer.Step("delete-bucket", func(_ context.Context, obj *corev1.ConfigMap) error {
+					delete(buckets, obj.Data["bucket"])
+					return nil
+				}))
+			configMaps.Control(fin, func(_ context.Context, obj *corev1.ConfigMap) error {
+				buckets[obj.Data["bucket"]] = true
+				return nil
+			})
+			return err
+		})
+		finalizertest.Invariant(w, "no bucket is left", nil, func() map[string]bool { return buckets })
+	})
+	headline, _, _ := strings.Cut(fmt.Sprint(err), "\n")
+	fmt.Println(headline)
+	// Output: finalizertest: broken rule: no bucket is left
+}
+
 // A World also serves as a plain fake, with the real server's finalizer lifecycle.
 func ExampleWorld() {
 	ctx, key := context.Background(), types.NamespacedName{Name: "logs"}
@@ -101,6 +129,6 @@ func ExampleWorld() {
 	_, _ = configMaps.Create(ctx, configMap("logs"))
 
 	_, stored, err := finalizer.Add(ctx, configMaps.Store(), stale, "example.com/bucket")
-	fmt.Println("stored on the namesake:", stored, err)
-	// Output: stored on the namesake: false <nil>
+	fmt.Println("stored on the new object:", stored, err)
+	// Output: stored on the new object: false <nil>
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
-// A Kind is one resource of a [World], and a client for it. Its requests are
-// live, return the real server's kinds of error, and can be failed by [Explore].
+// A Kind is one resource of a [World], and a client for it. Its requests use no
+// cache, return the real server's kinds of error, and can be failed by [Explore].
 // They never change or keep an argument.
 //
 // A kind in the core group behaves like a ConfigMap, and any other like a custom
