@@ -52,9 +52,9 @@ import (
 // Link.Optional, whose CRD is absent, and watches it once it is there.
 //
 // It fails to start if this process also runs, through Complete, the other kind
-// in one of fin's relations, and the two disagree: children that are waited for
-// but not admitted, or the reverse, or no finalizer named Link.ParentFinalizer.
-// It also fails if two holds on one kind have the same name.
+// in one of fin's relations, and the two disagree: one has WaitForChildren and the
+// other neither Admit nor Release, or the reverse, or no finalizer is named
+// Link.ParentFinalizer. It also fails if two holds on one kind have the same name.
 func Complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
 	provision func(context.Context, T) (reconcile.Result, error), opts ...Option,
 ) error {

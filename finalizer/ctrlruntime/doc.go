@@ -22,7 +22,8 @@
 //
 // # Why an object waits
 //
-// [Complete] shows each object whose provisioning or deletion is held up:
+// [Complete] shows each object that waits for a parent or for something that it
+// uses, or whose deletion is held up:
 //
 //   - A log line and an Event, whose reason is the [finalizer.Reason], when the
 //     reason or the step changes. Kubernetes takes no new Events in a namespace
@@ -30,6 +31,9 @@
 //   - The gauge safereconcile_waiting_objects, with the labels kind and reason, in
 //     controller-runtime's registry.
 //   - A status condition, with [WithCondition].
+//
+// An error from provision is only logged, by controller-runtime, as one from
+// Reconcile is. Show it in a condition of your own.
 //
 // # Keeping your own Reconcile
 //
