@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,18 +28,26 @@ func TestREADMESnippetsAreCompiledCode(t *testing.T) {
 	}
 }
 
+var codeBlock = regexp.MustCompile("(?s)```.*?```")
+
 func TestRelativeLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
+	link, codeSpan := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`), regexp.MustCompile("`[^`]*`")
 	checked := 0
 	expect.NoError(t, filepath.WalkDir(root, func(page string, _ fs.DirEntry, err error) error {
 		if err != nil || filepath.Ext(page) != ".md" {
 			return err
 		}
-		prose := regexp.MustCompile("(?s)```.*?```|`[^`]*`").ReplaceAllString(read(t, page), "")
+		prose := codeSpan.ReplaceAllString(codeBlock.ReplaceAllString(read(t, page), ""), "")
 		for _, match := range link.FindAllStringSubmatch(prose, -1) {
 			checked++
-			if _, err := os.Stat(filepath.Join(filepath.Dir(page), match[1])); err != nil {
+			file, anchor := page, match[2]
+			if match[1] != "" {
+				file = filepath.Join(filepath.Dir(page), match[1])
+			}
+			if _, err := os.Stat(file); err != nil {
 				t.Errorf("%s: %v", page, err)
+			} else if anchor != "" && !slices.Contains(anchors(read(t, file)), anchor) {
+				t.Errorf("%s: %s has no heading for #%s", page, file, anchor)
 			}
 		}
 		return nil
@@ -46,4 +55,13 @@ func TestRelativeLinksLeadSomewhere(t *testing.T) {
 	if checked == 0 {
 		t.Error("found no links")
 	}
+}
+
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(page string) (names []string) {
+	heading, punctuation := regexp.MustCompile(`(?m)^#+ (.*)`), regexp.MustCompile(`[^\w -]`)
+	for _, match := range heading.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-"))
+	}
+	return names
 }
