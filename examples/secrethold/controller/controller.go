@@ -34,7 +34,7 @@ type Storage interface {
 }
 
 type reconciler struct {
-	live    client.Reader // The manager's own client would cache every Secret's data.
+	reader  client.Reader // The manager's own client would cache every Secret's data.
 	storage Storage
 	secrets *finalizer.Hold[*Bucket, *corev1.Secret]
 }
@@ -47,7 +47,7 @@ type reconciler struct {
 // Setup adds the Bucket controller to mgr, whose scheme must include the core
 // kinds and [AddToScheme].
 func Setup(mgr ctrl.Manager, storage Storage) error {
-	r := &reconciler{live: mgr.GetAPIReader(), storage: storage}
+	r := &reconciler{reader: mgr.GetAPIReader(), storage: storage}
 	buckets := ctrlruntime.Store(mgr, &Bucket{})
 	r.secrets = finalizer.NewHold("storage.example.com/in-use", buckets, ctrlruntime.Store(mgr, &corev1.Secret{}),
 		func(b *Bucket) []types.NamespacedName { return []types.NamespacedName{secretOf(b)} })
@@ -88,6 +88,6 @@ func (r *reconciler) deleteBucket(ctx context.Context, bucket *Bucket) error {
 
 func (r *reconciler) token(ctx context.Context, bucket *Bucket) (string, error) {
 	var secret corev1.Secret
-	err := r.live.Get(ctx, secretOf(bucket), &secret)
+	err := r.reader.Get(ctx, secretOf(bucket), &secret)
 	return string(secret.Data["token"]), err
 }
