@@ -62,8 +62,8 @@
 //
 // What was derived from a value, such as a session token, cannot be found. The
 // errors that [errors.As] reaches, and those of a [Guard.Use] callback, are left
-// as they are. So is a panic's value that is neither a string nor an error, of
-// which only the type is printed.
+// as they are. A panic's value that is no string, error or number cannot be
+// checked, so only its type is kept.
 //
 // # Limits
 //

@@ -268,6 +268,35 @@ func TestPanicIsScrubbedWhereverTheGuardsContextGoes(t *testing.T) {
 	}
 }
 
+func TestPanicValueThatCannotBeCheckedIsWithheld(t *testing.T) {
+	type token string
+	type login struct{ Password []byte }
+	valueOf := func(err error) any {
+		var p *safe.PanicError
+		if !errors.As(err, &p) {
+			t.Fatalf("%v holds no PanicError", err)
+		}
+		return p.Value()
+	}
+	for want, value := range map[any]any{
+		"value of type []uint8":         []byte("hunter2"),
+		"value of type lazyinit.token":  token("hunter2"),
+		"value of type *lazyinit.login": &login{[]byte("hunter2")},
+		"value of type *url.Userinfo":   url.UserPassword("admin", "hunter2"),
+		"bad [redacted]":                fmt.Errorf("bad %w", errors.New("hunter2")),
+		errBoom:                         errBoom,
+		42:                              42,
+	} {
+		if got := valueOf(buildError(t, withPassword("hunter2"), func(Credentials) error { panic(value) })); got != want {
+			t.Errorf("got %#v, want %#v", got, want)
+		}
+	}
+	noCredentials := closing(t, New(func(context.Context) (int, error) { panic(token("oops")) }))
+	if got := valueOf(getErr(noCredentials)); got != token("oops") {
+		t.Errorf("without credentials: got %#v", got)
+	}
+}
+
 func TestOneBuilderBugUnderManyKeysIsLoggedAsBySafe(t *testing.T) {
 	var handled atomic.Int32
 	onPanic(t, func(*safe.PanicError) { handled.Add(1) })

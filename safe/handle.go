@@ -43,7 +43,7 @@ func newPanicError(ctx context.Context, f fault, opts []Option) (e *PanicError, 
 	if inner, ok := f.value.(*PanicError); ok && inner != nil {
 		return relay(inner, f.earlier, opts), false
 	}
-	e = &PanicError{value: redacted(ctx, f.value), stack: captureStack(), crash: wantsCrash(opts)}
+	e = &PanicError{value: redact.Value(ctx, f.value), stack: captureStack(), crash: wantsCrash(opts)}
 	e.goexit = f.value == nil && e.stack.exiting
 	if e.goexit {
 		if inner := exits.claim(e); inner != nil {
@@ -56,7 +56,7 @@ func newPanicError(ctx context.Context, f fault, opts []Option) (e *PanicError, 
 		e.message = describe(e.value, maxMessage)
 	}
 	if f.earlier != nil {
-		e.earlier = describe(redacted(ctx, f.earlier), maxEarlier)
+		e.earlier = describe(redact.Value(ctx, f.earlier), maxEarlier)
 	}
 	e.key = objectkey.Of(f.subject)
 	for _, opt := range opts {
@@ -66,19 +66,6 @@ func newPanicError(ctx context.Context, f fault, opts []Option) (e *PanicError, 
 	}
 	e.fingerprint = e.stack.fingerprint(e.value)
 	return e, true
-}
-
-// redacted returns value or, if it spells a secret that ctx knows of, its text
-// without that.
-func redacted(ctx context.Context, value any) any {
-	text, _ := value.(string)
-	if err, ok := value.(error); ok {
-		completes(func() { text = err.Error() })
-	}
-	if hidden := redact.Text(ctx, text); hidden != text {
-		return hidden
-	}
-	return value
 }
 
 // relay returns an inner wrapper's error, or a copy if there is more to say.

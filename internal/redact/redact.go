@@ -3,7 +3,11 @@
 // before anything else sees that.
 package redact
 
-import "context"
+import (
+	"context"
+	"fmt"
+	"reflect"
+)
 
 type key struct{}
 
@@ -12,13 +16,28 @@ func NewContext(ctx context.Context, hide func(string) string) context.Context {
 	return context.WithValue(ctx, key{}, hide)
 }
 
-// Text returns s without the secrets that ctx knows of. ctx may be nil.
-func Text(ctx context.Context, s string) string {
+// Value returns a panic's value, or a text in its place if it may hold a secret
+// that ctx knows of. ctx may be nil.
+func Value(ctx context.Context, value any) any {
 	if ctx == nil {
-		return s
+		return value
 	}
-	if hide, ok := ctx.Value(key{}).(func(string) string); ok {
-		return hide(s)
+	hide, ok := ctx.Value(key{}).(func(string) string)
+	// The kinds up to Complex128 are nil, booleans and numbers.
+	if _, isError := value.(error); !ok || !isError && reflect.ValueOf(value).Kind() <= reflect.Complex128 {
+		return value
 	}
-	return s
+	switch v := value.(type) {
+	case string:
+		return hide(v)
+	case error:
+		// fmt survives a panic in Error.
+		text := fmt.Sprint(struct{ error }{v})
+		if hidden := hide(text); hidden != text {
+			return hidden
+		}
+		return value
+	}
+	// It has no one text that could be checked.
+	return fmt.Sprintf("value of type %T", value)
 }
