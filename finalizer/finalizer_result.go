@@ -101,7 +101,7 @@ const (
 const (
 	Added         Reason = "Added"         // The finalizer was stored, or a former name adopted.
 	Admitted      Reason = "Admitted"      // A child recorded its parents.
-	StepSucceeded Reason = "StepSucceeded" // A step passed; it may run again.
+	StepSucceeded Reason = "StepSucceeded" // A step succeeded; it may run again.
 	ParentGone    Reason = "ParentGone"    // A release had no parent to go to, and was passed over.
 	Skipped       Reason = "Skipped"       // WithSkip chose to run no cleanup.
 	Removed       Reason = "Removed"       // The finalizer was taken off.

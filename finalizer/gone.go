@@ -15,13 +15,15 @@ import (
 // their cleanup. Add it to the informer of the Finalizer's own kind, with a
 // function that adds to the controller's queue. ctrlruntime.Complete does so.
 //
-// If an object is deleted just as its first finalizer is added, Kubernetes may
-// accept the finalizer and still remove the object at once, while the controller
-// goes on to provision. To clean up in that rare case, register Handler, and call
-// [Finalizer.ReconcileGone] where you would ignore NotFound. Handler keeps the
-// object's last known state and enqueues its key, so that the cleanup cannot run
-// beside the provisioning. Using only one of the two is logged. An object that is
-// created with the finalizer, through [Finalizer.Preset], is never affected.
+// The API server decides from one read whether an object has finalizers. So if one
+// is deleted just as its first is added, the server may accept the finalizer and
+// still remove the object at once, while the controller goes on to provision.
+// An object created with the finalizer, through [Finalizer.Preset], is never affected.
+//
+// To clean up in that rare case, register Handler, and call [Finalizer.ReconcileGone]
+// where you would ignore NotFound. Handler keeps the object's last known state and
+// enqueues its key, so that the cleanup cannot run beside the provisioning. Using
+// only one of the two is logged.
 //
 // A process that has reconciled nothing yet, such as a standby, keeps no state.
 func (f *Finalizer[T]) Handler(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {

@@ -164,7 +164,7 @@ func (h *hold[T]) inUse(used types.NamespacedName, first []types.NamespacedName,
 	for _, key := range first {
 		res.Blockers = append(res.Blockers, ref{key: key}.String())
 	}
-	res.Message = fmt.Sprintf("still used by %s %s: delete the users, or have them refer to another %s", h.userKind, res.blockerList(), h.usedKind)
+	res.Message = fmt.Sprintf("still used by %s %s: it goes once they are gone, or refer to another %s", h.userKind, res.blockerList(), h.usedKind)
 	if at := slices.IndexFunc(first, func(user types.NamespacedName) bool { return h.cached.hasMovedOn(user, used) }); at >= 0 {
 		res.Message += fmt.Sprintf("; %s no longer refers to it, and lets go once provisioning succeeds with no RequeueAfter", oneLine(res.Blockers[at]))
 	}

@@ -19,9 +19,9 @@ func Add[T Object](ctx context.Context, store *Store[T], obj T, name string) (ne
 	return newest, err == nil, err
 }
 
-// Remove takes every copy of the finalizer name off obj, live or terminating,
-// and runs no cleanup. An object that is gone or replaced is no error. If obj
-// does not show the name, nothing is sent.
+// Remove takes every copy of the finalizer name off obj, whether or not it is
+// being deleted, and runs no cleanup. An object that is gone or replaced is no
+// error. If obj does not show the name, nothing is sent.
 func Remove[T Object](ctx context.Context, store *Store[T], obj T, name string) error {
 	_, err := writePlain(ctx, store, obj, name, checkOldName("name", name), removal[T])
 	if isFinished(err) {
