@@ -24,21 +24,22 @@ type Error struct {
 	// Layer says which of several overlays is at fault, from 1. With one, it is 0.
 	Layer int
 	// Locked says that the layer touched a field that [WithLocked] names. Path then
-	// names a list's entry by its key, like containers[name=app].image.
+	// names a list's entry by its key, like containers[name=app].image. It is the
+	// first such field, and [FieldErrors] lists them all.
 	Locked bool
-	// Next is the next locked field that the layer touched, or nil.
-	Next *Error
+
+	next *Error // another locked field that the layer touched
 }
 
 // Error returns "merge: path (line n): reason", with the layer if there are several.
 func (e *Error) Error() string {
 	text := "merge: " + e.layer() + fault.Format(e.Path, e.Line, e.Reason)
 	more := 0
-	for next := e.Next; next != nil; next = next.Next {
+	for next := e.next; next != nil; next = next.next {
 		more++
 	}
 	if more > 0 {
-		text += fmt.Sprintf(" (and %d more, starting with %s)", more, e.Next.Path)
+		text += fmt.Sprintf(" (and %d more, starting with %s)", more, e.next.Path)
 	}
 	return text
 }
@@ -60,7 +61,7 @@ func FieldErrors(err error, root *field.Path) field.ErrorList {
 	if err != nil && !errors.As(err, &e) {
 		list = append(list, field.InternalError(root, err))
 	}
-	for ; e != nil; e = e.Next {
+	for ; e != nil; e = e.next {
 		path, detail := root, e.layer()+fault.Format("", e.Line, e.Reason)
 		if strings.HasPrefix(e.Path, "[") && root != nil {
 			path = field.NewPath(root.String() + e.Path)

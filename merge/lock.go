@@ -19,14 +19,16 @@ import (
 //	)
 //
 // Where the base has no value, none may be set. So a layer can add a container
-// under these locks, but cannot give it a security context. The [Error] leads to
-// all locked fields that were touched, and [FieldErrors] lists them for a webhook.
+// under these locks, but cannot give it a security context. Nor can it add a second
+// entry that a path like env[name=A].value chooses, if the first has that value.
+// [FieldErrors] lists all locked fields that were touched, for a webhook.
 //
 // A lock also covers another spelling of its field, such as serviceAccount for
-// serviceAccountName, or stringData for data. It does not cover other fields with
-// a like effect: lock initContainers beside containers, a container's security
-// context beside the pod's, an env entry rather than its value, and the variables
-// that a locked one refers to. [Sync] ignores locks.
+// serviceAccountName, or stringData for data; untyped data needs [WithSchema] for
+// that. It does not cover other fields with a like effect: lock initContainers
+// beside containers, a container's security context beside the pod's, an env entry
+// rather than its value, and the variables that a locked one refers to. [Sync]
+// ignores locks.
 func WithLocked(paths ...string) Option {
 	return Option{plan.Rule{Name: plan.WithLocked, Fields: slices.Clone(paths)}}
 }
@@ -38,7 +40,7 @@ func checkLocks[T any](c *compiled, base, result T) (T, error) {
 	breaches, err := c.locks.Breaches(c.plan, reflect.ValueOf(base), reflect.ValueOf(result))
 	var first *Error
 	for _, b := range slices.Backward(breaches) {
-		first = &Error{Path: b.Path, Reason: b.Reason, Locked: true, Next: first}
+		first = &Error{Path: b.Path, Reason: b.Reason, Locked: true, next: first}
 		err = first
 	}
 	if err != nil {

@@ -3,6 +3,7 @@ package merge_test
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -97,11 +98,58 @@ func TestLocksInOverlays(t *testing.T) {
 	}
 }
 
+func TestLocksCannotBeWorkedAround(t *testing.T) {
+	type untyped = map[string]any
+	type own struct{ Sidecars []corev1.Container }
+	const app = `{name: app, securityContext: {runAsUser: 1}}`
+	for name, c := range map[string]struct {
+		merge             func(t *testing.T, base, layer string, paths ...string) []string
+		base, layer, lock string
+		want              string
+	}{
+		"the text of data as stringData": {overlayLocked[corev1.Secret], `data: {k: YQ==}`, `stringData: {k: YQ==}`, "data.k", "stringData.k"},
+		"the same for all of data":       {overlayLocked[corev1.Secret], `data: {k: YQ==}`, `stringData: {k: YQ==}`, "data", "stringData"},
+		"a later variable of that name": {overlayLocked[corev1.Container], `env: [{name: A, value: a}]`,
+			`env: [{name: A, value: a}, {name: B, value: $(A)}, {name: A, valueFrom: {fieldRef: {fieldPath: p}}}]`, "env[name=A].value", "env[name=A]"},
+		"a second mount of the volume": {overlayLocked[corev1.Container], `volumeMounts: [{name: v, mountPath: /a, readOnly: true}]`,
+			`volumeMounts: [{name: v, mountPath: /b}]`, "volumeMounts[name=v].readOnly", "volumeMounts[name=v]"},
+		"a protocol that is left out": {overlayLocked[corev1.Container], `{}`,
+			`ports: [{containerPort: 1, hostPort: 1}]`, "ports[protocol=TCP].hostPort", "ports[protocol=TCP].hostPort"},
+		"a decoy in a list that is replaced": {overlayLocked[own], `Sidecars: [` + app + `]`,
+			`Sidecars: [{name: decoy, securityContext: {runAsUser: 1}}, {name: app}]`, "Sidecars[].securityContext",
+			"Sidecars[name=app].securityContext Sidecars[name=decoy].securityContext"},
+		"what encloses it, in another case": {overlayLocked[untyped], `l: [` + app + `]`,
+			`l: [{name: app, securityContext: {runAsUser: 1}, securitycontext: null}]`, "l[].securityContext.runAsUser", "l[name=app].securitycontext"},
+		"an entry's key in another case": {overlayLocked[untyped], `env: [{name: A, value: a}]`,
+			`env: [{name: A, value: a}, {name: B, Name: A, value: b}]`, "env[name=A]", "env[name=B]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			assertIdentical(t, c.merge(t, c.base, c.layer, c.lock), strings.Fields(c.want))
+		})
+	}
+	_, err := merge.Overlay(untyped{}, untyped{"ServiceAccount": "root"}, merge.WithSchema[corev1.PodSpec](""), podLocks)
+	assertIdentical(t, breaches(t, err), []string{"ServiceAccount"})
+}
+
+func TestLocksLetPassWhatChangesNothingLocked(t *testing.T) {
+	locks := merge.WithLocked("hostNetwork", "containers[].resources", "nodeSelector.zone", "containers[].ports[protocol=TCP].hostPort")
+	const base = `{containers: [{name: a, ports: [{containerPort: 1}]}]}`
+	const layer = `{hostNetwork: false, nodeSelector: {Zone: z}, containers: [{name: a, ports: [{containerPort: 2}]}, {name: b, resources: {}}]}`
+	_, err := merge.Patch(decode[corev1.PodSpec](t, base), []byte(layer), locks)
+	must(t, err)
+	_, err = merge.Patch(decode[map[string]any](t, base), []byte(layer), locks, merge.WithSchema[corev1.PodSpec](""))
+	must(t, err)
+	assertIdentical(t, overlayLocked[map[string]any](t, `l: [{name: a, v: 1}]`, `l: [{name: b}, {name: a, v: 1}]`, "l[].v"), nil)
+}
+
 func TestLocksThatWouldLockNothing(t *testing.T) {
 	for path, want := range map[string][2]string{
 		"container[].image":         {"container", `did you mean "containers"?`},
 		"containers[label=a].image": {"containers[].label", "no such field"},
 		"containers[0].image":       {"", "malformed"},
+		`containers[name="app"]`:    {"", "malformed"},
+		"containers[name=*]":        {"", "malformed"},
+		"volumes[name=a,name=b]":    {"", "malformed"},
 		"containers.":               {"", "malformed"},
 		"hostname.more":             {"hostname", "does not have"},
 		"securityContext[]":         {"securityContext", "does not have"},

@@ -47,7 +47,7 @@ func (m *Merger[T]) Overlay(base T, overlays ...T) (T, error) {
 	for i, layer := range overlays {
 		if base, err = overlayOne(c, base, layer); err != nil {
 			if len(overlays) > 1 {
-				for e := publish(err); e != nil; e = e.Next {
+				for e := publish(err); e != nil; e = e.next {
 					e.Layer = i + 1
 				}
 			}

@@ -70,7 +70,7 @@ func resolveOneOfs(n *plan.Node, object, set, edits map[string]any) {
 // restore the old value: serviceAccount is that of serviceAccountName.
 func clearTwins(n *plan.Node, object, edits map[string]any) {
 	for name := range edits {
-		for _, twin := range n.Twins(name) {
+		for _, twin := range n.Spellings(name)[1:] {
 			if isScalar(object[twin]) {
 				delete(object, twin)
 			}

@@ -18,7 +18,8 @@ type step struct {
 
 func (s step) isEntries() bool { return s.name == "" }
 
-var stepPattern = regexp.MustCompile(`^((?:\\\.|[^.\[\]])+)(\[(?:([^=\]]+)=([^\]]*))?\])?(?:\.|$)`)
+// stepPattern leaves out [name="app"] and [port=80,protocol=TCP], which would choose no entry.
+var stepPattern = regexp.MustCompile(`^((?:\\\.|[^.\[\]])+)(\[(?:([^=\]]+)=([^\]="']*))?\])?(?:\.|$)`)
 
 // Compile checks paths against the plan n.
 func Compile(n *plan.Node, paths []string) (Set, error) {
@@ -27,8 +28,8 @@ func Compile(n *plan.Node, paths []string) (Set, error) {
 		var steps []step
 		for rest := path; rest != ""; {
 			parts := stepPattern.FindStringSubmatch(rest)
-			if parts == nil || strings.HasSuffix(path, ".") {
-				return nil, fault.New("WithLocked: the path %q is malformed; write JSON names with dots, like spec.containers[name=app].image", path)
+			if parts == nil || parts[4] == "*" || strings.HasSuffix(path, ".") {
+				return nil, fault.New("WithLocked: the path %q is malformed; write JSON names with dots, like containers[name=app].image or containers[].image", path)
 			}
 			steps, rest = append(steps, step{name: strings.ReplaceAll(parts[1], `\.`, ".")}), rest[len(parts[0]):]
 			if parts[2] != "" {

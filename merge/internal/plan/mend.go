@@ -49,15 +49,14 @@ func (n *Node) Mend(merged reflect.Value, layer Layer) {
 	}
 }
 
-// Twins returns the other fields by which a layer can say what name says.
-func (n *Node) Twins(name string) []string {
-	var twins []string
+// Spellings returns name, and the other fields by which a layer can say what it says.
+func (n *Node) Spellings(name string) []string {
 	for _, m := range n.mends {
-		if slices.Contains(m.twins, name) {
-			twins = append(twins, slices.DeleteFunc(slices.Clone(m.twins), func(twin string) bool { return twin == name })...)
+		if i := slices.Index(m.twins, name); i >= 0 {
+			return slices.Concat(m.twins[i:], m.twins[:i])
 		}
 	}
-	return twins
+	return []string{name}
 }
 
 func (n *Node) compileMends(builtin reflect.Type) {

@@ -96,6 +96,17 @@ func (o Object) Keys(name, key string) sets.Set[string] {
 	return keys
 }
 
+// MapKeys returns the names in an object that is a map.
+func (o Object) MapKeys() []string {
+	var names []string
+	if o.isMap() {
+		for _, key := range o.v.MapKeys() {
+			names = append(names, key.String())
+		}
+	}
+	return names
+}
+
 func (o Object) entries(name string) []reflect.Value {
 	var entries []reflect.Value
 	if list := unwrap(o.get(name)); list.Kind() == reflect.Slice {

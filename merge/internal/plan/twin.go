@@ -151,6 +151,16 @@ func (n *Node) Implied(key, value reflect.Value) bool {
 	return (f.Type.Kind() == reflect.Struct || !strings.Contains(f.Tag.Get("json"), ",omitempty")) && isBlank(value, 2)
 }
 
+// AsIfAbsent reports whether an untyped entry is one that the twin cannot tell
+// from none, like hostNetwork: false or resources: {}.
+func (n *Node) AsIfAbsent(key string, value reflect.Value) bool {
+	if n.Twin == nil {
+		return false
+	}
+	f := n.Twin.byName[key]
+	return f != nil && f.Node.Kind != Pointer && f.Node.Kind != Dynamic && f.Node.Kind != Whole && isBlank(value, 0)
+}
+
 func isBlank(v reflect.Value, depth int) bool {
 	if v = unwrap(v); v.Kind() != reflect.Map {
 		return !isSet(v) || v.Type() == reflect.TypeFor[json.Number]() && v.String() == "0"
