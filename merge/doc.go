@@ -22,6 +22,21 @@
 // documents are both called here. [WithLocked] keeps layers away from fields, and
 // [Check] tells a unit test how a type merges.
 //
+// # Guarantees
+//
+// If the API server accepts the base, and the overlay as an object of its own,
+// then it accepts the result, and what the overlay says is in it. The exception is
+// independent settings that conflict, which only their authors can settle: a
+// request above the other side's limit, privileged beside
+// allowPrivilegeEscalation: false, hostNetwork beside the other side's host ports,
+// one host port in two containers, two controlling owners, or a reference to
+// something that the other side changed. The result is not validated or defaulted.
+//
+// Inputs are never written to, so they may come from an informer's cache. The
+// result shares no map, slice or pointer with them, outside skipped private
+// fields. Bad input gives an [*Error] and no result, never a panic. Each type is
+// compiled once, and everything here is safe for concurrent use.
+//
 // # Rules
 //
 // In order of precedence. The order of the output is part of the contract.
@@ -43,11 +58,11 @@
 //     the schema, nodeSelector merges by key and volumeClaimTemplates by name.
 //  5. The base's entries keep their order, and new ones follow. Of the overlay's
 //     entries with one key, the last is laid over all of the base's with that key.
-//     But where Kubernetes allows repeats, as in env, hostAliases, container ports
-//     and a node's addresses, they all stay if the last alone would say less: env
-//     A=1, A=2 becomes A=2, and P=a, P=$(P):b stays. What must be unique goes to
-//     the overlay's entry. So a port's name on a new number renumbers that port,
-//     as does a Service's only, unnamed port. When such a port is joined by
+//     But where Kubernetes allows repeats, as in env, hostAliases, container ports,
+//     resource claims and a node's addresses, they all stay if the last would say
+//     less: env A=1, A=2 becomes A=2, and P=a, P=$(P):b stays. What must be unique
+//     goes to the overlay's entry. So a port's name on a new number renumbers that
+//     port, as does a Service's only, unnamed port. When such a port is joined by
 //     another, it gets a name like port-80 or port-53-udp.
 //  6. In env, if an overlay's value uses $(VAR), VAR stands later in the merged
 //     list, and the overlay does not itself list it later, then VAR and what it
@@ -61,9 +76,10 @@
 //     that it forbids, and no field makes a Service a NodePort or a LoadBalancer.
 //  8. What the base has that contradicts the overlay goes: stringData under the
 //     overlay's data, clusterIPs beside another clusterIP, a snapshot's API group
-//     beside a claim, a container that is now an init container. The overlay's
-//     serviceAccount replaces the base's serviceAccountName, and an overlay that
-//     is only valid as a ClusterIP Service makes it one.
+//     beside a claim, a container that is now an init container, the host port of
+//     a renumbered port under hostNetwork. The overlay's serviceAccount replaces
+//     the base's serviceAccountName, and an overlay that is only valid as a
+//     ClusterIP Service makes it one.
 //
 // # Other forms of an object
 //
@@ -85,21 +101,6 @@
 // entry may leave out a key that is optional in Kubernetes. A type defined as a
 // built-in one, such as "type Spec corev1.ServiceSpec", counts as yours: embed the
 // built-in one to keep its rules.
-//
-// # Guarantees
-//
-// If the API server accepts the base, and the overlay as an object of its own,
-// then it accepts the result, and what the overlay says is in it. The exception is
-// independent settings that conflict, which only their authors can settle: a
-// request above the other side's limit, privileged beside
-// allowPrivilegeEscalation: false, hostNetwork beside another hostPort, one host
-// port in two containers, two controlling owners, or a reference to something
-// that the other side changed. The result is not validated or defaulted.
-//
-// Inputs are never written to, so they may come from an informer's cache. The
-// result shares no map, slice or pointer with them, outside skipped private
-// fields. Bad input gives an [*Error] and no result, never a panic. Each type is
-// compiled once, and everything here is safe for concurrent use.
 //
 // # Limits
 //

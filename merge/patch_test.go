@@ -183,6 +183,7 @@ func TestPatchErrors(t *testing.T) {
 		{"slash comment above JSON on one line", "// hunter2\n{\"spec\":{}}", "", "comments start with #"},
 		{"slash comment in JSON", "{\n  // hunter2\n  \"spec\": {}\n}", "", "comments start with #"},
 		{"slash comment after a string", "{\"kind\": \"a\" // hunter2\n}", "", "comments start with #"},
+		{"slash comment without a space", "{\"kind\": \"a\"//hunter2\n}", "", "comments start with #"},
 		{"slash comment after a number", "{\"spec\": {\"priority\": 1 // hunter2\n}}", "spec.priority", "comments start with #"},
 		{"slash comment in a list", "{\"metadata\": {\"finalizers\": [\"a\", // hunter2\n\"b\"]}}", "metadata.finalizers[1]", "comments start with #"},
 		{"slash comment below JSON", "{\"spec\": {}}\n// hunter2", "", "comments start with #"},

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
 	"github.com/safereconcile/safereconcile/merge"
@@ -41,6 +42,8 @@ func TestEntriesThatMayRepeatSurvive(t *testing.T) {
 		{"a variable that is used, then changed", mergeContainer,
 			`{env: [{name: A, valueFrom: {fieldRef: {fieldPath: p}}}, {name: B, value: $(A)}, {name: A}]}`},
 		{"dual-stack addresses", everyWay[corev1.NodeStatus], `{addresses: [{type: InternalIP, address: 10.0.0.1}, {type: InternalIP, address: "fd00::1"}]}`},
+		{"two requests of one claim", mergeContainer, `{resources: {claims: [{name: gpu, request: a}, {name: gpu, request: b}]}}`},
+		{"owners with one UID", everyWay[metav1.ObjectMeta], `{ownerReferences: [{uid: u, name: a}, {uid: u, name: b}]}`},
 		{"secrets of two namespaces", everyWay[corev1.ServiceAccount], `{secrets: [{name: s, namespace: a}, {name: s, namespace: b}]}`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -61,6 +64,15 @@ func TestRepeatsOverABase(t *testing.T) {
 			`{ports: [{containerPort: 80, name: http}, {containerPort: 80, name: metrics, hostPort: 9}]}`},
 		{"what is unique is not given to all", mergeContainer, twoNames, `{ports: [{containerPort: 80, hostPort: 9}]}`,
 			`{ports: [{containerPort: 80, name: http}, {containerPort: 80, name: metrics}, {containerPort: 80, hostPort: 9}]}`},
+		{"a host port goes to each address", mergeContainer,
+			`{ports: [{containerPort: 80, hostPort: 1, hostIP: v4}, {containerPort: 80, hostPort: 1, hostIP: v6}]}`, `{ports: [{containerPort: 80, hostPort: 9}]}`,
+			`{ports: [{containerPort: 80, hostPort: 9, hostIP: v4}, {containerPort: 80, hostPort: 9, hostIP: v6}]}`},
+		{"they collapse if the base says the rest", mergeContainer,
+			`{ports: [{containerPort: 80, name: http}]}`, `{ports: [{containerPort: 80, name: http}, {containerPort: 80, hostPort: 9}]}`,
+			`{ports: [{containerPort: 80, name: http, hostPort: 9}]}`},
+		{"another request joins the base's", mergeContainer,
+			`{resources: {claims: [{name: gpu, request: a}, {name: gpu, request: b}]}}`, `{resources: {claims: [{name: gpu, request: c}]}}`,
+			`{resources: {claims: [{name: gpu, request: a}, {name: gpu, request: b}, {name: gpu, request: c}]}}`},
 		{"one address leaves the other", everyWay[corev1.NodeStatus], dualStack, `{addresses: [{type: InternalIP, address: v6}]}`, dualStack},
 		{"what says nothing new collapses", mergePod, `{}`,
 			`{imagePullSecrets: [{name: a}, {name: a}], hostAliases: [{ip: X, hostnames: [a]}, {ip: X, hostnames: [b, a]}]}`,
@@ -73,6 +85,7 @@ func TestRepeatsOverABase(t *testing.T) {
 		{"P=z Q=$(P)", "P=a P=$(P):b", "P=a P=$(P):b Q=$(P)"},
 		{"P=z H=h", "P=$(H) P=$(P):b", "H=h P=$(H) P=$(P):b"},
 		{"B=0", "A=1 B=$(A) A=1", "A=1 B=$(A)"},
+		{"B=0 A=0", "A=$(A) B=$(A) A=1", "B=$(A) A=1"},
 		{"P=a P=$(P):b", "P=$(P):c", "P=$(P):c"},
 	} {
 		mergeContainer(t, envList(t, c[0]), envList(t, c[1]), envList(t, c[2]))
@@ -148,6 +161,12 @@ func TestWhatMustBeUniqueStaysSo(t *testing.T) {
 		{"a host port is not brought to a protocol that has it", mergeContainer,
 			`{ports: [{containerPort: 1, hostPort: 9}, {name: a, containerPort: 2, hostPort: 9, protocol: UDP}]}`, `{ports: [{name: a, containerPort: 2}]}`,
 			`{ports: [{containerPort: 1, hostPort: 9}, {name: a, containerPort: 2}]}`},
+		{"a host port is not brought to an address that has it", mergeContainer,
+			`{ports: [{containerPort: 1, hostPort: 9, hostIP: a}, {containerPort: 2, hostPort: 9}]}`, `{ports: [{containerPort: 2, hostIP: a}]}`,
+			`{ports: [{containerPort: 1, hostPort: 9, hostIP: a}, {containerPort: 2, hostIP: a}]}`},
+		{"an inherited address yields", mergeContainer,
+			`{ports: [{containerPort: 1, hostPort: 8, hostIP: a}]}`, `{ports: [{containerPort: 1, hostPort: 9}, {containerPort: 2, hostPort: 9, hostIP: a}]}`,
+			`{ports: [{containerPort: 1, hostPort: 9}, {containerPort: 2, hostPort: 9, hostIP: a}]}`},
 		{"a device gets another path", mergeContainer,
 			`{volumeDevices: [{name: v, devicePath: /a}]}`, `{volumeDevices: [{name: v, devicePath: /b}]}`, `{volumeDevices: [{name: v, devicePath: /b}]}`},
 	})

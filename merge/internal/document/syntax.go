@@ -25,7 +25,7 @@ var slips = []struct {
 	remedy  string
 }{
 	{regexp.MustCompile("^```"), "the document is inside a Markdown fence; remove the ``` lines"},
-	{regexp.MustCompile(`(^|[ \t,{}\[\]"])(//[ \t]|/\*[ \t*])|^[ \t]*(//|/\*)`), slashComment},
+	{regexp.MustCompile(`(^|[ \t,{}\[\]"])(//[ \t]|/\*[ \t*])|^[ \t]*(//|/\*)|([}\]]|\w")(//|/\*)[^"]*$`), slashComment},
 	{regexp.MustCompile(`(^[ -]*|:)\x{a0}`), noBreakSpace},
 }
 

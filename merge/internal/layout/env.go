@@ -51,23 +51,32 @@ func (l Lists) repeatEnv(collapsed []Slot, keys []Key) ([]Slot, error) {
 		}
 	}
 	alone, _ := Pair(keys[len(base):], 0, nil)
-	for _, slots := range [][]Slot{alone, collapsed} {
-		for i, s := range slots {
-			if s.Source != None {
-				slots[i].lead = lead[s.Source]
-			}
+	alone, led := withLeads(alone, lead), withLeads(collapsed, lead)
+	e, slots := envLists{base, layer}, led
+	switch {
+	case !e.alike(alone, asWritten): // without the base, so that a second application decides the same
+		slots = e.keepAll(t.slots(), groups, asWritten)
+	case e.alike(led, asWritten):
+	case slices.Equal(base, layer):
+		slots = t.slots()
+	default:
+		slots = e.extendOnce(led)
+	}
+	if !slices.ContainsFunc(groups, func(g group) bool { return len(g.base) > 1 }) && e.alike(collapsed, slots) {
+		return collapsed, nil
+	}
+	return slots, nil
+}
+
+// withLeads lets the last of the layer's repeats count as listed where the first is.
+func withLeads(slots []Slot, lead []int32) []Slot {
+	slots = slices.Clone(slots)
+	for i, s := range slots {
+		if s.Source != None {
+			slots[i].lead = lead[s.Source]
 		}
 	}
-	switch e := (envLists{base, layer}); {
-	case !e.alike(alone, asWritten): // without the base, so that a second application decides the same
-		return e.keepAll(t.slots(), groups, asWritten), nil
-	case e.alike(collapsed, asWritten):
-		return collapsed, nil
-	case slices.Equal(base, layer):
-		return t.slots(), nil
-	default:
-		return e.extendOnce(collapsed), nil
-	}
+	return slots
 }
 
 func refers(v envorder.Var) bool { return envorder.HasReference(v.Value) }
@@ -75,14 +84,9 @@ func refers(v envorder.Var) bool { return envorder.HasReference(v.Value) }
 // keepAll puts slots in the layer's order, unless the base's will do. Then what
 // rule 6 moved in an earlier application stays where it is.
 func (e envLists) keepAll(slots []Slot, groups []group, asWritten []Slot) []Slot {
-	var own []Slot
-	for _, s := range slots {
-		if s.Source != None {
-			own = append(own, Slot{Base: None, Source: s.Source})
-		}
-	}
+	others := slices.DeleteFunc(slices.Clone(slots), func(s Slot) bool { return s.Source != None })
 	lacksPlaces := func(g group) bool { return len(g.base) > 0 && len(g.base) < len(g.layer) }
-	if !slices.ContainsFunc(groups, lacksPlaces) && e.alike(own, asWritten) {
+	if !slices.ContainsFunc(groups, lacksPlaces) && e.alike(slots, slices.Concat(asWritten, others)) {
 		return slots
 	}
 	return inLayerOrder(slots)

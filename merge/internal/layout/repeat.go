@@ -3,6 +3,7 @@ package layout
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
@@ -44,26 +45,65 @@ func (t table) slots() []Slot {
 func (l Lists) repeat(keys []Key) ([]Slot, error) {
 	groups, t := l.groups(keys)
 	for _, g := range groups {
-		place := g.layer[0]
-		if covered, err := l.lastCovers(g.layer); err != nil {
-			return nil, err
-		} else if covered {
-			g.layer = g.layer[len(g.layer)-1:]
-		}
-		var err error
-		switch source := g.layer[0]; {
-		case len(g.layer) == 1 && len(g.base) == 0:
-			t.added[place].Source = source
-		case len(g.layer) == 1 && len(g.base) == 1:
-			t.base[g.base[0]].Source = source
-		default:
-			err = l.pairUp(g, t)
-		}
-		if err != nil {
+		if err := l.place(g, t); err != nil {
 			return nil, err
 		}
 	}
 	return t.slots(), nil
+}
+
+// place lays the last of the layer's entries over all of the base's, as in any
+// list, unless that would lose or repeat something.
+func (l Lists) place(g group, t table) error {
+	first, last := g.layer[0], g.layer[len(g.layer)-1]
+	if len(g.layer) > 1 || len(g.base) > 1 {
+		layer, err := l.readings(l.Layer, g.layer)
+		if err != nil {
+			return err
+		}
+		if layer[len(layer)-1].coversAll(layer) {
+			g.layer = []int32{last}
+		}
+		if (len(g.layer) > 1 || len(g.base) > 1) && !l.baseMakesUp(g, layer) {
+			return l.pairUp(g, t)
+		}
+	}
+	for _, at := range g.base {
+		t.base[at].Source = last
+	}
+	if len(g.base) == 0 {
+		t.added[first].Source = last
+	}
+	return nil
+}
+
+// baseMakesUp reports whether the base's entries, with the last of the layer's
+// laid over each, say all that the layer says and can still be told apart.
+func (l Lists) baseMakesUp(g group, layer []reading) bool {
+	if !l.Plan.Additive || len(g.base) > 1 && len(g.layer) > 1 { // then each is meant for one
+		return false
+	}
+	base, err := l.readings(l.Base, g.base)
+	last, merged := layer[len(layer)-1], make([]reading, len(base))
+	picksOne := len(base) > 1 && slices.ContainsFunc(base, func(was reading) bool { return reflect.DeepEqual(was, last) })
+	told := sets.New[string]()
+	for i, was := range base {
+		merged[i] = maps.Clone(was)
+		maps.Copy(merged[i], last)
+		if picksOne && !merged[i].covers(was) {
+			return false
+		}
+		for _, hint := range l.Plan.Hints {
+			text := merged[i].text(hint)
+			if text != "" && (told.Has(text) || len(g.layer) > 1 && last.text(hint) == "" && was.text(hint) != text) {
+				return false
+			}
+			told.Insert(text)
+		}
+	}
+	return err == nil && !slices.ContainsFunc(layer, func(entry reading) bool {
+		return !slices.ContainsFunc(merged, func(m reading) bool { return m.covers(entry) })
+	})
 }
 
 // pairUp pairs entries that are alike, and then the rest in their order. An entry
@@ -71,10 +111,7 @@ func (l Lists) repeat(keys []Key) ([]Slot, error) {
 func (l Lists) pairUp(g group, t table) error {
 	alone := len(g.layer) == 1
 	general := alone && !slices.ContainsFunc(l.Plan.Hints, func(hint plan.Unique) bool { return hint.Text(l.Layer.Index(int(g.layer[0]))) != "" })
-	var likenesses []func(reflect.Value) (string, error)
-	if !general || !l.onlyAdds(g) {
-		likenesses = append(likenesses, plan.Encode)
-	}
+	likenesses := []func(reflect.Value) (string, error){plan.Encode}
 	for _, hint := range l.Plan.Hints {
 		likenesses = append(likenesses, func(entry reflect.Value) (string, error) { return hint.Text(entry), nil })
 	}
@@ -96,15 +133,6 @@ func (l Lists) pairUp(g group, t table) error {
 		}
 	}
 	return nil
-}
-
-// onlyAdds reports whether the layer's one entry takes nothing from any of the base's.
-func (l Lists) onlyAdds(g group) bool {
-	said, err := l.statements(l.Layer.Index(int(g.layer[0])))
-	return err == nil && (len(said) == 0 || !slices.ContainsFunc(g.base, func(at int32) bool {
-		theirs, err := l.statements(l.Base.Index(int(at)))
-		return err != nil || !said.IsSuperset(theirs)
-	}))
 }
 
 // pairAlike takes the entries that it pairs out of g.
@@ -136,45 +164,48 @@ func (l Lists) pairAlike(g *group, t table, likeness func(reflect.Value) (string
 	return nil
 }
 
-// lastCovers reports whether the last of the layer's entries says all that the others say.
-func (l Lists) lastCovers(sources []int32) (bool, error) {
-	if len(sources) == 1 {
-		return true, nil
-	}
-	var last sets.Set[string]
-	for _, source := range slices.Backward(sources) {
-		said, err := l.statements(l.Layer.Index(int(source)))
+// reading is what an entry says beside its key: the fields of an additive entry,
+// with lists as sets, and else its whole text as one field.
+type reading map[string]any
+
+func (l Lists) readings(list reflect.Value, positions []int32) ([]reading, error) {
+	readings := make([]reading, len(positions))
+	for i, at := range positions {
+		text, err := plan.Encode(list.Index(int(at)))
 		if err != nil {
-			return false, fault.InIndex(err, int(source))
+			return nil, fault.InIndex(err, int(at))
 		}
-		if last == nil {
-			last = said
-		} else if !last.IsSuperset(said) {
-			return false, nil
+		if !l.Plan.Additive || json.Unmarshal([]byte(text), &readings[i]) != nil || readings[i] == nil {
+			readings[i] = reading{"": text}
+		}
+		for _, key := range l.Plan.Keys {
+			delete(readings[i], key.Name)
+		}
+		for name, field := range readings[i] {
+			if values, isList := field.([]any); isList {
+				set := sets.New[string]()
+				for _, value := range values {
+					set.Insert(fmt.Sprint(value))
+				}
+				readings[i][name] = set
+			}
 		}
 	}
-	return true, nil
+	return readings, nil
 }
 
-// statements has one for each value of an additive entry, and else one in all.
-func (l Lists) statements(entry reflect.Value) (sets.Set[string], error) {
-	text, err := plan.Encode(entry)
-	var fields map[string]any
-	if !l.Plan.Additive || err != nil || json.Unmarshal([]byte(text), &fields) != nil {
-		return sets.New(text), err
-	}
-	for _, key := range l.Plan.Keys {
-		delete(fields, key.Name)
-	}
-	said := sets.New[string]()
-	for name, field := range fields {
-		values, isList := field.([]any)
-		if !isList {
-			values = []any{field}
-		}
-		for _, value := range values {
-			said.Insert(fmt.Sprint(name, "=", value))
+func (r reading) text(u plan.Unique) string { return u.Text(reflect.ValueOf(r)) }
+
+func (r reading) covers(other reading) bool {
+	for name, field := range other {
+		own, _ := r[name].(sets.Set[string])
+		if values, isList := field.(sets.Set[string]); isList && !own.IsSuperset(values) || !isList && !reflect.DeepEqual(r[name], field) {
+			return false
 		}
 	}
-	return said, nil
+	return true
+}
+
+func (r reading) coversAll(others []reading) bool {
+	return !slices.ContainsFunc(others, func(other reading) bool { return !r.covers(other) })
 }

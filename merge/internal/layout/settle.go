@@ -3,6 +3,7 @@ package layout
 import (
 	"cmp"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
@@ -24,7 +25,9 @@ func (l Lists) Settle(merged reflect.Value, slots []Slot) reflect.Value {
 	}
 	dropped := make([]bool, len(slots))
 	for _, u := range l.Plan.Uniques {
-		l.keepUnique(u, merged, slots, dropped)
+		if again := l.keepUnique(u, merged, slots, dropped); again {
+			l.keepUnique(u, merged, slots, dropped)
+		}
 	}
 	var kept []int
 	for i := range slots {
@@ -46,38 +49,60 @@ func (l Lists) Settle(merged reflect.Value, slots []Slot) reflect.Value {
 
 // The claims that an entry can have on a unique value, from the weakest.
 const (
-	broughtAlong = iota // inherited from under another key
+	broughtAlong = iota // inherited, and changed in part by the layer
 	inherited
-	written // by the layer
+	completed // written by the layer, and inherited in part
+	written
 )
 
 // keepUnique leaves each value of u to the entries with the best claim. Equal
-// claims come from an input that is not valid, which passes through.
-func (l Lists) keepUnique(u plan.Unique, merged reflect.Value, slots []Slot, dropped []bool) {
-	claim := func(s Slot) int {
-		switch {
-		case s.Source != None && u.Text(l.Layer.Index(int(s.Source))) != "":
-			return written
-		case s.rekeyed:
-			return broughtAlong
-		}
-		return inherited
-	}
-	best := map[string]int{}
+// claims by one input mean that it is not valid, which passes through. It reports
+// whether an entry fell back on the layer's own value, which another may have.
+func (l Lists) keepUnique(u plan.Unique, merged reflect.Value, slots []Slot, dropped []bool) (fellBack bool) {
+	texts, claims := make([]string, len(slots)), make([]int, len(slots))
+	best := map[string]int{} // the first entry with the best claim
 	for i, s := range slots {
-		if text := u.Text(merged.Index(i)); text != "" && !dropped[i] {
-			best[text] = max(best[text], claim(s))
+		if texts[i] = u.Text(merged.Index(i)); texts[i] == "" || dropped[i] {
+			continue
+		}
+		claims[i] = l.claim(u, s, texts[i])
+		if rival, taken := best[texts[i]]; !taken || claims[i] > claims[rival] {
+			best[texts[i]] = i
 		}
 	}
 	for i, s := range slots {
-		switch {
-		case claim(s) >= best[u.Text(merged.Index(i))]:
+		switch winner, taken := best[texts[i]]; {
+		case !taken, i == winner:
+		case claims[i] == claims[winner] && (claims[i] == inherited || claims[i] == written && s.Source != slots[winner].Source):
 		case s.Source == None && u.Identifies:
 			dropped[i] = true
+		case claims[i] == completed:
+			plan.ObjectOf(merged.Index(i)).Clear(slices.DeleteFunc(slices.Clone(u.Fields), plan.ObjectOf(l.Layer.Index(int(s.Source))).Sets)...)
+			fellBack = true
 		default:
 			plan.ObjectOf(merged.Index(i)).Clear(u.Fields[0])
 		}
 	}
+	return fellBack
+}
+
+func (l Lists) claim(u plan.Unique, s Slot, text string) int {
+	if s.Source == None {
+		return inherited
+	}
+	entry := l.Layer.Index(int(s.Source))
+	changes := func(field string) bool {
+		return plan.ObjectOf(entry).Sets(field) && !slices.ContainsFunc(l.Plan.Keys, func(key plan.Key) bool { return key.Name == field })
+	}
+	switch own := u.Text(entry); {
+	case own == text:
+		return written
+	case own != "":
+		return completed
+	case s.rekeyed, slices.ContainsFunc(u.Fields, changes):
+		return broughtAlong
+	}
+	return inherited
 }
 
 // namePort avoids prefixes like tcp-, by which service meshes pick a protocol.

@@ -163,7 +163,8 @@ func portList(n *plan.Node) typed[[]corev1.ContainerPort] {
 			return layout.Key{Text: cmp.Or(string(p.Protocol), n.Keys[1].Default), Number: int64(p.ContainerPort)}
 		},
 		clash: func(base, layer *corev1.ContainerPort) bool {
-			return layer.Name != "" && layer.Name == base.Name || layer.HostPort != 0 && layer.HostPort == base.HostPort
+			return layer.Name != "" && layer.Name == base.Name || layer.HostPort != 0 && layer.HostPort == base.HostPort ||
+				layer.HostIP != "" || base.HostIP != ""
 		},
 		deepCopy: (*corev1.ContainerPort).DeepCopyInto,
 		entry: func(dst, src *corev1.ContainerPort, trail *clone.Trail) error {

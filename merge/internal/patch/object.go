@@ -5,6 +5,7 @@ import (
 	"encoding"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -67,12 +68,17 @@ func (l layer) Sets(name string) bool {
 
 func (l layer) Keys(name, key string) sets.Set[string] {
 	keys := sets.New[string]()
+	name, inner, nested := strings.Cut(name, ".")
 	if written := l.Get(name); written != nil {
 		for i := range written.Items {
-			if item := &written.Items[i]; written.Kind == document.Map && !deletes(item) {
+			switch item := &written.Items[i]; {
+			case deletes(item):
+			case nested:
+				maps.Copy(keys, layer{item}.Keys(inner, key))
+			case written.Kind == document.Map:
 				keys.Insert(item.Key)
-			} else if value := item.Get(key); value != nil && !deletes(item) {
-				keys.Insert(value.Text)
+			case item.Get(key) != nil:
+				keys.Insert(item.Get(key).Text)
 			}
 		}
 	}

@@ -94,7 +94,7 @@ func usualKey(entry reflect.Type) []string {
 // repeatable entries may have their usual key twice in one list.
 var repeatable = sets.New(
 	"core.ContainerPort", "core.EnvFromSource", "core.EnvVar", "core.HostAlias", "core.LocalObjectReference", "core.NodeAddress",
-	"core.PersistentVolumeClaim", "core.PodDNSConfigOption", "core.Toleration", "meta.OwnerReference",
+	"core.PersistentVolumeClaim", "core.PodDNSConfigOption", "core.ResourceClaim", "core.Toleration", "meta.OwnerReference",
 )
 
 // additive entries say more with each field, where others may say less: a
@@ -108,6 +108,7 @@ var keyless = sets.New("core.EnvFromSource", "core.LocalObjectReference", "core.
 var alsoUnique = map[string][]Unique{
 	"core.ContainerPort": {{Fields: byName, Identifies: true}, {Fields: []string{"hostPort", "protocol", "hostIP"}}},
 	"core.NodeAddress":   {{Fields: []string{"address", "type"}, Identifies: true}},
+	"core.ResourceClaim": {{Fields: []string{"request", "name"}, Identifies: true}},
 	"core.ServicePort":   {{Fields: byName, Identifies: true}, {Fields: []string{"nodePort", "protocol"}}},
 	"core.VolumeDevice":  {{Fields: byName, Identifies: true}},
 }

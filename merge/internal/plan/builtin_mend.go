@@ -23,6 +23,7 @@ var builtinMends = map[string][]mend{
 	"core.PodSpec": {
 		disjoint(collection{"initContainers", "name"}, collection{"containers", "name"}),
 		mend{needs: "serviceAccount", run: followServiceAccount}.between("serviceAccountName", "serviceAccount"),
+		{needs: "hostNetwork", run: dropStaleHostPorts},
 	},
 	"core.ResourceFieldSelector": {conflict(hasWrongDivisor, "divisor", "resource")},
 	// The API server lays stringData over data.
@@ -88,6 +89,20 @@ func hasWrongDivisor(o Object) bool {
 func followServiceAccount(pod Object, layer Layer) {
 	if name := pod.Text("serviceAccount"); name != "" && layer.Sets("serviceAccount") && !layer.Sets("serviceAccountName") && pod.Sets("serviceAccountName") {
 		pod.SetText("serviceAccountName", name)
+	}
+}
+
+// dropStaleHostPorts is for a port that the layer renumbers on the host's network,
+// where a host port must equal the container's, and defaults to it.
+func dropStaleHostPorts(pod Object, layer Layer) {
+	const ports = "containers.ports"
+	numbers, written := layer.Keys(ports, "containerPort"), layer.Keys(ports, "hostPort")
+	for _, entry := range pod.entries(ports) {
+		port := ObjectOf(entry)
+		number, onHost := port.Text("containerPort"), port.Text("hostPort")
+		if pod.Text("hostNetwork") == "true" && !isZeroOrUnset(port, "hostPort") && onHost != number && numbers.Has(number) && !written.Has(onHost) {
+			port.Clear("hostPort")
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 type Layer interface {
 	Sets(name string) bool
 	// Keys returns the keys of a map, or the field key of each entry of a list.
+	// The list may be in the entries of another, like containers.ports.
 	Keys(name, key string) sets.Set[string]
 }
 

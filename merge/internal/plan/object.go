@@ -109,9 +109,14 @@ func (o Object) MapKeys() []string {
 
 func (o Object) entries(name string) []reflect.Value {
 	var entries []reflect.Value
+	name, inner, nested := strings.Cut(name, ".")
 	if list := unwrap(o.get(name)); list.Kind() == reflect.Slice {
 		for i := range list.Len() {
-			entries = append(entries, list.Index(i))
+			if nested {
+				entries = append(entries, ObjectOf(list.Index(i)).entries(inner)...)
+			} else {
+				entries = append(entries, list.Index(i))
+			}
 		}
 	}
 	return entries
