@@ -67,6 +67,16 @@ func TestOtherFormsOfADeployment(t *testing.T) {
 	}
 }
 
+func TestAListOfRawExtensionsMergesByItsSchema(t *testing.T) {
+	type spec struct{ Sidecars []runtime.RawExtension }
+	schema := merge.WithSchema[corev1.Container]("Sidecars[]")
+	for _, check := range []checker{checkOverlay[spec], checkPatch[spec]} {
+		check(t, `Sidecars: [{name: a, image: i}]`, `Sidecars: [{name: b}, {name: a, tty: true}]`, `Sidecars: [{name: a, image: i, tty: true}, {name: b}]`, schema)
+	}
+	_, err := merge.Patch(spec{}, []byte(`Sidecars: [{name: a, image: j}]`), schema, merge.WithLocked("Sidecars[name=a].image"))
+	assertError(t, err, "Sidecars[name=a].image", "locked")
+}
+
 func TestApplyConfigurationsFollowEveryRule(t *testing.T) {
 	service, pod := checkOverlay[*coreac.ServiceSpecApplyConfiguration], checkOverlay[*coreac.PodSpecApplyConfiguration]
 	runCases(t, []mergeCase{

@@ -9,7 +9,7 @@ import (
 
 // WithLocked makes it an error for an overlay or a document to change, remove or
 // add a value at any of the paths, by whatever means. It may repeat the base's
-// value. Use it for templates from people you do not trust:
+// value, with the same JSON. Use it for templates from people you do not trust:
 //
 //	merge.WithLocked(
 //		"spec.selector",

@@ -35,7 +35,11 @@ func Unpack(raw reflect.Value) (reflect.Value, error) {
 	raw, err := clone.Value(raw)
 	if err == nil {
 		err = viaJSON(raw.Type(), "marshal", func() error {
-			text, err := raw.Addr().Interface().(json.Marshaler).MarshalJSON()
+			marshal := func() ([]byte, error) { return encode(raw) } // a list of them
+			if own, ok := raw.Addr().Interface().(json.Marshaler); ok {
+				marshal = own.MarshalJSON
+			}
+			text, err := marshal()
 			if err != nil || len(text) == 0 {
 				return err
 			}

@@ -75,7 +75,8 @@ func (c *compiler) mirror(t reflect.Type, twin *Node) (n *Node, err error) {
 		content := &Field{Field: shape.Fields(t, c.whole)[0]}
 		n.Kind, n.Fields = Struct, []*Field{content}
 		content.Node, err = c.mirror(content.Type, twin)
-	case holdsJSON(t) && (isList || twin.Kind == Struct || twin.Kind == Map):
+	case holdsJSON(t) && (isList || twin.Kind == Struct || twin.Kind == Map),
+		kind == reflect.Slice && isList && holdsJSON(indirect(t.Elem())): // as one, since the keys are inside the entries
 		n.Kind = Raw
 		n.Elem, err = c.mirror(anyType, twin)
 	case kind == reflect.Map && t.Key().Kind() == reflect.String:
