@@ -18,8 +18,8 @@
 //	JSON or YAML that a user wrote           Patch    also turn off and remove
 //	the result, and the cluster's object     Sync     say whether to write, and what
 //
-// A [Merger] fixes the options and takes any number of layers, as overlays and
-// documents are both called here. [WithLocked] keeps layers away from fields, and
+// An overlay or a document is a layer. A [Merger] fixes the options, and takes any
+// number of overlays at once. [WithLocked] keeps layers away from fields, and
 // [Check] tells a unit test how a type merges.
 //
 // # Guarantees

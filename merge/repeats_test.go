@@ -70,6 +70,8 @@ func TestRepeatsOverABase(t *testing.T) {
 		{"they collapse if the base says the rest", mergeContainer,
 			`{ports: [{containerPort: 80, name: http}]}`, `{ports: [{containerPort: 80, name: http}, {containerPort: 80, hostPort: 9}]}`,
 			`{ports: [{containerPort: 80, name: http, hostPort: 9}]}`},
+		{"the base's stay if they say it all", mergeContainer, twoNames,
+			`{ports: [{containerPort: 80}, {containerPort: 80, name: http}, {containerPort: 80}]}`, twoNames},
 		{"another request joins the base's", mergeContainer,
 			`{resources: {claims: [{name: gpu, request: a}, {name: gpu, request: b}]}}`, `{resources: {claims: [{name: gpu, request: c}]}}`,
 			`{resources: {claims: [{name: gpu, request: a}, {name: gpu, request: b}, {name: gpu, request: c}]}}`},

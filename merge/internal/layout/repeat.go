@@ -80,7 +80,9 @@ func (l Lists) place(g group, t table) error {
 // baseMakesUp reports whether the base's entries, with the last of the layer's
 // laid over each, say all that the layer says and can still be told apart.
 func (l Lists) baseMakesUp(g group, layer []reading) bool {
-	if !l.Plan.Additive || len(g.base) > 1 && len(g.layer) > 1 { // then each is meant for one
+	// With several on both sides, each is meant for one, unless the last changes none.
+	bare := len(layer[len(layer)-1]) == 0 && !plan.ObjectOf(l.Layer.Index(int(g.layer[len(g.layer)-1]))).Sets("protocol")
+	if !l.Plan.Additive || len(g.base) > 1 && len(g.layer) > 1 && (!bare || len(g.base) > Short) {
 		return false
 	}
 	base, err := l.readings(l.Base, g.base)
