@@ -39,6 +39,7 @@ func checkLaws(t *testing.T, s server) {
 	t.Run("Deployment", law[appsv1.Deployment](s, "deployments"))
 	t.Run("DaemonSet", law[appsv1.DaemonSet](s, "daemonsets"))
 	t.Run("StatefulSet", law[appsv1.StatefulSet](s, "statefulsets"))
+	t.Run("ReplicaSet on the host's network", law[appsv1.ReplicaSet](s, "replicasets"))
 	t.Run("Job", law[batchv1.Job](s, "jobs"))
 	t.Run("CronJob", law[batchv1.CronJob](s, "cronjobs"))
 	t.Run("PersistentVolumeClaim", law[corev1.PersistentVolumeClaim](s, "persistentvolumeclaims"))
@@ -53,6 +54,7 @@ func law[T any](s server, resource string, opts ...merge.Option) func(*testing.T
 	return func(t *testing.T) {
 		random := rand.New(rand.NewPCG(*lawSeed, 0))
 		pool := s.validObjects(t, resource, random, max(10, *lawPairs/4))
+		released := startRelease(t, resource, opts)
 		for range *lawPairs {
 			base, layer := pool[random.IntN(len(pool))], pool[random.IntN(len(pool))]
 			overlaid, err := merge.Overlay(as[T](t, base.doc), as[T](t, layer.doc), opts...)
@@ -62,6 +64,9 @@ func law[T any](s server, resource string, opts ...merge.Option) func(*testing.T
 			results := map[string]T{"Overlay": overlaid}
 			if !reflect.DeepEqual(as[any](t, encode(t, patched)), as[any](t, encode(t, overlaid))) {
 				results["Patch"] = patched
+			}
+			for way, old := range released(base, layer) {
+				s.compareWithRelease(t, resource, base, layer, as[T](t, old), map[string]T{"Overlay": overlaid, "Patch": patched}[way])
 			}
 			for way, result := range results {
 				if err := s.judge(t, resource, layer, result); err != nil {
@@ -161,6 +166,9 @@ func missing(want, got any, path string) string {
 	switch want := want.(type) {
 	case map[string]any:
 		fields, _ := got.(map[string]any)
+		if want["containerPort"] != nil && want["protocol"] == nil && fields["protocol"] == "UDP" {
+			return path + ".protocol"
+		}
 		for name := range want {
 			if lacks := missing(want[name], fields[name], path+"."+name); lacks != "" {
 				return lacks

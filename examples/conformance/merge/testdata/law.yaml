@@ -12,12 +12,15 @@ objects:
   statefulsets: >-
     {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: w}, spec: {${WORKLOAD}, serviceName: s,
      volumeClaimTemplates: [{metadata: {name: data-${NAME}}, spec: {${CLAIM}}}]}}
+  replicasets: >-
+    {apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: w}, spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}},
+     spec: {hostNetwork: true, containers: [{name: app, image: i, ports: [${HOST_NETWORK_PORT*}]}]}}}}
   jobs: "{apiVersion: batch/v1, kind: Job, metadata: {name: w}, spec: {${JOB}}}"
   cronjobs: "{apiVersion: batch/v1, kind: CronJob, metadata: {name: w}, spec: {schedule: '@daily', jobTemplate: {spec: {${JOB}}}}}"
   persistentvolumeclaims: "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: w}, spec: {${CLAIM}}}"
   services: "{apiVersion: v1, kind: Service, metadata: {name: w}, spec: {${AFFINITY?} ${SERVICE}}}"
   secrets: "{apiVersion: v1, kind: Secret, metadata: {name: w}, data: {${BINARY?}}, stringData: {${TEXT?}}}"
-  configmaps: "{apiVersion: v1, kind: ConfigMap, metadata: {name: w}, binaryData: {${BINARY?}}, data: {${TEXT?}}}"
+  configmaps: "{apiVersion: v1, kind: ConfigMap, metadata: {name: w, ownerReferences: [${OWNER*}]}, binaryData: {${BINARY?}}, data: {${TEXT?}}}"
   ingressclasses: >-
     {apiVersion: networking.k8s.io/v1, kind: IngressClass, metadata: {name: w},
      spec: {controller: example.com/c, parameters: {kind: K, name: ${NAME}, ${SCOPE}}}}
@@ -40,10 +43,10 @@ slots:
   POD:
   - >-
     ${ACCOUNT?} hostAliases: [${ALIAS*}], imagePullSecrets: [${PULL_SECRET*}], tolerations: [${TOLERATION*}],
-    topologySpreadConstraints: [${SPREAD?}], initContainers: [${INIT?}],
+    topologySpreadConstraints: [${SPREAD?}], initContainers: [${INIT?}], resourceClaims: [{name: gpu, resourceClaimName: gpu}],
     volumes: [{name: v, ${VOLUME}}, {name: a, persistentVolumeClaim: {claimName: a}}, {name: b, persistentVolumeClaim: {claimName: b}}],
     containers: [${SIDECAR?} {name: app, image: ${NAME}, env: [${ENV*} ${ENV?}], ports: [${PORT*}],
-      volumeMounts: [${MOUNT?} ${MOUNT?}], volumeDevices: [${DEVICE?}], ${PROBE?}}]
+      volumeMounts: [${MOUNT?} ${MOUNT?}], volumeDevices: [${DEVICE?}], resources: {claims: [${REQUESTS?}]}, ${PROBE?}}]
   ACCOUNT: ["serviceAccountName: ${NAME},", "serviceAccount: ${NAME},"]
   ALIAS: ["{ip: 10.0.0.${NUMBER}, hostnames: [${NAME}]},"]
   PULL_SECRET: ["{name: ${NAME}},"]
@@ -68,9 +71,12 @@ slots:
   - "resourceFieldRef: {resource: limits.cpu, divisor: 1m}"
   - "resourceFieldRef: {resource: limits.memory}"
   PORT: ["{containerPort: ${NUMBER}, ${PORT_NAME?} ${PROTOCOL?} ${HOST_PORT?}},"]
+  HOST_NETWORK_PORT: ["{containerPort: ${NUMBER}, ${PORT_NAME?}},", "{containerPort: ${NUMBER=}, hostPort: ${NUMBER=}, ${PORT_NAME?}},"]
   PORT_NAME: ["name: ${NAME},"]
   PROTOCOL: ["protocol: TCP,", "protocol: UDP,"]
-  HOST_PORT: ["hostPort: ${NUMBER},"]
+  HOST_PORT: ["hostPort: ${NUMBER},", "hostPort: ${NUMBER},", "hostPort: ${NUMBER}, hostIP: 10.0.0.${NUMBER},"]
+  REQUESTS: ["{name: gpu}", "{name: gpu, request: ${NAME}}", "{name: gpu, request: a}, {name: gpu, request: b}"]
+  OWNER: ["{apiVersion: v1, kind: ConfigMap, name: ${NAME}, uid: ${NAME}},"]
   MOUNT: ["{name: v, mountPath: /${NAME}, subPath: s},", "{name: v, mountPath: /${NAME}, subPathExpr: s},", "{name: a, mountPath: /${NAME}},"]
   DEVICE: ["{name: a, devicePath: /${NAME}}", "{name: b, devicePath: /${NAME}}"]
   PROBE: ["livenessProbe: {exec: {command: [a]}}", "livenessProbe: {httpGet: {port: 80}}", "livenessProbe: {grpc: {port: 80}}"]
@@ -89,4 +95,5 @@ slots:
   CLUSTER_IP: ["clusterIP: None,", "clusterIP: None, clusterIPs: [None],", "clusterIP: 10.0.0.${NUMBER},", "clusterIP: 10.0.0.9, clusterIPs: [10.0.0.9], ipFamilies: [IPv4],"]
   SERVICE_PORTS: ["{port: ${NUMBER}, ${PROTOCOL?}}", "${SERVICE_PORT} ${SERVICE_PORT?} ${SERVICE_PORT?}"]
   SERVICE_PORT: ["{name: ${NAME}, port: ${NUMBER}, ${PROTOCOL?}},"]
-  NODE_PORT: ["${SERVICE_PORT}", "{name: ${NAME}, port: ${NUMBER}, nodePort: 300${NUMBER}, ${PROTOCOL?}},"]
+  # Node ports are far apart, since a dry run gives a port without one the next number.
+  NODE_PORT: ["${SERVICE_PORT}", "{name: ${NAME}, port: ${NUMBER}, nodePort: 30${NUMBER}0, ${PROTOCOL?}},"]
