@@ -13,10 +13,12 @@ import (
 func Decode(data []byte) (decoded []byte, ok bool) {
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	// The decoder writes U+FFFD for half a character, which must not pass for the user's text.
-	damaged := bytes.Contains(decoded, []byte("\ufffd")) && !spellsReplacement(data)
+	damaged := bytes.Contains(decoded, []byte("\ufffd")) && !utf8.Valid(data) &&
+		!spells(data, decoded, unicode.LittleEndian) && !spells(data, decoded, unicode.BigEndian)
 	return bytes.TrimLeft(decoded, "\ufeff"), err == nil && !damaged && utf8.Valid(decoded)
 }
 
-func spellsReplacement(data []byte) bool {
-	return bytes.Contains(data, []byte("\ufffd")) || bytes.Contains(data, []byte("\xff\xfd")) || bytes.Contains(data, []byte("\xfd\xff"))
+func spells(data, decoded []byte, order unicode.Endianness) bool {
+	encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().Bytes(decoded)
+	return err == nil && bytes.Equal(encoded, data)
 }
