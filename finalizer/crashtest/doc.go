@@ -2,32 +2,46 @@
 // server, and checks that it always comes to the same result.
 //
 // The controller stays as it is, and need not use this library. In a kubebuilder
-// suite, whose envtest provides cfg:
+// suite, cfg comes from envtest and t is GinkgoTB():
 //
 //	run := func(ctx context.Context, cfg *rest.Config, namespace string) error {
 //		mgr, err := ctrl.NewManager(cfg, ctrl.Options{
+//			Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
 //			Metrics:    metricsserver.Options{BindAddress: "0"},
 //			Controller: config.Controller{SkipNameValidation: ptr.To(true)},
 //		})
 //		if err != nil {
 //			return err
 //		}
-//		r := &BucketReconciler{Client: mgr.GetClient(), Cloud: cloud}
+//		r := &WidgetReconciler{Client: mgr.GetClient(), Cloud: cloud}
 //		if err := r.SetupWithManager(mgr); err != nil {
 //			return err
 //		}
 //		return mgr.Start(ctx)
 //	}
-//	bucket := &v1.Bucket{ObjectMeta: metav1.ObjectMeta{Name: "photos"}}
-//	crashtest.Sweep(GinkgoTB(), cfg, run, []crashtest.Stage{
-//		crashtest.Create(bucket),
-//		crashtest.Edit(bucket, func(b *v1.Bucket) { b.Spec.Size = 20 }),
-//		crashtest.Delete(bucket),
-//	}, crashtest.WithOutside(cloud.Buckets, cloud.Reset))
+//	w := &v1.Widget{ObjectMeta: metav1.ObjectMeta{Name: "w"}}
+//	crashtest.Sweep(t, cfg, run, []crashtest.Stage{
+//		crashtest.Create(w),
+//		crashtest.Edit(w, func(w *v1.Widget) { w.Spec.Size = 20 }),
+//		crashtest.Delete(w),
+//	}, crashtest.WithOutside(cloud.Disks, cloud.Reset))
 //
-// You write no invariant: each stage must end as it does without faults. A failure
-// tells the writes, the fault and the difference, and names a [WithReplay] that
-// runs it alone. go test -v shows progress.
+// You write no invariant: each stage must end as it does without faults. go test -v
+// shows progress. A controller that creates its disk before it adds its finalizer fails with:
+//
+//	crashtest: stage 1: crash and stay down before update widgets/w
+//	  1. The scenario creates widgets/w.
+//	  2. FAULT: the controller crashes before update widgets/w.
+//	  3. The scenario edits widgets/w.
+//	  4. The scenario deletes widgets/w.
+//	  5. The controller starts again.
+//	Result: in stage 3, after 30s the state differs (-without faults +with; 1 of 1 paths):
+//	  map[string]string{
+//	+ 	"outside.w": "1",
+//	  }
+//	If that is harmless, use WithIgnore; if the controller mends it later, WithTimeout;
+//	if the run without faults had not finished the stage, Stage.Until.
+//	To run this alone, add crashtest.WithReplay("stage 1: crash and stay down before update widgets/w")
 //
 // # What is tried
 //
@@ -59,7 +73,8 @@
 // work, so it must only end with nothing extra.
 //
 // A run passes as soon as it rests in the expected state, and fails only after
-// [WithTimeout]. The scenario must not end with an object that waits for a finalizer.
+// [WithTimeout], and after a run without faults has had as long to come to that state.
+// The scenario must not end with an object that waits for a finalizer.
 //
 // # The server
 //
@@ -67,10 +82,10 @@
 //     localhost to a real cluster cannot be told apart.
 //   - Events and Leases get no faults and are not compared. After a crash the
 //     controller's Leases are deleted, so leader election causes no wait.
-//   - envtest has no garbage collector, so the sweep deletes objects whose owners
-//     are gone. An object that waits only for Kubernetes' own finalizers, as a claim
-//     does there, counts as gone. A controller that waits for it to go, or for a
-//     foreground deletion or a Namespace, needs kube-controller-manager.
+//   - envtest has no garbage collector, so the sweep deletes objects whose owners or
+//     namespace are gone. An object that waits only for Kubernetes' own finalizers, as a
+//     claim or a Namespace does there, counts as gone. A controller that waits for it
+//     to go, or for a foreground deletion, needs kube-controller-manager.
 //   - Objects that existed before the run are neither compared nor restored.
 //   - The controller's config has no rate limit.
 //
@@ -83,6 +98,8 @@
 //
 //   - What is wrong in the same way in every run passes, unless [WithCheck] or
 //     [Stage.Until] finds it.
+//   - Values that are left out need not agree: only [WithCheck] finds a random password
+//     that differs between a Secret and the cloud.
 //   - Reads and calls to other systems never fail, and a crash comes only at a write.
 //   - A crash cannot kill a goroutine or clear a global variable. Make the fake
 //     cloud refuse a context that has ended, as a real client does.

@@ -20,20 +20,8 @@ var (
 	cfg *rest.Config
 )
 
-// This controller gives each ConfigMap two Secrets, but takes the first as proof of
-// both. On a test server, the sweep fails with:
-//
-//	stage 1: lose the reply to create secrets/app-user
-//	  1. The scenario creates configmaps/app.
-//	  2.   create secrets/app-user
-//	  3. FAULT: the reply to create secrets/app-user is lost.
-//	  ...
-//	Result: in stage 1, after 30s the state differs (-without faults +with; 3 of 3 paths):
-//	  map[string]string{
-//	- 	"secrets/app-password.metadata.name": "app-password",
-//	- 	"secrets/app-password.metadata.uid":  "*",
-//	- 	"secrets/app-password.type":          "Opaque",
-//	  }
+// This controller uses only client-go. It gives each ConfigMap two Secrets, but takes the
+// first as proof of both, so the sweep fails when the reply to the first is lost.
 func ExampleSweep() {
 	run := func(ctx context.Context, cfg *rest.Config, namespace string) error {
 		core, err := corev1client.NewForConfig(cfg)

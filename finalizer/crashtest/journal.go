@@ -14,10 +14,11 @@ type journal struct {
 	fault     fault
 
 	stage, inFlight atomic.Int64
-	returned        atomic.Int64 // Requests, that is.
-	news            atomic.Int64 // Other signs of work: a first request for something, or the fault.
+	answered        atomic.Bool  // A request has returned since the last tick.
+	news            atomic.Bool  // So has another sign of work: a first request for something, or the fault.
 	matched         atomic.Int64 // Writes like the fault's target, less those that failed.
 	struck          atomic.Bool
+	reacting        atomic.Bool // The controller has neither written nor rested since its start or the fault.
 	blind           atomic.Bool // A watch was broken, and has not been opened again.
 
 	tracked shared[ref] // Collections in the namespace, and objects created elsewhere.
@@ -74,10 +75,12 @@ func (j *journal) concerns(w request) bool {
 
 // strikes reports whether the run's fault is of one of these kinds and is due now.
 func (j *journal) strikes(due bool, kinds ...string) bool {
-	if due = due && slices.Contains(kinds, j.fault.kind) && j.struck.CompareAndSwap(false, true); due {
-		j.news.Add(1)
+	if !due || !slices.Contains(kinds, j.fault.kind) || j.struck.Swap(true) {
+		return false
 	}
-	return due
+	j.news.Store(true)
+	j.reacting.Store(true)
+	return true
 }
 
 // tell adds a line to the story. Those that may be left out are indented.

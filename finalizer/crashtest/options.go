@@ -40,6 +40,7 @@ func WithScheme(scheme *runtime.Scheme) Option {
 
 // WithOutside adds state outside Kubernetes, such as a fake cloud, to what runs are
 // compared by. reset is called before each run, and must put it back as it was at first.
+// Let a counter of IDs run on, though, so that the IDs differ between runs and are left out.
 //
 // snapshot is called while the controller runs, so it must lock and copy. Its result
 // is compared as JSON: only exported fields count. Leave out counts of calls, since a

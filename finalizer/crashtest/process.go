@@ -22,7 +22,7 @@ type process struct {
 	cancel, cut     context.CancelFunc
 	held            atomic.Pointer[chan struct{}] // While set, the fault's watch waits for it to close.
 	requested       sync.Map
-	started, warm   atomic.Bool // It has made a request; it has written, or had time to.
+	started         atomic.Bool // It has made a request.
 	exited          chan error
 }
 
@@ -33,6 +33,7 @@ func (r *run) start() {
 	cfg := rest.CopyConfig(r.config)
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{p, next} })
 	r.process = p
+	r.reacting.Store(true)
 	go func() {
 		var err error
 		defer func() {
@@ -106,7 +107,7 @@ func (r *run) resume() {
 		r.start()
 	} else if held := r.process.held.Swap(nil); held != nil {
 		r.tell("%s", map[string]string{delayWatch: "Those events arrive.", breakWatch: "The watch breaks, and those events are lost."}[r.fault.kind])
-		r.process.warm.Store(false)
+		r.reacting.Store(true)
 		close(*held)
 	}
 }

@@ -29,8 +29,8 @@ type outcome struct {
 	watched []string // The resources whose watches had events.
 }
 
-// try makes one run. Without a fault, each stage ends after the time quiet.
-func (s *sweep) try(f fault, quiet time.Duration) (r *run, err error) {
+// try makes one run. Without a fault, the stage with the index slow waits out the timeout.
+func (s *sweep) try(f fault, slow int) (r *run, err error) {
 	r = &run{sweep: s, journal: &journal{namespace: "crashtest-" + rand.String(9), fault: f}}
 	if err := r.resetOutside(); err != nil {
 		return r, err
@@ -42,30 +42,36 @@ func (s *sweep) try(f fault, quiet time.Duration) (r *run, err error) {
 	}
 	defer func() { err = errors.Join(err, r.cleanUp()) }() // Also after a t.Fatal in the user's code.
 	r.start()
+	// A cache can lag only once it has synced, and only then do its events come from the scenario.
+	if f.onWatch() || s.expected == nil {
+		if err := r.await(s.timeout, s.reaction(), anyState); err != nil {
+			return r, err
+		}
+		r.watched.take()
+	}
 	for i := range s.stages {
-		if r.stage.Store(int64(i)); f.kind == "" {
-			err = r.record(i, quiet)
-		} else if err = r.compare(i); errors.Is(err, errMoot) {
+		r.stage.Store(int64(i))
+		switch {
+		case f.kind != "":
+			err = r.compare(i)
+		case i == slow:
+			err = r.record(i, max(s.timeout, 3*s.quiet))
+		default:
+			err = r.record(i, s.quiet)
+		}
+		if errors.Is(err, errMoot) {
 			r.resume() // The cleanup may need its webhooks.
 			r.struck.Store(false)
-			return r, r.await(s.timeout, tick, nil)
-		}
-		if err != nil {
+			return r, r.await(s.timeout, tick, anyState)
+		} else if err != nil {
 			return r, fmt.Errorf("in stage %d, %w", i+1, err)
 		}
 	}
 	return r, nil
 }
 
-// record plays stage i without faults, and notes what it comes to.
+// record plays stage i without faults until it has been quiet, and notes what it comes to.
 func (r *run) record(i int, quiet time.Duration) error {
-	// The first run waits for the caches, to see which watches the first stage wakes.
-	if i == 0 && r.expected == nil {
-		if err := r.await(r.timeout, tick, nil); err != nil {
-			return err
-		}
-		r.watched.take()
-	}
 	if err := r.perform(r.stages[i]); err != nil {
 		return err
 	}
@@ -88,11 +94,8 @@ var errMoot = errors.New("the scenario cannot go on without the controller")
 
 // compare plays stage i, and waits until it has come to what it did without faults.
 func (r *run) compare(i int) error {
-	brief, last := r.quiet/50, i == len(r.stages)-1
-	if r.fault.onWatch() && i == r.fault.stage {
-		if err := r.await(r.timeout, brief, nil); err != nil { // A cache can lag only once it has synced.
-			return err
-		}
+	last := i == len(r.stages)-1
+	if i == r.fault.stage && r.fault.onWatch() {
 		held := make(chan struct{})
 		r.process.held.Store(&held)
 		r.tell("FAULT: events for %s are held back.", r.fault.target)
@@ -110,7 +113,7 @@ func (r *run) compare(i int) error {
 	}
 	held := r.process != nil && r.process.held.Load() != nil
 	if held {
-		_ = r.await(r.quiet, r.quiet/6, nil) // A controller need not come to rest on a stale cache.
+		_ = r.await(r.quiet, r.reaction(), anyState) // A controller need not come to rest on a stale cache.
 		if !last && r.process != nil && accept() == nil {
 			return nil // It has not missed those events yet.
 		}
@@ -120,7 +123,7 @@ func (r *run) compare(i int) error {
 		return nil
 	}
 	r.resume()
-	err := r.await(r.timeout, brief, accept)
+	err := r.await(r.timeout, max(r.quiet/50, tick), accept)
 	r.early = r.early || r.process == nil
 	return err
 }

@@ -85,11 +85,14 @@ func (s *server) locate(kind schema.GroupVersionKind, namespace, name string) (r
 // read returns the objects at the addresses. With an error it still returns all that it could read.
 func (s *server) read(refs []ref) (objects []object, errs error) {
 	for _, at := range refs {
-		var options metav1.ListOptions
 		if at.name != "" {
-			options.FieldSelector = "metadata.name=" + at.name
+			obj, err := s.resource(at).Get(s.ctx, at.name, metav1.GetOptions{})
+			if errs = errors.Join(errs, ignoreNotFound(err)); err == nil {
+				objects = append(objects, object{at, obj})
+			}
+			continue
 		}
-		list, err := s.resource(at).List(s.ctx, options)
+		list, err := s.resource(at).List(s.ctx, metav1.ListOptions{})
 		if errs = errors.Join(errs, ignoreNotFound(err)); err == nil {
 			for _, obj := range list.Items {
 				objects = append(objects, object{ref{at.resource, at.namespace, obj.GetName()}, &obj})
@@ -99,20 +102,11 @@ func (s *server) read(refs []ref) (objects []object, errs error) {
 	return objects, errs
 }
 
-// collect deletes the objects whose owners are all gone, since envtest has no garbage
-// collector, and reports whether there were any.
+// collect deletes the objects whose owners or namespace are gone, since envtest has no
+// controllers to do so, and reports whether there were any.
 func (s *server) collect(objects []object) (found bool) {
 	for _, obj := range objects {
-		exists := func(owner metav1.OwnerReference) bool {
-			isOwner := func(o object) bool { return o.GetUID() == owner.UID }
-			at, err := s.locate(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), obj.namespace, owner.Name)
-			if err != nil || slices.ContainsFunc(objects, isOwner) {
-				return true
-			}
-			stored, err := s.read([]ref{at})
-			return err != nil || slices.ContainsFunc(stored, isOwner)
-		}
-		if owners := obj.GetOwnerReferences(); len(owners) > 0 && obj.GetDeletionTimestamp() == nil && !slices.ContainsFunc(owners, exists) {
+		if obj.GetDeletionTimestamp() == nil && s.isGarbage(obj, objects) {
 			options := inBackground()
 			options.Preconditions = &metav1.Preconditions{ResourceVersion: ptr.To(obj.GetResourceVersion())}
 			err := s.resource(obj.ref).Delete(s.ctx, obj.name, options)
@@ -120,6 +114,23 @@ func (s *server) collect(objects []object) (found bool) {
 		}
 	}
 	return found
+}
+
+func (s *server) isGarbage(obj object, known []object) bool {
+	home := namespaceObject(obj.namespace).ref
+	if slices.ContainsFunc(known, func(o object) bool { return o.ref == home && o.GetDeletionTimestamp() != nil }) {
+		return true
+	}
+	owners := obj.GetOwnerReferences()
+	return len(owners) > 0 && !slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool {
+		isOwner := func(o object) bool { return o.GetUID() == owner.UID }
+		at, err := s.locate(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), obj.namespace, owner.Name)
+		if err != nil || slices.ContainsFunc(known, isOwner) {
+			return true
+		}
+		stored, err := s.read([]ref{at})
+		return err != nil || slices.ContainsFunc(stored, isOwner)
+	})
 }
 
 func namespaceObject(name string) object {

@@ -18,7 +18,10 @@ import (
 	"github.com/safereconcile/safereconcile/internal/text"
 )
 
-const maxWrites = 200
+const (
+	maxWrites = 200
+	noStage   = -1
+)
 
 // A Controller runs the code under test until ctx ends, and returns once that has
 // stopped. It is called for each run and again after each crash, never twice at once,
@@ -85,7 +88,7 @@ func (s *sweep) sweep(cfg *rest.Config) (err error) {
 	}
 	var clean [2]*run
 	for i := range clean {
-		if clean[i], err = s.sample(s.quiet); err != nil {
+		if clean[i], err = s.sample(noStage); err != nil {
 			return fmt.Errorf("without any fault, %w\n%s", err, clean[i].numberedStory())
 		}
 	}
@@ -114,8 +117,8 @@ func (s *sweep) sweep(cfg *rest.Config) (err error) {
 }
 
 // sample makes a run without faults, and adds its states to those expected.
-func (s *sweep) sample(quiet time.Duration) (*run, error) {
-	r, err := s.try(fault{}, quiet)
+func (s *sweep) sample(slow int) (*run, error) {
+	r, err := s.try(fault{}, slow)
 	for i := 0; err == nil && i < len(r.outcomes); i++ {
 		if i == len(s.expected) {
 			s.expected = append(s.expected, &expectation{ignored: s.ignored})
@@ -128,19 +131,20 @@ func (s *sweep) sample(quiet time.Duration) (*run, error) {
 // inject makes the run with f, and reports whether the fault arose.
 func (s *sweep) inject(f fault) (struck bool, err error) {
 	s.t.Helper()
-	r, err := s.try(f, s.quiet)
+	r, err := s.try(f, noStage)
 	if err == nil {
 		return r.struck.Load(), nil
 	}
 	advice := ""
 	if m := (*mismatch)(nil); errors.As(err, &m) {
-		// Two runs can agree by chance, or both be cut short by a busy machine.
-		s.t.Logf("crashtest: %v: the state differs; checking with a slower run without faults", f)
-		if _, err := s.sample(3 * s.quiet); err == nil && len(m.paths()) == 0 {
-			s.t.Logf("crashtest: it differs without faults too; now left out: %s", s.leftOut())
+		// Two runs can agree by chance, or both be cut short by a busy machine or a later requeue.
+		s.t.Logf("crashtest: %v: the state differs; checking with as long a run without faults", f)
+		if _, err := s.sample(int(r.stage.Load())); err == nil && len(m.paths()) == 0 {
+			s.t.Logf("crashtest: it differs without faults too, so the stage may need Until; now left out: %s", s.leftOut())
 			return s.inject(f)
 		}
-		advice = "If that is harmless, use WithIgnore; if the controller mends it later, WithTimeout.\n"
+		advice = "If that is harmless, use WithIgnore; if the controller mends it later, WithTimeout;\n" +
+			"if the run without faults had not finished the stage, Stage.Until.\n"
 	}
 	if !r.struck.Load() {
 		advice += "This came before the fault, so the controller does not always behave alike without one.\n"

@@ -28,7 +28,7 @@ func (t transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	t.inFlight.Add(1)
 	defer t.inFlight.Add(-1)
-	defer t.returned.Add(1)
+	defer t.answered.Store(true)
 	req = req.Clone(req.Context())
 	body, err := buffer(&req.Body)
 	if t.cutOff.Err() != nil {
@@ -39,7 +39,7 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	r := parseRequest(req)
 	t.started.Store(true)
 	if _, again := t.requested.LoadOrStore(r.verb+req.URL.Path, nil); !again {
-		t.news.Add(1)
+		t.news.Store(true)
 	}
 	if r.verb == "create" && r.name == "" {
 		r.name = nameIn(body, req.Header)
@@ -52,7 +52,12 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp, err := t.next.RoundTrip(req)
 	if err == nil && r.verb == "watch" && resp.StatusCode == http.StatusOK {
-		resp.Body = t.watch(req.Context(), r.ref, resp.Body)
+		events := watchBody{resp.Body, t.process, r.ref}
+		context.AfterFunc(t.running, func() { _ = events.Close() })
+		resp.Body = events
+		if r.is(t.fault.target) {
+			t.blind.Store(false)
+		}
 	}
 	return resp, err
 }
@@ -84,7 +89,7 @@ func (t transport) write(req *http.Request, w request) (*http.Response, error) {
 	}
 	if t.concerns(w) && succeeded {
 		t.writes.add(w)
-		t.warm.Store(true)
+		t.reacting.Store(false)
 		t.tell("  %s", text)
 	} else if t.concerns(w) {
 		t.tell("  %s (%s)", text, resp.Status)
@@ -121,28 +126,13 @@ func buffer(body *io.ReadCloser) ([]byte, error) {
 // watchBody holds back the bytes of a watch. It never decodes them, so it serves every
 // encoding. To merge events it fails like a broken connection, and an informer lists again.
 type watchBody struct {
+	io.ReadCloser
 	*process
-	body  io.Reader
-	of    ref
-	open  context.Context
-	close func()
+	of ref
 }
 
-func (p *process) watch(ctx context.Context, of ref, body io.ReadCloser) io.ReadCloser {
-	w := &watchBody{process: p, body: body, of: of}
-	w.open, w.close = context.WithCancel(ctx)
-	stop := context.AfterFunc(p.running, w.close)
-	context.AfterFunc(w.open, func() { stop(); _ = body.Close() })
-	if of.is(p.fault.target) {
-		p.blind.Store(false)
-	}
-	return w
-}
-
-func (w *watchBody) Close() error { w.close(); return nil }
-
-func (w *watchBody) Read(buf []byte) (int, error) {
-	n, err := w.body.Read(buf)
+func (w watchBody) Read(buf []byte) (int, error) {
+	n, err := w.ReadCloser.Read(buf)
 	if n > 0 && !w.of.bookkeeping() {
 		w.watched.add(w.of.resource.GroupResource().String())
 	}
@@ -150,15 +140,15 @@ func (w *watchBody) Read(buf []byte) (int, error) {
 		w.struck.Store(true)
 		select {
 		case <-*held:
-		case <-w.open.Done():
+		case <-w.cutOff.Done():
 		}
 		if w.fault.kind == breakWatch {
 			w.blind.Store(true)
 			n, err = 0, errors.New("crashtest: the watch was broken")
 		}
 	}
-	if w.cutOff.Err() != nil || w.open.Err() != nil {
-		<-w.open.Done()
+	if w.cutOff.Err() != nil {
+		<-w.running.Done()
 		return 0, io.EOF
 	}
 	return n, err

@@ -1,34 +1,34 @@
 package crashtest
 
 import (
-	"fmt"
 	"runtime"
+	"sync"
 	"testing"
 
 	"github.com/safereconcile/safereconcile/examples/conformance/crashtest/widget"
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 )
 
-// TestBusyMachine sweeps a correct controller twenty times while every core spins.
-func TestBusyMachine(t *testing.T) {
-	if !*long {
-		t.Skip("takes minutes; add -long")
-	}
-	cfg := controlplane.StartAPIServer(t, widget.CRDs).Config()
+// BenchmarkBusyMachine sweeps a correct controller twenty times, ten at once, while every
+// core spins. A false alarm fails it.
+func BenchmarkBusyMachine(b *testing.B) {
+	cfg := controlplane.StartAPIServer(b, widget.CRDs).Config()
 	for range runtime.NumCPU() {
 		go func() {
-			for t.Context().Err() == nil {
+			for b.Context().Err() == nil {
 				runtime.Gosched()
 			}
 		}()
 	}
-	for round := range 2 {
-		sweeps := map[string]func(*testing.T){}
-		for i := range 10 {
-			sweeps[fmt.Sprint(10*round+i+1)] = func(t *testing.T) {
-				inCloud(func(cloud *widget.Cloud) widget.Setup { return onLibrary(cloud, false, false) }).sweep(t, cfg)
-			}
+	for b.Loop() {
+		var group sync.WaitGroup
+		for range 10 {
+			group.Go(func() {
+				for range 2 {
+					inCloud(func(cloud *widget.Cloud) widget.Setup { return onLibrary(cloud, false, false) }).sweep(b, cfg)
+				}
+			})
 		}
-		together(t, sweeps)
+		group.Wait()
 	}
 }

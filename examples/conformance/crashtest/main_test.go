@@ -42,6 +42,8 @@ func TestWithoutControllerManager(t *testing.T) {
 		"planted":  func(t *testing.T) { testPlantedBugs(t, cfg) },
 		"shapes":   func(t *testing.T) { testShapes(t, cfg) },
 		"mistakes": func(t *testing.T) { testMistakes(t, cfg) },
+		"timing":   func(t *testing.T) { testTiming(t, cfg) },
+		"doc":      func(t *testing.T) { testDoc(t, cfg) },
 		"options":  func(t *testing.T) { testOptions(t, cfg) },
 	})
 	for name := range inventory(t, cfg) {

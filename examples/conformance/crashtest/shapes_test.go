@@ -56,6 +56,36 @@ func testShapes(t *testing.T, cfg *rest.Config) {
 		"a duplicate among generated names is found": func(t *testing.T) {
 			generator(true).mustFail(t, cfg, []string{`FAULT: .*create configmaps`, `configmaps/\*`}, crashtest.WithTimeout(3*time.Second))
 		},
+		"a stuck finalizer under a subdomain of kubernetes.io is found": func(t *testing.T) {
+			s := inCloud(func(cloud *widget.Cloud) widget.Setup {
+				return widget.ForWidgets(func(ctx context.Context, c client.Client, w *widget.Widget) error {
+					if w.DeletionTimestamp != nil {
+						if err := cloud.Delete(ctx, w.Name); err != nil {
+							return err
+						}
+						w.Finalizers = nil
+						return c.Update(ctx, w)
+					} else if controllerutil.AddFinalizer(w, "service.kubernetes.io/load-balancer-cleanup") {
+						return c.Update(ctx, w)
+					}
+					return cloud.Put(ctx, w.Name, w.Spec.Size)
+				})
+			})
+			s.mustFail(t, cfg, []string{`FAULT`, `load-balancer-cleanup`}, crashtest.WithReplay("stage 3: refuse update widgets/w"), crashtest.WithTimeout(3*time.Second))
+		},
+		"a deleted Namespace takes what it holds, however stale": func(t *testing.T) {
+			tenant := widget.ForWidgets(func(ctx context.Context, c client.Client, w *widget.Widget) error {
+				plan := corev1apply.ConfigMap("plan", "tenant").WithData(map[string]string{fmt.Sprint("size-", w.Spec.Size): ""})
+				if err := c.Apply(ctx, plan, client.FieldOwner("tenant")); err != nil {
+					return err
+				}
+				w.Status.Value = "planned"
+				return c.Status().Update(ctx, w)
+			})
+			home := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "tenant"}}
+			subject{run: tenant.Run, scenario: []crashtest.Stage{crashtest.Create(home, sized(1)), resize(2), crashtest.Delete(sized(0), home)}}.
+				sweep(t, cfg, crashtest.WithReplay("stage 1: crash and stay down before update widgets/w/status"))
+		},
 		"the first to ask gets the first address": func(t *testing.T) {
 			child := func(name string) runtime.Object { return widget.New(name, widget.Spec{Parent: "w"}) }
 			subject{run: widget.Addresses(false).Run, scenario: []crashtest.Stage{crashtest.Create(sized(1), child("a"), child("b"))}}.sweep(t, cfg)

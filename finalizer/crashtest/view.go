@@ -1,0 +1,91 @@
+package crashtest
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// view is the latest look at the run's objects and the outside state.
+type view struct {
+	state       []leaf
+	facts       []fact
+	terminating []string // Objects that wait for a custom finalizer.
+	changedAt   int      // How many writes of the stage came before the last change.
+}
+
+// look updates the view, and returns the paths that have changed.
+func (r *run) look() (changed []string, err error) {
+	objects, errRead := r.read(slices.DeleteFunc(r.tracked.all(), ref.bookkeeping))
+	state, err := r.readOutside()
+	if err := errors.Join(errRead, err); err != nil {
+		return nil, err
+	}
+	if r.collect(objects) {
+		r.news.Store(true)
+	}
+	plain := expectation{ignored: r.ignored}
+	r.view.terminating = nil
+	for _, obj := range objects {
+		label := obj.label(r.namespace)
+		if obj.GetDeletionTimestamp() != nil {
+			if !slices.ContainsFunc(obj.GetFinalizers(), custom) || plain.ignores(label) {
+				continue // As good as gone.
+			}
+			r.view.terminating = append(r.view.terminating, fmt.Sprint(label, " ", obj.GetFinalizers()))
+		}
+		for _, noise := range []string{"apiVersion", "kind", "metadata.namespace", "metadata.creationTimestamp",
+			"metadata.resourceVersion", "metadata.generation", "metadata.managedFields"} {
+			unstructured.RemoveNestedField(obj.Object, strings.Split(noise, ".")...)
+		}
+		kind, name, _ := strings.Cut(label, "/")
+		state = append(state, leaves(leaf{kind, "/" + name}, obj.Object, r.namespace)...)
+	}
+	facts := plain.read(state)
+	if changed = differences(r.view.facts, facts, false); len(changed) > 0 {
+		r.view.changedAt = int(r.inFlight.Load()) + len(r.writes.all())
+	}
+	r.view.state, r.view.facts = state, facts
+	return changed, nil
+}
+
+// custom is false for the finalizers that the API server adds, which nothing removes on envtest.
+func custom(finalizer string) bool {
+	return finalizer != "orphan" && finalizer != "foregroundDeletion" && !strings.HasPrefix(finalizer, "kubernetes.io/")
+}
+
+func (r *run) readOutside() (state []leaf, err error) {
+	for _, o := range r.outside {
+		var value any
+		data, err := o.snapshot()
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		if err := cmp.Or(err, decoder.Decode(&value)); err != nil {
+			return nil, fmt.Errorf("the snapshot of WithOutside: %w", err)
+		}
+		state = append(state, leaves(leaf{outsideRoot}, value, r.namespace)...)
+	}
+	return state, nil
+}
+
+// resetOutside also checks that reset works. What piled up from run to run would pass for
+// something that varies, and hide every leak.
+func (r *run) resetOutside() error {
+	for _, o := range r.outside {
+		o.reset()
+	}
+	state, err := r.readOutside()
+	facts := (&expectation{ignored: r.ignored}).read(state)
+	if r.expected == nil {
+		r.pristine = facts
+	} else if len(facts) > len(r.pristine) {
+		return fmt.Errorf("the reset function of WithOutside leaves %s from the run before", differences(r.pristine, facts, true)[0])
+	}
+	return err
+}
