@@ -2,7 +2,6 @@ package crashtest
 
 import (
 	"context"
-	"encoding/json"
 	"regexp"
 	"strings"
 	"time"
@@ -28,7 +27,7 @@ type settings struct {
 }
 
 type outside struct {
-	snapshot func() ([]byte, error)
+	snapshot func() any
 	reset    func()
 }
 
@@ -48,7 +47,7 @@ func WithScheme(scheme *runtime.Scheme) Option {
 func WithOutside[V any](snapshot func() V, reset func()) Option {
 	o := outside{reset: reset}
 	if snapshot != nil {
-		o.snapshot = func() ([]byte, error) { return json.Marshal(snapshot()) }
+		o.snapshot = func() any { return snapshot() }
 	}
 	return Option{func(s *settings) { s.outside = append(s.outside, o) }}
 }

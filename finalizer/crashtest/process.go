@@ -57,9 +57,10 @@ func (p *process) disconnect() {
 // stop ends the controller, if it runs, and returns what it did.
 func (r *run) stop() (exit, err error) {
 	p := r.process
-	if r.process = nil; p == nil {
+	if p == nil {
 		return nil, nil
 	}
+	r.process = nil
 	p.cancel()
 	p.disconnect()
 	select {
@@ -106,7 +107,11 @@ func (r *run) resume() {
 		r.restarted = true
 		r.start()
 	} else if held := r.process.held.Swap(nil); held != nil {
-		r.tell("%s", map[string]string{delayWatch: "Those events arrive.", breakWatch: "The watch breaks, and those events are lost."}[r.fault.kind])
+		if r.fault.kind == breakWatch {
+			r.tell("The watch breaks, and those events are lost.")
+		} else {
+			r.tell("Those events arrive.")
+		}
 		r.reacting.Store(true)
 		close(*held)
 	}

@@ -71,14 +71,14 @@ func Edit[T runtime.Object](obj T, edit func(T)) Stage {
 		if err := errors.Join(errDecode, errBefore, errAfter); err != nil {
 			return err
 		}
-		status := after.Object["status"]
-		if after.Object["status"] = before.Object["status"]; !reflect.DeepEqual(before, after) {
-			after.Object["status"] = status
+		status, oldStatus := after.Object["status"], before.Object["status"]
+		before.Object["status"], after.Object["status"] = status, status // To compare all else.
+		if !reflect.DeepEqual(before, after) {
 			if stored, err = client.Update(r.ctx, after.Unstructured, metav1.UpdateOptions{}); err != nil {
 				return err
 			}
 		}
-		if !reflect.DeepEqual(before.Object["status"], status) {
+		if !reflect.DeepEqual(oldStatus, status) {
 			stored.Object["status"] = status
 			if _, err = client.UpdateStatus(r.ctx, stored, metav1.UpdateOptions{}); apierrors.IsNotFound(err) {
 				_, err = client.Update(r.ctx, stored, metav1.UpdateOptions{}) // The kind has no such subresource.

@@ -27,7 +27,8 @@ func leaves(path leaf, value any, home string) (state []leaf) {
 	case nil:
 	case map[string]any:
 		for name, field := range value {
-			if state = append(state, leaves(then(".", name), field, home)...); path[0] == outsideRoot {
+			state = append(state, leaves(then(".", name), field, home)...)
+			if path[0] == outsideRoot {
 				state = append(state, append(then(".", name), "=")) // A set of names has no values.
 			}
 		}

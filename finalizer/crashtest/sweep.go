@@ -94,7 +94,8 @@ func (s *sweep) sweep(cfg *rest.Config) (err error) {
 	}
 	faults := slices.DeleteFunc(plan(clean[0], clean[1]), func(f fault) bool { return s.replay != "" && s.replay != f.String() })
 	if clean[1].planned == 0 {
-		return fmt.Errorf("the controller changed nothing through the config it was given; if it needs over %v to begin, use WithQuiet", s.quiet)
+		return fmt.Errorf("the controller changed nothing through the config it was given; it must watch the namespace "+
+			"it is given, or all, and if it needs over %v to begin, use WithQuiet\n%s", s.quiet, clean[1].numberedStory())
 	} else if len(faults) == 0 && s.replay != "" {
 		return fmt.Errorf("WithReplay names %q, which is not a fault of these writes:\n%s", s.replay, clean[1].numberedStory())
 	}

@@ -1,15 +1,14 @@
 package crashtest
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/json"
 )
 
 // view is the latest look at the run's objects and the outside state.
@@ -63,10 +62,8 @@ func custom(finalizer string) bool {
 func (r *run) readOutside() (state []leaf, err error) {
 	for _, o := range r.outside {
 		var value any
-		data, err := o.snapshot()
-		decoder := json.NewDecoder(bytes.NewReader(data))
-		decoder.UseNumber()
-		if err := cmp.Or(err, decoder.Decode(&value)); err != nil {
+		data, err := json.Marshal(o.snapshot())
+		if err := cmp.Or(err, json.Unmarshal(data, &value)); err != nil {
 			return nil, fmt.Errorf("the snapshot of WithOutside: %w", err)
 		}
 		state = append(state, leaves(leaf{outsideRoot}, value, r.namespace)...)
