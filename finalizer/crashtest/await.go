@@ -14,8 +14,8 @@ const (
 	maxRelist = 5 * time.Second // Longer than an informer pauses after its watch has broken.
 )
 
-// reaction is how long a controller gets to respond to its start or a fault. By default that is more
-// than the two polls of 100 ms in which controller-runtime waits for its caches.
+// reaction is how long a controller gets to respond to its start or a fault. By default
+// that is more than the two polls of 100 ms in which controller-runtime waits for its caches.
 func (s *settings) reaction() time.Duration { return s.quiet / 4 }
 
 // await returns once nothing has happened for the time rest and accept returns nil.
@@ -45,7 +45,9 @@ func (r *run) await(timeout, rest time.Duration, accept func() error) error {
 		if answered || waiting {
 			silent = 0
 		}
-		if rested := wasIdle < need && idle >= need; !rested && silent != burstGap && sinceLook < lookEvery {
+		// Look after a burst, when the rest is over, and now and then.
+		rested := wasIdle < need && idle >= need && silent > burstGap
+		if silent != burstGap && !rested && sinceLook < lookEvery {
 			continue
 		}
 
