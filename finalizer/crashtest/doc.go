@@ -107,5 +107,5 @@
 //   - A write that depends on timing may not recur; the log says that its fault did not
 //     arise. Writes after a stage's last change, such as a heartbeat, get no faults.
 //   - A sweep takes about five runs for each write, and controller-runtime waits 0.2 seconds
-//     at each start, so keep a scenario to a few objects.
+//     at each start, so keep a scenario to a few objects, or see [WithParallel].
 package crashtest

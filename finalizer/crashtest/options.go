@@ -24,6 +24,7 @@ type settings struct {
 	quiet, timeout time.Duration
 	replay         string
 	remote         bool
+	parallel       int
 }
 
 type outside struct {
@@ -84,6 +85,14 @@ func WithQuiet(d time.Duration) Option {
 // error only by a later requeue.
 func WithTimeout(d time.Duration) Option {
 	return Option{func(s *settings) { s.timeout = d }}
+}
+
+// WithParallel makes n runs at once, which is faster since a run mostly waits. Use it
+// only if runs cannot meet: the controller must keep to the namespace it is given, and
+// use no fixed port, cluster-scoped object or fake cloud. Your checks and stages are
+// then called from several goroutines, and must return their errors.
+func WithParallel(n int) Option {
+	return Option{func(s *settings) { s.parallel = n }}
 }
 
 // WithReplay tries only the fault that a failure names. The empty string tries them all.

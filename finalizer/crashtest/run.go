@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +22,8 @@ type run struct {
 	view      view
 	outcomes  []outcome // Of each stage, in a run without faults.
 	planned   int       // The writes in those.
+	err       error
+	took      time.Duration
 }
 
 type outcome struct {
@@ -29,45 +32,67 @@ type outcome struct {
 	watched []string // The resources whose watches had events.
 }
 
-// try makes one run. Without a fault, the stage with the index slow waits out the timeout.
-func (s *sweep) try(f fault, slow int) (r *run, err error) {
-	r = &run{sweep: s, journal: &journal{namespace: "crashtest-" + rand.String(9), fault: f}}
+// try makes a run for each fault, side by side. In one without a fault, the stage with
+// the index slow waits out the timeout.
+func (s *sweep) try(slow int, faults ...fault) (runs []*run) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Add(len(faults))
+	for i, f := range faults {
+		r := &run{sweep: s, journal: &journal{namespace: "crashtest-" + rand.String(9), fault: f}, err: errors.New("your code ended the run")}
+		runs = append(runs, r)
+		play := func() {
+			defer group.Done()
+			start := time.Now()
+			r.err = r.play(slow)
+			r.took = time.Since(start).Round(time.Millisecond)
+		}
+		if i < len(faults)-1 {
+			go play()
+		} else {
+			play() // On the test's goroutine, where the user's code may call t.Fatal.
+		}
+	}
+	return runs
+}
+
+func (r *run) play(slow int) (err error) {
 	if err := r.resetOutside(); err != nil {
-		return r, err
+		return err
 	}
 	// A server for custom resources alone has no Namespaces, and needs none.
 	home := namespaceObject(r.namespace)
-	if _, err := s.resource(home.ref).Create(s.ctx, home.Unstructured, metav1.CreateOptions{}); ignoreNotFound(err) != nil {
-		return r, fmt.Errorf("creating a namespace: %w", err)
+	if _, err := r.resource(home.ref).Create(r.ctx, home.Unstructured, metav1.CreateOptions{}); ignoreNotFound(err) != nil {
+		return fmt.Errorf("creating a namespace: %w", err)
 	}
 	defer func() { err = errors.Join(err, r.cleanUp()) }() // Also after a t.Fatal in the user's code.
 	r.start()
 	// A cache can lag only once it has synced, and only then do its events come from the scenario.
-	if f.onWatch() || s.expected == nil {
-		if err := r.await(s.timeout, s.reaction(), anyState); err != nil {
-			return r, err
+	if r.fault.onWatch() || r.expected == nil {
+		if err := r.await(r.timeout, r.reaction(), anyState); err != nil {
+			return err
 		}
 		r.watched.take()
 	}
-	for i := range s.stages {
+	for i := range r.stages {
 		r.stage.Store(int64(i))
 		switch {
-		case f.kind != "":
+		case r.fault.kind != "":
 			err = r.compare(i)
 		case i == slow:
-			err = r.record(i, max(s.timeout, 3*s.quiet))
+			err = r.record(i, max(r.timeout, 3*r.quiet))
 		default:
-			err = r.record(i, s.quiet)
+			err = r.record(i, r.quiet)
 		}
 		if errors.Is(err, errMoot) {
 			r.resume() // The cleanup may need its webhooks.
 			r.struck.Store(false)
-			return r, r.await(s.timeout, tick, anyState)
+			return r.await(r.timeout, tick, anyState)
 		} else if err != nil {
-			return r, fmt.Errorf("in stage %d, %w", i+1, err)
+			return fmt.Errorf("in stage %d, %w", i+1, err)
 		}
 	}
-	return r, nil
+	return nil
 }
 
 // record plays stage i without faults until it has been quiet, and notes what it comes to.

@@ -24,8 +24,8 @@ const (
 )
 
 // A Controller runs the code under test until ctx ends, and returns once that has
-// stopped. It is called for each run and again after each crash, never twice at once,
-// and must build all its clients and caches anew from cfg.
+// stopped. It is called for each run and again after each crash, never twice at once
+// unless you add [WithParallel], and must build all its clients and caches anew from cfg.
 //
 // The scenario's objects are in namespace. The controller may watch only that, or all.
 type Controller func(ctx context.Context, cfg *rest.Config, namespace string) error
@@ -38,7 +38,7 @@ type Controller func(ctx context.Context, cfg *rest.Config, namespace string) er
 func Sweep(t testing.TB, cfg *rest.Config, controller Controller, scenario []Stage, opts ...Option) {
 	t.Helper()
 	s := &sweep{t: t, controller: controller, stages: scenario, present: map[schema.GroupVersionResource]bool{},
-		settings: settings{scheme: scheme.Scheme, quiet: time.Second, timeout: 30 * time.Second}}
+		settings: settings{scheme: scheme.Scheme, quiet: time.Second, timeout: 30 * time.Second, parallel: 1}}
 	for _, opt := range opts {
 		if opt.apply != nil {
 			opt.apply(&s.settings)
@@ -74,6 +74,8 @@ func (s *sweep) validate(cfg *rest.Config) error {
 		return errors.New("WithScheme or WithCheck was given nil")
 	case s.quiet <= 0 || s.timeout <= 0:
 		return errors.New("WithQuiet and WithTimeout need a positive duration")
+	case s.parallel < 1 || s.parallel > 1 && len(s.outside) > 0:
+		return errors.New("WithParallel needs a positive number, and cannot stand beside WithOutside, whose state the runs would share")
 	}
 	return nil
 }
@@ -100,15 +102,18 @@ func (s *sweep) sweep(cfg *rest.Config) (err error) {
 		return fmt.Errorf("WithReplay names %q, which is not a fault of these writes:\n%s", s.replay, clean[1].numberedStory())
 	}
 	s.t.Logf("crashtest: %d writes without faults; left out of the comparison: %s", clean[1].planned, s.leftOut())
-	arose := 0
-	for i, f := range faults {
-		start, verdict := time.Now(), "did not arise"
-		if struck, err := s.inject(f); err != nil {
-			return err
-		} else if struck {
-			arose, verdict = arose+1, "ok"
+	tried, arose := 0, 0
+	for together := range slices.Chunk(faults, s.parallel) {
+		for _, r := range s.try(noStage, together...) {
+			verdict := "did not arise"
+			if struck, err := s.judge(r); err != nil {
+				return err
+			} else if struck {
+				arose, verdict = arose+1, "ok"
+			}
+			tried++
+			s.t.Logf("crashtest: run %d of %d, %v: %s (%v)", tried, len(faults), r.fault, verdict, r.took)
 		}
-		s.t.Logf("crashtest: run %d of %d, %v: %s (%v)", i+1, len(faults), f, verdict, time.Since(start).Round(time.Millisecond))
 	}
 	if arose == 0 {
 		return errors.New("no fault arose, so nothing was tested")
@@ -119,20 +124,20 @@ func (s *sweep) sweep(cfg *rest.Config) (err error) {
 
 // sample makes a run without faults, and adds its states to those expected.
 func (s *sweep) sample(slow int) (*run, error) {
-	r, err := s.try(fault{}, slow)
-	for i := 0; err == nil && i < len(r.outcomes); i++ {
+	r := s.try(slow, fault{})[0]
+	for i := 0; r.err == nil && i < len(r.outcomes); i++ {
 		if i == len(s.expected) {
 			s.expected = append(s.expected, &expectation{ignored: s.ignored})
 		}
 		s.expected[i].add(r.outcomes[i].state)
 	}
-	return r, err
+	return r, r.err
 }
 
-// inject makes the run with f, and reports whether the fault arose.
-func (s *sweep) inject(f fault) (struck bool, err error) {
+// judge reports whether a run's fault arose, or why the run has failed.
+func (s *sweep) judge(r *run) (struck bool, err error) {
 	s.t.Helper()
-	r, err := s.try(f, noStage)
+	f, err := r.fault, r.err
 	if err == nil {
 		return r.struck.Load(), nil
 	}
@@ -142,7 +147,7 @@ func (s *sweep) inject(f fault) (struck bool, err error) {
 		s.t.Logf("crashtest: %v: the state differs; checking with as long a run without faults", f)
 		if _, err := s.sample(int(r.stage.Load())); err == nil && len(m.paths()) == 0 {
 			s.t.Logf("crashtest: it differs without faults too, so the stage may need Until; now left out: %s", s.leftOut())
-			return s.inject(f)
+			return s.judge(s.try(noStage, f)[0])
 		}
 		advice = "If that is harmless, use WithIgnore; if the controller mends it later, WithTimeout;\n" +
 			"if the run without faults had not finished the stage, Stage.Until.\n"

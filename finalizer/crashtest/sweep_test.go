@@ -85,6 +85,7 @@ func TestMisuseIsNamedBeforeAnyRequest(t *testing.T) {
 		{"WithOutside", cfg, idle, create, WithOutside[int](nil, func() {})},
 		{"WithScheme", cfg, idle, create, WithScheme(nil)},
 		{"WithCheck", cfg, idle, create, WithCheck(nil)},
+		{"WithParallel", cfg, idle, create, WithParallel(0)},
 		{"WithQuiet", cfg, idle, create, WithQuiet(0)},
 		{"WithTimeout", cfg, idle, create, WithTimeout(-1)},
 	} {

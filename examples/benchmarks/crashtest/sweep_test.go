@@ -2,8 +2,12 @@
 package crashtest
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -22,24 +26,32 @@ func BenchmarkSweep(b *testing.B) {
 	ctrl.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 	cfg := controlplane.StartAPIServer(b, widget.CRDs).Config()
+	for _, parallel := range []int{1, 5} {
+		b.Run(fmt.Sprint("parallel=", parallel), func(b *testing.B) { sweep(b, cfg, parallel) })
+	}
+}
+
+func sweep(b *testing.B, cfg *rest.Config, parallel int) {
 	w := widget.New("w", widget.Spec{Size: 1})
 	scenario := []crashtest.Stage{crashtest.Create(w), crashtest.Edit(w, func(w *widget.Widget) { w.Spec.Size = 2 }), crashtest.Delete(w)}
 
-	// A run lasts from the first start in its namespace to the first in the next.
-	var runs []time.Duration
-	for b.Loop() {
-		current, began := "", time.Now()
-		lap := func() { runs, began = append(runs, time.Since(began)), time.Now() }
-		crashtest.Sweep(b, cfg, func(ctx context.Context, cfg *rest.Config, namespace string) error {
-			if current != namespace && current != "" {
-				lap()
-			}
-			current = namespace
-			return widget.Setup(widget.Fleet).Run(ctx, cfg, namespace)
-		}, scenario)
-		lap()
+	// A run lasts from the first start in its namespace to the last stop, which follows its cleanup.
+	var mu sync.Mutex
+	began, took := map[string]time.Time{}, map[string]time.Duration{}
+	lap := func(namespace string) {
+		mu.Lock()
+		defer mu.Unlock()
+		began[namespace] = cmp.Or(began[namespace], time.Now())
+		took[namespace] = time.Since(began[namespace])
 	}
-	slices.Sort(runs)
+	for b.Loop() {
+		crashtest.Sweep(b, cfg, func(ctx context.Context, cfg *rest.Config, namespace string) error {
+			lap(namespace)
+			defer lap(namespace)
+			return widget.Setup(widget.Fleet).Run(ctx, cfg, namespace)
+		}, scenario, crashtest.WithParallel(parallel))
+	}
+	runs := slices.Sorted(maps.Values(took))
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/sweep")
 	b.ReportMetric(float64(len(runs))/float64(b.N), "runs/sweep")

@@ -39,6 +39,19 @@ func testOptions(t *testing.T, cfg *rest.Config) {
 			}
 		},
 		"WithIgnore leaves an object out": func(t *testing.T) { buggy.sweep(t, cfg, one, crashtest.WithIgnore("secrets/b")) },
+		"WithParallel makes runs at once, to the same verdicts": func(t *testing.T) {
+			var running, overlaps atomic.Int64
+			subject{run: func(ctx context.Context, cfg *rest.Config, namespace string) error {
+				overlaps.Add(running.Add(1) - 1)
+				defer running.Add(-1)
+				return correct.run(ctx, cfg, namespace)
+			}, scenario: correct.scenario}.sweep(t, cfg, crashtest.WithParallel(4))
+			if overlaps.Load() == 0 {
+				t.Error("no two runs overlapped")
+			}
+			buggy.mustFail(t, cfg, planted["crash between two creates"].failure, crashtest.WithParallel(4), crashtest.WithTimeout(5*time.Second))
+			planted["Proceed is ignored"].build(false).mustFail(t, cfg, []string{"cannot stand beside WithOutside"}, crashtest.WithParallel(2))
+		},
 		"WithRemoteServer allows another address": func(t *testing.T) {
 			remote := rest.CopyConfig(cfg)
 			remote.Host, remote.ServerName = "https://cluster.invalid", "127.0.0.1"
