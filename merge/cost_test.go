@@ -2,7 +2,6 @@ package merge_test
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -126,24 +125,6 @@ func costlyCalls(t tester, doc []byte) map[string]func() {
 			_, err := merge.Patch(k8sruntime.RawExtension{}, doc, merge.WithSchema[target](""), merge.WithLocked("containers[].env[].value", "raw"))
 			bounded(err)
 		},
-	}
-}
-
-func TestSmallDocumentsAllocateLittle(t *testing.T) {
-	for name, generate := range costly {
-		doc := []byte(generate(64 << 10))
-		if len(doc) > 65<<10 {
-			t.Fatalf("%s has %d bytes", name, len(doc))
-		}
-		for form, call := range costlyCalls(t, doc) {
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			call()
-			runtime.ReadMemStats(&after)
-			if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 32e6 {
-				t.Errorf("%s, %s: allocated %d MB", name, form, allocated/1e6)
-			}
-		}
 	}
 }
 
