@@ -102,6 +102,16 @@ func ConditionReason(err error) string {
 		return "Ready"
 	case !errors.As(err, &f):
 		return "Error"
+	}
+	return f.ConditionReason()
+}
+
+// RetryAfter lets other packages find the delay without importing this one.
+func (f *failure) RetryAfter() time.Duration { return f.retryAfter }
+
+// ConditionReason lets other packages find the reason without importing this one.
+func (f *failure) ConditionReason() string {
+	switch {
 	case f.kind == ErrSourceFailed && apierrors.IsForbidden(f):
 		return "CredentialsForbidden"
 	case f.kind == ErrBuildFailed && errors.Is(f, ErrRejected):

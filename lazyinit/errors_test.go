@@ -135,3 +135,14 @@ func TestFailuresAreLoggedAtABoundedRate(t *testing.T) {
 		t.Errorf("a minute later, the caller's logger got:\n%s", log)
 	}
 }
+
+func TestErrorCarriesItsDelayAndReasonForOtherPackages(t *testing.T) {
+	var wait interface {
+		RetryAfter() time.Duration
+		ConditionReason() string
+	}
+	err := fmt.Errorf("provision: %w", buildError(t, nil, func(Credentials) error { return Reject(errBoom) }))
+	if !errors.As(err, &wait) || wait.RetryAfter() <= 0 || wait.RetryAfter() != RetryAfter(err) || wait.ConditionReason() != "CredentialsRejected" {
+		t.Errorf("%v does not say how long to wait, and why", err)
+	}
+}
