@@ -3,10 +3,13 @@ package merge
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/lru"
 
+	"github.com/safereconcile/safereconcile/merge/internal/converge"
 	"github.com/safereconcile/safereconcile/merge/internal/lock"
 	"github.com/safereconcile/safereconcile/merge/internal/overlay"
 	"github.com/safereconcile/safereconcile/merge/internal/plan"
@@ -16,6 +19,7 @@ import (
 type compiled struct {
 	plan  *plan.Node
 	locks lock.Set
+	opts  []Option
 }
 
 var (
@@ -78,7 +82,31 @@ func compileCustom(t reflect.Type, opts []Option) (*compiled, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &compiled{n, locks}
+	c := &compiled{n, locks, slices.Clone(opts)}
 	customPlans.Add(key, c)
+	return c, nil
+}
+
+// forKind adds the schema of the first value that is untyped and of a built-in kind.
+func (c *compiled) forKind(values ...any) (*compiled, error) {
+	if slices.ContainsFunc(c.opts, func(o Option) bool { return o.rule.Name == plan.WithSchema && o.rule.Path == "" }) {
+		return c, nil
+	}
+	for _, value := range values {
+		var object unstructured.Unstructured
+		switch value := value.(type) {
+		case map[string]any:
+			object.Object = value
+		case unstructured.Unstructured:
+			object = value
+		case *unstructured.Unstructured:
+			if value != nil {
+				object = *value
+			}
+		}
+		if schema := converge.Schema(&object); schema != nil {
+			return compile(c.plan.Type, append([]Option{{plan.Rule{Name: plan.WithSchema, Type: schema}}}, c.opts...))
+		}
+	}
 	return c, nil
 }

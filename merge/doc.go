@@ -84,15 +84,16 @@
 // # Other forms of an object
 //
 // client-go's apply configurations merge as their typed twins do. An Unstructured,
-// a map or a RawExtension does so with [WithSchema]. Without it, untyped lists are
+// a map or a RawExtension does so with [WithSchema], which an Unstructured or a map
+// of a built-in kind does not need. Otherwise, untyped lists are
 // replaced unless they have [WithKey]; rules 5 and 6 for env then hold for a list
 // called env.
 //
 // # Your own types
 //
 // A list is replaced unless a tag or an [Option] says otherwise, since markers in
-// comments, such as +listMapKey, are not visible at run time. That includes a list
-// of a built-in type, such as []corev1.EnvVar: [WithUsualKeys] keys the common ones.
+// comments, such as +listMapKey, are not visible at run time. But a list
+// of a built-in type, such as []corev1.EnvVar, has that type's usual key.
 // The tags are those of strategic merge patch: patchMergeKey:"name" gives a key,
 // patchStrategy:"merge" makes a list of scalars a set, and
 // patchStrategy:"replace" makes a field atomic.

@@ -94,12 +94,13 @@ func ExampleNew() {
 func ExampleCheck() {
 	type Spec struct {
 		Storage resource.Quantity `json:"storage"`
-		Env     []corev1.EnvVar   `json:"env"` // needs WithUsualKeys or patchMergeKey:"name"
+		Env     []corev1.EnvVar   `json:"env"`
+		Zones   []string          `json:"zones"` // WithSet would make it a union.
 	}
 	report, err := merge.Check[Spec]()
-	fmt.Println("whole:", report.WholeValues, "replaced:", report.ReplacedLists, err)
+	fmt.Println("whole:", report.WholeValues, "keyed:", report.KeyedLists, "replaced:", report.ReplacedLists, err)
 	// Output:
-	// whole: [storage] replaced: [env] <nil>
+	// whole: [storage] keyed: map[env:[name]] replaced: [zones] <nil>
 }
 
 func ExampleWithLocked() {
@@ -137,18 +138,6 @@ func ExampleWithSchema() {
 	fmt.Println(string(spec.Raw), err)
 	// Output:
 	// {"containers":[{"image":"postgres:17","name":"db","tty":true}]} <nil>
-}
-
-func ExampleWithUsualKeys() {
-	type Spec struct {
-		Env         []corev1.EnvVar     `json:"env"`
-		Sidecars    []corev1.Container  `json:"sidecars"`
-		Tolerations []corev1.Toleration `json:"tolerations"`
-	}
-	report, err := merge.Check[Spec](merge.WithUsualKeys())
-	fmt.Println(report.KeyedLists["env"], report.KeyedLists["sidecars"], report.KeyedLists["tolerations"], err)
-	// Output:
-	// [name] [name] [key effect] <nil>
 }
 
 func ExampleWithOverlayOrder() {

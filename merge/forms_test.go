@@ -7,7 +7,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	appsac "k8s.io/client-go/applyconfigurations/apps/v1"
@@ -117,29 +116,6 @@ func TestWithSchema(t *testing.T) {
 	assertError(t, err, "", "no valid JSON form")
 }
 
-func TestWithUsualKeys(t *testing.T) {
-	type spec struct {
-		Env         []corev1.EnvVar                 `json:"env"`
-		EnvFrom     []corev1.EnvFromSource          `json:"envFrom"`
-		Sidecars    []corev1.Container              `json:"sidecars"`
-		Volumes     []*corev1.Volume                `json:"volumes"`
-		Tolerations []corev1.Toleration             `json:"tolerations"`
-		Ports       map[string][]corev1.ServicePort `json:"ports"`
-		Conditions  []metav1.Condition              `json:"conditions"`
-		Tagged      []corev1.EnvVar                 `json:"tagged" patchStrategy:"replace"`
-		Pod         *corev1.PodSpec                 `json:"pod"`
-	}
-	everyWay[spec](t,
-		`{env: [{name: A}], envFrom: [{secretRef: {name: a}}], sidecars: [{name: s, image: i}], volumes: [{name: v}], tolerations: [{key: a}],
-		  ports: {k: [{name: a, port: 1}]}, conditions: [{type: A}], tagged: [{name: A}], pod: {tolerations: [{key: a}]}}`,
-		`{env: [{name: B}], envFrom: [{configMapRef: {name: a}}], sidecars: [{name: s, tty: true}], volumes: [{name: w}], tolerations: [{operator: Exists}],
-		  ports: {k: [{name: b, port: 2}]}, conditions: [{type: B}], tagged: [{name: B}], pod: {tolerations: [{key: b}]}}`,
-		`{env: [{name: A}, {name: B}], envFrom: [{secretRef: {name: a}}, {configMapRef: {name: a}}], sidecars: [{name: s, image: i, tty: true}],
-		  volumes: [{name: v}, {name: w}], tolerations: [{key: a}, {operator: Exists}], ports: {k: [{name: a, port: 1}, {name: b, port: 2}]},
-		  conditions: [{type: A}, {type: B}], tagged: [{name: B}], pod: {tolerations: [{key: b}]}}`,
-		merge.WithUsualKeys())
-}
-
 func TestWithOverlayOrder(t *testing.T) {
 	inits := func(names string) string {
 		return "initContainers: [{name: " + strings.ReplaceAll(names, " ", "}, {name: ") + "}]"
@@ -158,7 +134,6 @@ func TestWithReplace(t *testing.T) {
 	mergePod(t, `{securityContext: {runAsUser: 4000}}`, `{securityContext: {}}`, `{securityContext: {}}`, merge.WithReplace("securityContext"))
 	mergePod(t, `{nodeSelector: {a: b}, priority: 1}`, `{nodeSelector: {c: d}}`, `{nodeSelector: {c: d}, priority: 1}`, merge.WithReplace("nodeSelector"))
 	mergePod(t, `{containers: [{name: a, image: i}, {name: b}]}`, `{containers: [{name: a}]}`, `{containers: [{name: a}, {name: b}]}`, merge.WithReplace("containers[]"))
-	patchPod(t, `{securityContext: {runAsUser: 4000}}`, `{securityContext: {}}`, `{securityContext: {runAsUser: 4000}}`, merge.WithAtomic("securityContext"))
 }
 
 func TestWithGranular(t *testing.T) {

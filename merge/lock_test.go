@@ -100,7 +100,9 @@ func TestLocksInOverlays(t *testing.T) {
 
 func TestLocksCannotBeWorkedAround(t *testing.T) {
 	type untyped = map[string]any
-	type own struct{ Sidecars []corev1.Container }
+	type own struct {
+		Sidecars []corev1.Container `patchStrategy:"replace"`
+	}
 	const app = `{name: app, securityContext: {runAsUser: 1}}`
 	for name, c := range map[string]struct {
 		merge             func(t *testing.T, base, layer string, paths ...string) []string

@@ -65,6 +65,10 @@ func (m *Merger[T]) compile() (*compiled, error) {
 }
 
 func overlayOne[T any](c *compiled, base, layer T) (T, error) {
+	c, err := c.forKind(base, layer)
+	if err != nil {
+		return failed[T](err)
+	}
 	// One allocation for all that reflection makes escape.
 	work := &struct {
 		result, layer T

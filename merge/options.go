@@ -26,15 +26,6 @@ func WithKey(path string, fields ...string) Option {
 	return Option{plan.Rule{Name: plan.WithKey, Path: path, Fields: slices.Clone(fields)}}
 }
 
-// WithUsualKeys merges the lists of Kubernetes types in your own type as a pod
-// does: env, containers, volumes and pull secrets by name, mounts by path, ports
-// by number and protocol, conditions by type, and so on. It also keys tolerations
-// by key and effect, and envFrom by its source. Tags and other options come first,
-// and lists within Kubernetes' own types keep their rules. [Check] shows the keys.
-func WithUsualKeys() Option {
-	return Option{plan.Rule{Name: plan.WithUsualKeys}}
-}
-
 // WithSchema merges the Unstructured, map or RawExtension at path by all the
 // rules of the Go type S, as in WithSchema[appsv1.Deployment](""). For a list of
 // them, S is the type of an entry, and the path ends in [].
@@ -59,15 +50,9 @@ func WithSet(path string) Option {
 	return Option{plan.Rule{Name: plan.WithSet, Path: path}}
 }
 
-// WithAtomic makes an overlay replace the struct, map or list at path. A path
-// that ends in [] means each entry of a keyed list. [Patch] still merges a struct
-// or a map by field; see [WithReplace].
-func WithAtomic(path string) Option {
-	return Option{plan.Rule{Name: plan.WithAtomic, Path: path}}
-}
-
 // WithReplace makes both an overlay and a document replace the struct, map or
-// list at path, so "securityContext: {}" empties it. Paths are as for [WithAtomic].
+// list at path, so "securityContext: {}" empties it. A path that ends in [] means
+// each entry of a keyed list.
 func WithReplace(path string) Option {
 	return Option{plan.Rule{Name: plan.WithReplace, Path: path}}
 }

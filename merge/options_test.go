@@ -51,7 +51,6 @@ func TestOptions(t *testing.T) {
 		name              string
 		opts              options
 		base, layer, want string
-		overlayOnly       bool
 	}{
 		{name: "a key holds at its path alone", opts: options{byName},
 			base: `{pools: [{name: a}], spares: [{name: a}]}`, layer: `{pools: [{name: b}], spares: [{name: b}]}`,
@@ -65,17 +64,17 @@ func TestOptions(t *testing.T) {
 			want: `{byZone: {a.b: {zones: [p, q]}, k: {zones: [q]}}}`},
 		{name: "a named entry is still one of all", opts: options{merge.WithSet("byZone.*.zones"), merge.WithOneOf("byZone.k", "name", "size")},
 			base: `{byZone: {k: {name: a, zones: [p]}}}`, layer: `{byZone: {k: {size: 1Gi, zones: [q]}}}`, want: `{byZone: {k: {size: 1Gi, zones: [p, q]}}}`},
-		{name: "a name comes before *", opts: options{merge.WithSet("byZone.*.zones"), merge.WithAtomic("byZone.k.zones")},
+		{name: "a name comes before *", opts: options{merge.WithSet("byZone.*.zones"), merge.WithReplace("byZone.k.zones")},
 			base: `{byZone: {j: {zones: [p]}, k: {zones: [p]}}}`, layer: `{byZone: {j: {zones: [q]}, k: {zones: [q]}}}`,
 			want: `{byZone: {j: {zones: [p, q]}, k: {zones: [q]}}}`},
 		{name: "a key with a protocol", opts: options{merge.WithKey("ports", "containerPort", "protocol")},
 			base: `{ports: [{containerPort: 1, protocol: TCP}]}`, layer: `{ports: [{containerPort: 1, name: a}, {containerPort: 1, protocol: UDP}]}`,
 			want: `{ports: [{containerPort: 1, protocol: TCP, name: a}, {containerPort: 1, protocol: UDP}]}`},
-		{name: "an option comes before a tag", opts: options{merge.WithAtomic("features")},
+		{name: "an option comes before a tag", opts: options{merge.WithReplace("features")},
 			base: `{features: [a]}`, layer: `{features: [b]}`, want: `{features: [b]}`},
-		{name: "an atomic struct", opts: options{merge.WithAtomic("backup")}, overlayOnly: true,
+		{name: "an atomic struct", opts: options{merge.WithReplace("backup")},
 			base: `{backup: {schedule: s}}`, layer: `{backup: {disk: d}}`, want: `{backup: {disk: d}}`},
-		{name: "atomic entries", opts: options{byName, merge.WithAtomic("pools[]")}, overlayOnly: true,
+		{name: "atomic entries", opts: options{byName, merge.WithReplace("pools[]")},
 			base: `{pools: [{name: a, zones: [p]}, {name: b}]}`, layer: `{pools: [{name: a}]}`, want: `{pools: [{name: a}, {name: b}]}`},
 		{name: "a one-of", opts: options{merge.WithOneOf("backup", "s3", "disk")},
 			base: `{backup: {schedule: s, s3: b}}`, layer: `{backup: {disk: d}}`, want: `{backup: {schedule: s, disk: d}}`},
@@ -86,9 +85,6 @@ func TestOptions(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			checks := []checker{checkOverlay[cluster], overlayUntyped, checkPatch[cluster], patchUntyped}
-			if c.overlayOnly {
-				checks = checks[:2]
-			}
 			for _, check := range checks {
 				check(t, c.base, c.layer, c.want, c.opts...)
 			}
@@ -115,7 +111,7 @@ func TestOptionsReachIntoBuiltinTypes(t *testing.T) {
 
 func TestOneListOfAMapIsReplacedAndTheOthersKeyed(t *testing.T) {
 	checkOverlay[map[string][]pool](t, `{j: [{name: a}], k: [{name: a}]}`, `{j: [{name: b}], k: [{name: b}]}`,
-		`{j: [{name: a}, {name: b}], k: [{name: b}]}`, merge.WithKey("*", "name"), merge.WithSet("*.zones"), merge.WithAtomic("k"))
+		`{j: [{name: a}, {name: b}], k: [{name: b}]}`, merge.WithKey("*", "name"), merge.WithSet("*.zones"), merge.WithReplace("k"))
 }
 
 func TestUnstructuredKeysByPath(t *testing.T) {
@@ -143,10 +139,10 @@ func TestOptionsThatCannotWork(t *testing.T) {
 		{merge.WithKey("pools[0]", "name"), "", "malformed"},
 		{merge.WithSet("pools"), "pools", "cannot be a set"},
 		{merge.WithSet("pools.zones"), "pools", "give the list a key"},
-		{merge.WithAtomic("backup.kind.more"), "backup.kind", "has none"},
-		{merge.WithAtomic("byZone.*.size.Format"), "byZone.*.size", "whole value"},
-		{merge.WithAtomic("byZone.*.missing"), "byZone.*.missing", "no such field"},
-		{merge.WithAtomic("spares"), "", "another option"},
+		{merge.WithReplace("backup.kind.more"), "backup.kind", "has none"},
+		{merge.WithReplace("byZone.*.size.Format"), "byZone.*.size", "whole value"},
+		{merge.WithReplace("byZone.*.missing"), "byZone.*.missing", "no such field"},
+		{merge.WithReplace("spares"), "", "another option"},
 		{merge.WithOneOf("backup", "s3", "disc"), "backup.disc", `did you mean "disk"?`},
 		{merge.WithOneOf("backup", "s3"), "", "at least two"},
 		{merge.WithDiscriminator("", "backup", map[string]string{"A": "pools"}), "backup", "cannot be a discriminator"},

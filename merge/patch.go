@@ -61,6 +61,9 @@ func patchOne[T any](c *compiled, base T, doc []byte) (T, error) {
 	if err != nil {
 		return failed[T](err)
 	}
+	if c, err = c.forKind(base); err != nil {
+		return failed[T](err)
+	}
 	var result T
 	n := c.plan
 	dst, err := shallowCopy(n, &result, base)

@@ -103,7 +103,7 @@ func TestSyncOwnKinds(t *testing.T) {
 		name: "raw JSON goes by its meaning",
 		last: `config: {a: 1, b: [{}]}`, live: `config: {a: 1, b: [{default: true}], c: default}`,
 	}, {
-		name: "a field goes from raw JSON", option: merge.WithAtomic("spec.config"),
+		name: "a field goes from raw JSON", option: merge.WithReplace("spec.config"),
 		last: `config: {a: 1, b: false}`, live: `config: {a: 1, b: false}`,
 		desired: `config: {a: 1}`, want: `config: {a: 1}`, paths: []string{"spec.config"},
 	}, {
@@ -122,7 +122,7 @@ func TestSyncOwnKinds(t *testing.T) {
 		name: "a struct that is replaced", option: merge.WithReplace("spec.primary"),
 		last: `primary: {name: a}`, live: `primary: {name: z, zone: z}`, want: `primary: {name: a}`, paths: []string{"spec.primary"},
 	}, {
-		name: "the usual keys", option: merge.WithUsualKeys(), needsSchema: true,
+		name: "the usual keys", needsSchema: true,
 		last: `env: [{name: A}]`, live: `env: [{name: A}, {name: Z}], tolerations: [{key: a, effect: NoExecute}]`,
 		desired: `tolerations: [{key: a}]`, want: `env: [{name: Z}], tolerations: [{key: a, effect: NoExecute}, {key: a}]`,
 		paths: []string{"spec.env[name=A]", "spec.tolerations[0]"},
@@ -164,7 +164,7 @@ func TestSyncWritesAnEmptyListThatASchemaMayRequire(t *testing.T) {
 
 func TestSyncFollowsAChangeOfOptions(t *testing.T) {
 	last, desired := decode[*gateway](t, `spec: {backends: [{name: a, token: a, weight: 1}, {name: b, token: b}]}`), decode[*gateway](t, `spec: {backends: [{name: a, token: a}]}`)
-	options := []merge.Option{{}, merge.WithKey("spec.backends", "name"), merge.WithKey("spec.backends", "token"), merge.WithAtomic("spec")}
+	options := []merge.Option{{}, merge.WithKey("spec.backends", "name"), merge.WithKey("spec.backends", "token"), merge.WithReplace("spec")}
 	for _, before := range options {
 		for _, after := range options {
 			next, _ := synced(t, created(t, last, before), desired, after)

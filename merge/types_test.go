@@ -150,7 +150,7 @@ func TestPrivateFieldsAreTheBases(t *testing.T) {
 	got, err := merge.Overlay(
 		holder{Value: b, Atomic: b, Keyed: []mixed{b}},
 		holder{o, o, &o, []mixed{o}, []mixed{o}, map[string]mixed{"k": o}, []any{o}},
-		merge.WithAtomic("Atomic"))
+		merge.WithReplace("Atomic"))
 	must(t, err)
 	both, bare := mixed{"b", "overlay", ours}, mixed{"b", "overlay", nil}
 	assertIdentical(t, got, holder{both, both, &bare, []mixed{b, bare}, []mixed{bare}, map[string]mixed{"k": bare}, []any{bare}})

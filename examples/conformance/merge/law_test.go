@@ -54,7 +54,6 @@ func law[T any](s server, resource string, opts ...merge.Option) func(*testing.T
 	return func(t *testing.T) {
 		random := rand.New(rand.NewPCG(*lawSeed, 0))
 		pool := s.validObjects(t, resource, random, max(10, *lawPairs/4))
-		released := startRelease(t, resource, opts)
 		for range *lawPairs {
 			base, layer := pool[random.IntN(len(pool))], pool[random.IntN(len(pool))]
 			overlaid, err := merge.Overlay(as[T](t, base.doc), as[T](t, layer.doc), opts...)
@@ -64,9 +63,6 @@ func law[T any](s server, resource string, opts ...merge.Option) func(*testing.T
 			results := map[string]T{"Overlay": overlaid}
 			if !reflect.DeepEqual(as[any](t, encode(t, patched)), as[any](t, encode(t, overlaid))) {
 				results["Patch"] = patched
-			}
-			for way, old := range released(base, layer) {
-				s.compareWithRelease(t, resource, base, layer, as[T](t, old), map[string]T{"Overlay": overlaid, "Patch": patched}[way])
 			}
 			for way, result := range results {
 				if err := s.judge(t, resource, layer, result); err != nil {

@@ -53,7 +53,7 @@ func fieldStrategy(f shape.Field) strategy {
 	if keys := schemaKey(f.Type.Elem()); keys != nil && strings.HasPrefix(f.Owner.PkgPath(), applyConfigurations) {
 		return keyedBy(keys...)
 	}
-	return replaced // and so out of the reach of WithUsualKeys
+	return replaced // whatever the type of its entries
 }
 
 var atomicStructs = sets.New(

@@ -26,10 +26,6 @@ func Compile(t reflect.Type, options []Rule, specialize func(*Node) TypedOverlay
 	c.enterOwn(root)
 	var tree *rules
 	for _, rule := range options {
-		if rule.Name == WithUsualKeys {
-			c.usualKeys = true
-			continue
-		}
 		if rule.Name == WithEntered {
 			entered := indirect(rule.Type)
 			if entered.Kind() != reflect.Struct || !shape.HasExported(entered) {
@@ -55,7 +51,6 @@ func Compile(t reflect.Type, options []Rule, specialize func(*Node) TypedOverlay
 type compiler struct {
 	specialize func(*Node) TypedOverlay
 	entered    map[reflect.Type]bool
-	usualKeys  bool
 
 	mu      sync.Mutex
 	plain   map[plainKey]*Node // nodes that no option alters
@@ -134,7 +129,7 @@ func (c *compiler) node(t reflect.Type, s strategy, r *rules) (*Node, error) {
 		n.Elem, err = c.node(anyType, strategy{}, r)
 		return n, err
 	}
-	if c.usualKeys && s.isZero() && t.Kind() == reflect.Slice {
+	if s.isZero() && t.Kind() == reflect.Slice {
 		s.keys = usualKey(indirect(t.Elem()))
 	}
 	if err := c.checkFit(t, s, r); err != nil {
@@ -294,7 +289,7 @@ func (c *compiler) list(n *Node, s strategy, r *rules) (err error) {
 		n.Kind = KeyedList
 		return n.compileKeys(s.keys, r)
 	case s.set && !canBeKey(entry):
-		return fault.New("a list of %s cannot be a set; name its key with a patchMergeKey tag or WithKey, or use WithAtomic", entry)
+		return fault.New("a list of %s cannot be a set; name its key with a patchMergeKey tag or WithKey, or use WithReplace", entry)
 	case entryRules != nil:
 		return fault.New("an option reaches into this list, whose entries are never merged; give the list a key with WithKey")
 	case n.Ordered && !s.set:

@@ -82,7 +82,7 @@ func compileKey(t reflect.Type, name string) (Key, reflect.Type, error) {
 			t = t.Elem()
 			key.fields = append(key.fields, shape.Field{})
 		case t.Kind() != reflect.Struct || shape.IsWhole(t) && !shape.HasExported(t):
-			return key, nil, fault.New("a %s has no field %q to be keyed by; use WithSet or WithAtomic for this list", t, step)
+			return key, nil, fault.New("a %s has no field %q to be keyed by; use WithSet or WithReplace for this list", t, step)
 		default:
 			f, ok := namedField(t, step)
 			if !ok {

@@ -24,12 +24,10 @@ type Rule struct {
 const (
 	WithKey           = "WithKey"
 	WithSet           = "WithSet"
-	WithAtomic        = "WithAtomic"
 	WithOneOf         = "WithOneOf"
 	WithDiscriminator = "WithDiscriminator"
 	WithEntered       = "WithEntered"
 	WithSchema        = "WithSchema"
-	WithUsualKeys     = "WithUsualKeys"
 	WithOverlayOrder  = "WithOverlayOrder"
 	WithReplace       = "WithReplace"
 	WithGranular      = "WithGranular"
@@ -93,8 +91,8 @@ func (r *rules) apply(rule Rule, entries bool) (problem string) {
 		s.keys = rule.Fields
 	case WithSet:
 		s.set = true
-	case WithAtomic, WithReplace:
-		s.atomic, s.replace = true, rule.Name == WithReplace
+	case WithReplace:
+		s.atomic, s.replace = true, true
 	case WithGranular:
 		s.granular = true
 	case WithOverlayOrder:
