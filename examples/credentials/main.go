@@ -7,58 +7,45 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/safereconcile/safereconcile/examples/credentials/controller"
-	"github.com/safereconcile/safereconcile/examples/internal/keystonestub"
-	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
 )
 
-const (
-	secretName      = "openstack"
-	standInPassword = "correct-horse"
-)
+const secretName = "openstack"
 
 func main() {
 	// controller-runtime has put a -kubeconfig of its own on the default set.
 	flags := flag.NewFlagSet("credentials", flag.ExitOnError)
-	kubeconfigFile := flags.String("kubeconfig", "", "kubeconfig `file` of the cluster (required)")
+	kubeconfig := flags.String("kubeconfig", "", "kubeconfig `file` of the cluster (required)")
 	namespace := flags.String("namespace", "default", "`namespace` of the claims and of the Secret "+secretName)
 	probeAddr := flags.String("probe-addr", "", "`address` on which to serve /readyz (default none)")
-	standIn := flags.Bool("stand-in", false, "also serve a stand-in for OpenStack on loopback")
 	_ = flags.Parse(os.Args[1:]) // It exits on an error.
 
-	if err := run(*kubeconfigFile, *namespace, *probeAddr, *standIn); err != nil {
+	if err := run(*kubeconfig, *namespace, *probeAddr); err != nil {
 		fmt.Fprintln(os.Stderr, "credentials:", err)
 		os.Exit(1)
 	}
 }
 
-func run(kubeconfigFile, namespace, probeAddr string, standIn bool) error {
-	cfg, err := kubeconfig.Load(kubeconfigFile)
+func run(kubeconfig, namespace, probeAddr string) error {
+	// An example must not use your current cluster unasked. In a pod, call ctrl.GetConfig.
+	if kubeconfig == "" {
+		return errors.New("name a cluster with -kubeconfig FILE")
+	}
+	cfg, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
-		return err
+		return fmt.Errorf("-kubeconfig %s: %w", kubeconfig, err)
 	}
-	if standIn {
-		openstack := keystonestub.Start(standInPassword)
-		defer openstack.Close()
-		fmt.Printf("The stand-in has the volume %s. To let the controller in:\n\n", openstack.AddVolume("sample"))
-		fmt.Printf("kubectl --kubeconfig %q -n %q create secret generic %s", kubeconfigFile, namespace, secretName)
-		data := openstack.SecretData(standInPassword)
-		for _, key := range slices.Sorted(maps.Keys(data)) {
-			fmt.Printf(" \\\n  --from-literal=%s=%s", key, data[key])
-		}
-		fmt.Print("\n\n")
-	}
+	cfg.QPS = -1 // The server's priority and fairness does the limiting.
 
 	ctrl.SetLogger(klog.Background())
 	ctx := ctrl.SetupSignalHandler()

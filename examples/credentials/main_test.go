@@ -24,7 +24,7 @@ import (
 )
 
 func TestNoClusterIsUsedUnasked(t *testing.T) {
-	if err := run("", "default", "", false); err == nil || !strings.Contains(err.Error(), "-kubeconfig") {
+	if err := run("", "default", ""); err == nil || !strings.Contains(err.Error(), "-kubeconfig") {
 		t.Errorf("got %v", err)
 	}
 }

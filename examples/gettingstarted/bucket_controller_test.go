@@ -19,7 +19,6 @@ import (
 	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
 	"github.com/safereconcile/safereconcile/examples/internal/rbacmarkers"
 	v1 "github.com/safereconcile/safereconcile/examples/provider/api/v1"
-	manifests "github.com/safereconcile/safereconcile/examples/provider/config"
 )
 
 const role = "testdata/role.yaml"
@@ -27,7 +26,7 @@ const role = "testdata/role.yaml"
 func TestRoleIsWhatTheMarkersAskFor(t *testing.T) { rbacmarkers.Match(t, finished, role) }
 
 func TestKubectlShowsWhatThePageSays(t *testing.T) {
-	cluster := controlplane.StartAPIServer(t, manifests.CRDs)
+	cluster := controlplane.StartAPIServer(t, os.DirFS("../provider/config/crd"))
 	start(t, cluster.KubeconfigFor(t, role))
 	cache := t.TempDir()
 	kubectl := func(args ...string) string {

@@ -1,5 +1,4 @@
-// Command ipam runs the operator in ./controller, on the cluster named by
-// -kubeconfig or else on an API server inside this process.
+// Command ipam runs the operator in ./controller on the cluster named by -kubeconfig.
 package main
 
 import (
@@ -7,80 +6,54 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"os"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/safereconcile/safereconcile/examples/internal/crd"
-	"github.com/safereconcile/safereconcile/examples/internal/embedded"
-	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
-	"github.com/safereconcile/safereconcile/examples/internal/launch"
 	"github.com/safereconcile/safereconcile/examples/ipam/controller"
-	"github.com/safereconcile/safereconcile/examples/ipam/crds"
 )
 
 func main() {
+	// controller-runtime has put a -kubeconfig of its own on the default set.
 	flags := flag.NewFlagSet("ipam", flag.ExitOnError)
-	file := flags.String("kubeconfig", "", "run on the cluster in this `file`, which must have the CRDs (default: start an embedded API server)")
+	kubeconfig := flags.String("kubeconfig", "", "kubeconfig `file` of a cluster that has the CRDs in crds (required)")
 	metricsAddr := flags.String("metrics-addr", "0", "serve metrics on this `address`, such as 127.0.0.1:8080; 0 opens no port")
-	launch.Main(flags, func(ctx context.Context) error {
-		if *file == "" {
-			return runEmbedded(ctx, *metricsAddr)
-		}
-		return runOnCluster(ctx, *file, *metricsAddr)
-	})
+	_ = flags.Parse(os.Args[1:]) // It exits on an error.
+
+	ctrl.SetLogger(klog.Background())
+	if err := run(ctrl.SetupSignalHandler(), *kubeconfig, *metricsAddr); err != nil {
+		fmt.Fprintln(os.Stderr, "ipam:", err)
+		os.Exit(1)
+	}
 }
 
-func runEmbedded(ctx context.Context, metricsAddr string) (err error) {
-	server, err := embedded.Start(ctx)
+func run(ctx context.Context, kubeconfig, metricsAddr string) error {
+	// An example must not use your current cluster unasked. In your operator, call ctrl.GetConfig.
+	if kubeconfig == "" {
+		return errors.New("name a cluster with -kubeconfig FILE")
+	}
+	cfg, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
-		return err
+		return fmt.Errorf("-kubeconfig %s: %w", kubeconfig, err)
 	}
-	defer func() { err = errors.Join(err, server.Close()) }()
-	if err := crd.Install(ctx, server.Config(), crds.FS); err != nil {
-		return err
-	}
-	fmt.Printf(`An embedded API server is running. Ctrl-C stops it and deletes its data.
-In another terminal, from the repository's root:
-
-  export KUBECONFIG=%s
-  kubectl apply -f examples/ipam/samples/tree.yaml
-  kubectl get subnets
-  kubectl delete -f examples/ipam/samples/tree.yaml
-
-`, server.Kubeconfig())
-	mgr, err := newManager(server.Config(), metricsAddr)
-	if err != nil {
-		return err
-	}
-	return operate(ctx, embedded.WithoutEvents(mgr))
-}
-
-func runOnCluster(ctx context.Context, file, metricsAddr string) error {
-	cfg, err := kubeconfig.Load(file)
-	if err != nil {
-		return err
-	}
-	mgr, err := newManager(cfg, metricsAddr)
-	if err != nil {
-		return err
-	}
-	return operate(ctx, mgr)
-}
-
-func newManager(cfg *rest.Config, metricsAddr string) (ctrl.Manager, error) {
+	cfg.QPS = -1 // The server's priority and fairness does the limiting.
 	scheme := runtime.NewScheme()
 	if err := controller.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
-	return ctrl.NewManager(cfg, ctrl.Options{Scheme: scheme, Metrics: metricsserver.Options{BindAddress: metricsAddr}})
-}
-
-func operate(ctx context.Context, mgr ctrl.Manager) error {
-	if err := launch.RequireCRDs(mgr, "examples/ipam/crds", controller.GroupVersion, "Network", "Subnet"); err != nil {
 		return err
+	}
+	mgr, err := ctrl.NewManager(cfg, ctrl.Options{Scheme: scheme, Metrics: metricsserver.Options{BindAddress: metricsAddr}})
+	if err != nil {
+		return err
+	}
+	for _, kind := range []string{"Network", "Subnet"} {
+		if _, err := mgr.GetRESTMapper().RESTMapping(controller.GroupVersion.WithKind(kind).GroupKind()); meta.IsNoMatchError(err) {
+			return fmt.Errorf("the cluster has no %s CRD: apply the folder crds", kind)
+		}
 	}
 	if err := controller.Setup(ctx, mgr); err != nil {
 		return err

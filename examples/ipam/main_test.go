@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -17,9 +16,11 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/safereconcile/safereconcile/examples/internal/crd"
 	"github.com/safereconcile/safereconcile/examples/internal/embedded"
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/examples/ipam/controller"
+	"github.com/safereconcile/safereconcile/examples/ipam/crds"
 	"github.com/safereconcile/safereconcile/examples/ipam/samples"
 )
 
@@ -39,19 +40,13 @@ func usersOwnCluster(t *testing.T) []string {
 	return []string{"KUBECONFIG=" + path}
 }
 
-func TestWithoutFlagsItRunsOnAnEmbeddedServer(t *testing.T) {
-	tmp := t.TempDir()
-	op := startOperator(t, append(usersOwnCluster(t), "TMPDIR="+tmp))
-	var printed []string
-	expect.Eventually(t, func() error {
-		if printed = regexp.MustCompile(`export KUBECONFIG=(.+)\n`).FindStringSubmatch(op.output.String()); printed == nil {
-			return errors.New("no kubeconfig was printed")
-		}
-		return nil
-	})
-	cfg, err := clientcmd.BuildConfigFromFlags("", printed[1])
+func TestOperatorOnAnEmbeddedServer(t *testing.T) {
+	server, err := embedded.Start(t.Context())
 	expect.NoError(t, err)
-	cfg.QPS = -1
+	t.Cleanup(func() { expect.NoError(t, server.Close()) })
+	cfg := server.Config()
+	expect.NoError(t, crd.Install(t.Context(), cfg, crds.FS))
+	op := startOperator(t, usersOwnCluster(t), "-kubeconfig", server.Kubeconfig())
 	c := newClient(t, cfg)
 
 	t.Run("the sample tree gets ranges and gives them back", func(t *testing.T) {
@@ -109,9 +104,6 @@ func TestWithoutFlagsItRunsOnAnEmbeddedServer(t *testing.T) {
 
 	expect.NoError(t, op.Process.Signal(os.Interrupt))
 	expect.NoError(t, op.wait())
-	if left, err := os.ReadDir(tmp); err != nil || len(left) > 0 {
-		t.Errorf("after Ctrl-C the temporary directory holds %v (%v)", left, err)
-	}
 }
 
 func TestMistakesAreNamed(t *testing.T) {
@@ -124,7 +116,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	for want, args := range map[string][]string{
 		"no such file":                    {"-kubeconfig", empty + ".missing"},
 		"-kubeconfig " + empty:            {"-kubeconfig", empty},
-		"kubectl apply -f examples/ipam/": {"-kubeconfig", bare.Kubeconfig()},
+		"apply the folder crds":           {"-kubeconfig", bare.Kubeconfig()},
 		"name a cluster with -kubeconfig": {bare.Kubeconfig()},
 	} {
 		op := startOperator(t, usersOwnCluster(t), args...)

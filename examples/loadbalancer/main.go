@@ -1,5 +1,5 @@
 // Command loadbalancer runs cloud-provider's service controller with the example
-// provider, against an in-process stand-in for the cloud's API.
+// provider. It logs in to the cloud with the token in $HCLOUD_TOKEN.
 package main
 
 import (
@@ -11,11 +11,11 @@ import (
 	"os/signal"
 	"syscall"
 
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
 	cloudprovider "k8s.io/cloud-provider"
 
-	"github.com/safereconcile/safereconcile/examples/internal/hcloudstub"
-	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
 	"github.com/safereconcile/safereconcile/examples/loadbalancer/faults"
 	"github.com/safereconcile/safereconcile/examples/loadbalancer/provider"
 )
@@ -32,22 +32,28 @@ func main() {
 
 func run(ctx context.Context, args []string) (err error) {
 	flags := flag.NewFlagSet("loadbalancer", flag.ExitOnError)
-	path := flags.String("kubeconfig", "", "`file` of a throwaway cluster: all its LoadBalancer Services get made-up addresses")
+	kubeconfig := flags.String("kubeconfig", "", "kubeconfig `file` of a cluster, all of whose LoadBalancer Services get addresses (required)")
+	endpoint := flags.String("endpoint", "", "`URL` of the cloud's API (required)")
 	faulty := flags.Bool("faults", false, "plant the certificate bug and the nil tag client")
 	unprotected := flags.Bool("unprotected", false, "run without recovery, so that a panic ends the process")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
-	config, err := kubeconfig.Load(*path)
-	if err != nil {
-		return err
+	// An example must not use your current cluster, or a real cloud, unasked.
+	if *kubeconfig == "" || *endpoint == "" {
+		return errors.New("name a cluster with -kubeconfig FILE, and a cloud with -endpoint URL")
 	}
-	client, err := kubernetes.NewForConfig(config)
+	cfg, err := clientcmd.BuildConfigFromFlags("", *kubeconfig)
+	if err != nil {
+		return fmt.Errorf("-kubeconfig %s: %w", *kubeconfig, err)
+	}
+	client, err := kubernetes.NewForConfig(cfg)
 	if err != nil {
 		return err
 	}
 
-	balancers := provider.NewBalancers(hcloudstub.New().Client())
+	balancers := provider.NewBalancers(hcloud.NewClient(
+		hcloud.WithEndpoint(*endpoint), hcloud.WithHetznerEndpoint(*endpoint), hcloud.WithToken(os.Getenv("HCLOUD_TOKEN"))))
 	defer func() { err = errors.Join(err, balancers.Close()) }()
 	if *faulty {
 		faults.DropParseErrors(balancers)

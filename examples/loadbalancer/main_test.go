@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"strings"
@@ -169,9 +170,11 @@ func nodesAndTags(r *rig) {
 func launcher(r *rig, path string) {
 	ctx, cancel := context.WithTimeout(r.Context(), 3*time.Minute)
 	defer cancel()
+	cloud := httptest.NewServer(hcloudstub.New())
+	defer cloud.Close()
 	command := func(args ...string) *exec.Cmd {
-		cmd := exec.CommandContext(ctx, os.Args[0], append(args, "-faults", "-kubeconfig", path)...)
-		cmd.Env = append(os.Environ(), runLauncher+"=1")
+		cmd := exec.CommandContext(ctx, os.Args[0], append(args, "-faults", "-kubeconfig", path, "-endpoint", cloud.URL)...)
+		cmd.Env = append(os.Environ(), runLauncher+"=1", "HCLOUD_TOKEN=stand-in")
 		return cmd
 	}
 	r.create("bad", "my-cert")

@@ -3,11 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -19,18 +15,17 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/safereconcile/safereconcile/examples/internal/cloudstub"
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/examples/internal/rbacmarkers"
 	v1 "github.com/safereconcile/safereconcile/examples/provider/api/v1"
-	"github.com/safereconcile/safereconcile/examples/provider/config"
-	"github.com/safereconcile/safereconcile/examples/provider/internal/cloudstub"
 	"github.com/safereconcile/safereconcile/finalizer/crashtest"
 )
 
 func TestOperatorUnderItsPublishedRole(t *testing.T) {
 	ctrl.SetLogger(logr.Discard())
-	cluster := controlplane.Start(t, config.CRDs)
+	cluster := controlplane.Start(t, os.DirFS("config/crd"))
 	kubeconfig := cluster.KubeconfigFor(t, "config/rbac/role.yaml")
 	admin, err := client.New(cluster.Config(), client.Options{Scheme: scheme})
 	expect.NoError(t, err)
@@ -39,23 +34,14 @@ func TestOperatorUnderItsPublishedRole(t *testing.T) {
 	t.Run("survives a crash at each write", func(t *testing.T) { sweep(t, cluster.Config(), cloud) })
 
 	// From here on the program itself runs.
-	printed, out := io.Pipe()
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error)
-	go func() {
-		err := run(ctx, out, kubeconfig, 0)
-		_ = out.CloseWithError(err)
-		stopped <- err
-	}()
+	go func() { stopped <- run(ctx, kubeconfig) }()
 	t.Cleanup(func() {
 		stop()
 		expect.NoError(t, <-stopped)
 	})
-	instructions := make([]byte, 4096)
-	length, err := printed.Read(instructions)
-	expect.NoError(t, err)
 
-	t.Run("the printed commands work", func(t *testing.T) { follow(t, string(instructions[:length]), cluster.Kubeconfig()) })
 	for name, scenario := range map[string]func(tenant){
 		"a moved reference":      movedReference,
 		"an impossible name":     impossibleName,
@@ -76,8 +62,7 @@ func TestOperatorUnderItsPublishedRole(t *testing.T) {
 }
 
 func startCloud(t *testing.T, tokenLife time.Duration) *cloudstub.Cloud {
-	cloud, err := cloudstub.Start(0, tokenLife)
-	expect.NoError(t, err)
+	cloud := cloudstub.Start(tokenLife)
 	t.Cleanup(cloud.Close)
 	return cloud
 }
@@ -103,26 +88,6 @@ func sweep(t *testing.T, admin *rest.Config, cloud *cloudstub.Cloud) {
 		crashtest.WithCheck(func(context.Context, string) error {
 			return expect.That(len(cloud.Buckets()) == 0, "the cloud still has %v", cloud.Buckets())
 		}))
-}
-
-// follow runs the kubectl lines as they are printed.
-func follow(t *testing.T, instructions, kubeconfig string) {
-	kubectl := func(line string) string {
-		args := strings.Fields(line)
-		command := exec.CommandContext(t.Context(), filepath.Join(os.Getenv("KUBEBUILDER_ASSETS"), args[0]),
-			append(args[1:], "--kubeconfig", kubeconfig, "--cache-dir", t.TempDir())...)
-		output, err := command.CombinedOutput()
-		expect.NoError(t, expect.That(err == nil, "%s: %v\n%s", line, err, output))
-		return string(output)
-	}
-	lines := regexp.MustCompile(`kubectl .*`).FindAllString(instructions, -1)
-	for _, line := range lines {
-		kubectl(line)
-	}
-	expect.Eventually(t, func() error {
-		table := kubectl(lines[len(lines)-1])
-		return expect.That(regexp.MustCompile(`(?s)photos +True .*photos-gateway`).MatchString(table), "got\n%s", table)
-	})
 }
 
 func movedReference(n tenant) {

@@ -13,9 +13,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/safereconcile/safereconcile/examples/internal/cloudstub"
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	v1 "github.com/safereconcile/safereconcile/examples/provider/api/v1"
-	"github.com/safereconcile/safereconcile/examples/provider/internal/cloudstub"
 )
 
 const password = "Plum7Kettle9Fox"

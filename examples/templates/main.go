@@ -4,30 +4,37 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
-	"github.com/safereconcile/safereconcile/examples/internal/kubeconfig"
+	"k8s.io/client-go/tools/clientcmd"
+
 	"github.com/safereconcile/safereconcile/examples/templates/controller"
 )
 
 func main() {
-	path := flag.String("kubeconfig", "", "kubeconfig `file` of a cluster that has the CRDs in crds/ (required)")
+	kubeconfig := flag.String("kubeconfig", "", "kubeconfig `file` of a cluster that has the CRDs in crds/ (required)")
 	flag.Parse()
-	if err := run(*path); err != nil {
+	if err := run(*kubeconfig); err != nil {
 		fmt.Fprintln(os.Stderr, "templates:", err)
 		os.Exit(1)
 	}
 }
 
-func run(path string) error {
-	cfg, err := kubeconfig.Load(path)
-	if err != nil {
-		return err
+func run(kubeconfig string) error {
+	// An example must not use your current cluster unasked. In a pod, call rest.InClusterConfig.
+	if kubeconfig == "" {
+		return errors.New("name a cluster with -kubeconfig FILE")
 	}
+	cfg, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return fmt.Errorf("-kubeconfig %s: %w", kubeconfig, err)
+	}
+	cfg.QPS = -1 // The server's priority and fairness does the limiting.
 	c, err := controller.New(cfg)
 	if err != nil {
 		return err

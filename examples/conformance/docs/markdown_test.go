@@ -14,6 +14,15 @@ import (
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 )
 
+const root = "../../.."
+
+func read(t *testing.T, file string) string {
+	t.Helper()
+	content, err := os.ReadFile(file)
+	expect.NoError(t, err)
+	return string(content)
+}
+
 func TestREADMESnippetsAreCompiledCode(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	compiled := squeeze(read(t, filepath.Join(root, "examples/callsites/readme.go")))

@@ -22,7 +22,7 @@ type owner interface {
 
 // Run is [Start] for a program. It calls use with a control plane, and then
 // stops that and deletes its data.
-func Run(ctx context.Context, crds fs.FS, use func(*Cluster) error) (err error) {
+func Run(ctx context.Context, crds []fs.FS, use func(*Cluster) error) (err error) {
 	if err := checkBinaries(); err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func Run(ctx context.Context, crds fs.FS, use func(*Cluster) error) (err error) 
 		err = errors.Join(err, p.err, os.RemoveAll(dir))
 	}()
 	c := &Cluster{dir: dir}
-	if err := c.start(p, []fs.FS{crds}); err != nil {
+	if err := c.start(p, crds); err != nil {
 		return err
 	}
 	if err := c.startControllerManager(p); err != nil {

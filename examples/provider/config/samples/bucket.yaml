@@ -11,7 +11,7 @@ kind: Bucket
 metadata:
   name: photos
 spec:
-  endpoint: https://127.0.0.1:18443
+  endpoint: https://cloud.example.com
   secretRef: {name: cloud-login}
   caRef: {name: cloud-ca}
   gateway:

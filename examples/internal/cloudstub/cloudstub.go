@@ -1,20 +1,16 @@
-// Package cloudstub is a stand-in for the cloud, in memory and on loopback.
+// Package cloudstub is a stand-in for the provider example's cloud, in memory and on loopback.
 package cloudstub
 
 import (
 	"crypto/rand"
 	"encoding/json"
 	"encoding/pem"
-	"fmt"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/safereconcile/safereconcile/examples/provider/internal/cloud"
 )
 
 // A Cloud has accounts, and buckets whose names all accounts share.
@@ -34,12 +30,8 @@ type session struct {
 	expires time.Time
 }
 
-// Start serves HTTPS on a loopback port, or on any free one if port is 0.
-func Start(port int, tokenLife time.Duration) (*Cloud, error) {
-	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
-	if err != nil {
-		return nil, err
-	}
+// Start serves HTTPS on a free loopback port until Close.
+func Start(tokenLife time.Duration) *Cloud {
 	c := &Cloud{
 		tokenLife: tokenLife,
 		passwords: map[string]string{}, sessions: map[string]session{}, owners: map[string]string{}, logins: map[string]int{},
@@ -48,9 +40,8 @@ func Start(port int, tokenLife time.Duration) (*Cloud, error) {
 	mux.HandleFunc("POST /sessions", c.login)
 	mux.HandleFunc("PUT /buckets/{name}", c.onBucket(func(name, account string) { c.owners[name] = account }))
 	mux.HandleFunc("DELETE /buckets/{name}", c.onBucket(func(name, _ string) { delete(c.owners, name) }))
-	c.Server = &httptest.Server{Listener: listener, Config: &http.Server{Handler: mux}}
-	c.StartTLS()
-	return c, nil
+	c.Server = httptest.NewTLSServer(mux)
+	return c
 }
 
 // CA returns the certificate that clients must trust, as PEM.
@@ -96,7 +87,10 @@ func (c *Cloud) login(w http.ResponseWriter, req *http.Request) {
 		w.WriteHeader(http.StatusUnauthorized)
 		return
 	}
-	reply := cloud.Session{Token: rand.Text(), Expires: time.Now().Add(c.tokenLife)}
+	reply := struct {
+		Token   string    `json:"token"`
+		Expires time.Time `json:"expires"`
+	}{rand.Text(), time.Now().Add(c.tokenLife)}
 	c.sessions[reply.Token] = session{account, reply.Expires}
 	_ = json.NewEncoder(w).Encode(reply) // It fails only if the client has left.
 }
