@@ -9,15 +9,22 @@ import (
 	"github.com/safereconcile/safereconcile/internal/apistatus"
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/internal/text"
+	"github.com/safereconcile/safereconcile/safe"
 )
 
 // These end a pass early and never reach the user. They are compared with ==,
 // since a step's error may have an Is method that matches anything.
 var (
 	// errFinished means that the object is gone, replaced or no longer ours to act on.
-	errFinished = errors.New("nothing is left to do")
-	errSkipped  = errors.New("cleanup is skipped")
+	errFinished      = errors.New("nothing is left to do")
+	errSkipped       = errors.New("cleanup is skipped")
+	errNotApplicable = errors.New("the step does not apply")
 )
+
+// wait ends a pass with a Result that is no failure.
+type wait struct{ Result }
+
+func (w *wait) Error() string { return w.Message }
 
 func isFinished(err error) bool { return err == errFinished }
 
@@ -68,3 +75,8 @@ func checkArguments[T Object](ctx context.Context, obj T) error {
 const maxText = 512
 
 func oneLine(s string) string { return text.Flat(s, maxText) }
+
+// contain turns a panic in fn, which may call users' code, into an error.
+func contain(ctx context.Context, object ref, fn func(context.Context) error) error {
+	return safe.Do(ctx, fn, safe.WithKey(object.key.Namespace, object.key.Name))
+}

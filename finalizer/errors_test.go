@@ -123,9 +123,7 @@ func TestCallsNameEachMisuse(t *testing.T) {
 	r := newTreeRig(t, fieldLink(Block))
 	obj := r.create("a")
 	var noContext context.Context
-	var noFinalizer *Finalizer[node]
 	last := func(_ node, _ Result, err error) error { return err }
-	_, goneErr := noFinalizer.ReconcileGone(background, keyOf("a"))
 	_, _, parentErr := r.relation.Parent(background, nil)
 	for i, tt := range []struct {
 		err  error
@@ -134,9 +132,6 @@ func TestCallsNameEachMisuse(t *testing.T) {
 		{last(r.fin.Reconcile(noContext, obj)), "ctx is nil"},
 		{last(r.fin.Reconcile(background, nil)), "obj is nil"},
 		{last(r.fin.Reconcile(background, &corev1.ConfigMap{})), "obj has no name"},
-		{last(noFinalizer.Reconcile(background, obj)), "not made by New"},
-		{last(new(Finalizer[node]).Reconcile(background, obj)), "not made by New"},
-		{goneErr, "not made by New"},
 		{parentErr, "obj is nil"},
 		{Remove(background, nil, obj, ours), "store is unusable"},
 		{Remove(background, r.store, obj, "foregroundDeletion"), "garbage collector"},

@@ -167,9 +167,17 @@ func ExampleFinalizer_ReconcileGone() {
 	var queue []types.NamespacedName
 	handler := fin.Handler(func(key types.NamespacedName) { queue = append(queue, key) })
 
-	// The informer reports a deleted object that still had the finalizer and
-	// was never terminating.
-	handler.OnDelete(fin.Preset(&corev1.ConfigMap{ObjectMeta: objectNamed("db")}))
+	// A delete overtakes the finalizer, so the informer reports a deleted object that
+	// still has the finalizer and was never terminating.
+	server, _, err := fin.Reconcile(context.Background(), userCreates(servers, &corev1.ConfigMap{ObjectMeta: objectNamed("db")}))
+	if err != nil {
+		log.Fatal(err)
+	}
+	userDeletes(servers, "db")
+	if err := finalizer.Remove(context.Background(), servers.Store(), server, "example.com/server"); err != nil { // This stands for the race.
+		log.Fatal(err)
+	}
+	handler.OnDelete(server)
 
 	// The reconcile for its key finds nothing in the cache.
 	res, err := fin.ReconcileGone(context.Background(), queue[0])

@@ -6,34 +6,33 @@ import (
 	"errors"
 	"fmt"
 
-	"k8s.io/utils/clock"
+	"k8s.io/apimachinery/pkg/util/cache"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
-	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/internal/objects"
-	"github.com/safereconcile/safereconcile/safe"
 )
 
 // A Finalizer owns one finalizer name on one kind of object. It is safe for
 // concurrent use, provided that one key is reconciled by one goroutine at a
 // time, as a workqueue ensures.
 type Finalizer[T Object] struct {
-	door
+	wiringRef
+	dependencies[T]
+	wiring    wiring.Finalizer[T]
 	names     names
 	calls     backend.Calls[T]
 	steps     []step[T]
-	skip      func(T) bool
 	observers []func(context.Context, Event[T])
-	parents   []parentSide[T] // The relations in which T is the child.
-	children  []childSide     // The relations in which T is the parent.
-	holds     []*hold[T]
-	scope     func(T) bool
-	written   *writtenStates
-	lost      *lostObjects[T]
-	wiring    *wiring
-	needs     seam.Needs[T]
+	versions  versions
+	// justAdded has the ref of each object that got the finalizer within raceWindow.
+	justAdded *cache.Expiring
+	vanished  vanishedObjects[T]
 }
+
+// wiringRef keeps the embedded field's name out of the API.
+type wiringRef = wiring.Ref
 
 // New returns a Finalizer that stores name, such as "example.com/cleanup", on
 // the store's objects and runs the given steps, in order, when one is deleted.
@@ -43,31 +42,38 @@ func New[T Object](name string, store *Store[T], opts ...Option[T]) (*Finalizer[
 	if err := cmp.Or(checkNewName("name", name), storeErr); err != nil {
 		return nil, misuse(err)
 	}
-	f := &Finalizer[T]{names: names{current: name}, calls: calls, written: &writtenStates{}, lost: &lostObjects[T]{}, wiring: &wiring{clock: clock.RealClock{}}}
-	for i, opt := range opts {
-		if opt.apply == nil {
-			return nil, misuse(fmt.Errorf("%s: option %d is the zero Option", name, i+1))
-		}
-		if err := opt.apply(f); err != nil {
-			return nil, misuse(fmt.Errorf("%s: %w", name, err))
-		}
-	}
-	err := f.checkScope()
-	if err == nil {
-		err = f.bindHolds()
-	}
-	if err != nil {
+	f := &Finalizer[T]{names: names{current: name}, calls: calls, justAdded: cache.NewExpiring()}
+	f.wiringRef = wiring.NewRef(&f.wiring)
+	if err := f.configure(opts); err != nil {
 		return nil, misuse(fmt.Errorf("%s: %w", name, err))
 	}
-	above := make([]ancestry, len(f.parents))
-	for i, relation := range f.parents {
-		above[i] = relation
-	}
-	for _, relation := range f.children {
-		relation.setAbove(above)
-	}
-	f.fitDoor()
 	return f, nil
+}
+
+func (f *Finalizer[T]) configure(opts []Option[T]) error {
+	for i, opt := range opts {
+		if opt.apply == nil {
+			return fmt.Errorf("option %d is the zero Option", i+1)
+		}
+		if err := opt.apply(f); err != nil {
+			return err
+		}
+	}
+	w := &f.wiring
+	if w.InScope != nil && len(w.Children) > 0 {
+		return errors.New("WithScope cannot stand beside WaitForChildren: a parent that is not being deleted still takes new children")
+	}
+	w.InScope, w.Skip, w.Paused = orAlways(w.InScope, true), orAlways(w.Skip, false), orAlways(w.Paused, false)
+	w.Names = append([]string{f.names.current}, f.names.former...)
+	w.Origin, w.Remember = f.calls.Origin, func(obj T) { f.versions.remember(obj) }
+	return f.bindDependencies()
+}
+
+func orAlways[T Object](test func(T) bool, answer bool) func(T) bool {
+	if test != nil {
+		return test
+	}
+	return func(T) bool { return answer }
 }
 
 // Preset adds the finalizer to an object that your code is about to create, so
@@ -80,20 +86,6 @@ func (f *Finalizer[T]) Preset(obj T) T {
 		return obj
 	}
 	obj = objects.Copy(obj)
-	if f.check() == nil {
-		obj.SetFinalizers(f.names.addedTo(obj.GetFinalizers()))
-	}
+	obj.SetFinalizers(f.names.addedTo(obj.GetFinalizers()))
 	return obj
-}
-
-func (f *Finalizer[T]) check() error {
-	if f == nil || f.names.current == "" {
-		return errors.New("this Finalizer was not made by New")
-	}
-	return nil
-}
-
-// contain turns a panic in fn, which may call users' code, into an error.
-func contain(ctx context.Context, object ref, fn func(context.Context) error) error {
-	return safe.Do(ctx, fn, safe.WithKey(object.key.Namespace, object.key.Name))
 }

@@ -57,7 +57,6 @@ type hold[T Object] struct {
 	used   backend.Calls[Object]
 	misuse error
 
-	usedStore          any    // Tells package finalizertest which kind is used.
 	userKind, usedKind string // For messages.
 	// mayUseOwnKind is false only if users and used objects are known to differ in kind.
 	mayUseOwnKind bool
@@ -96,14 +95,14 @@ func NewHold[T, U Object](name string, users *Store[T], used *Store[U], refs fun
 				return usedCalls.Patch(ctx, key, patch)
 			},
 		},
-		usedStore: used, userKind: kindName(userCalls), usedKind: kindName(usedCalls),
+		userKind: kindName(userCalls), usedKind: kindName(usedCalls),
 	}
 	h.mayUseOwnKind = h.userKind == h.usedKind || h.userKind == unknownKind || h.usedKind == unknownKind
 	h.misuse = cmp.Or(checkNewName("NewHold's name", name), checkNewName("NewHold's name with the prefix of its mark", h.mark), usersErr, usedErr)
 	if h.misuse == nil && refs == nil {
 		h.misuse = errors.New("NewHold was given a nil function")
 	}
-	h.census = census[types.NamespacedName]{clock: clock.RealClock{}, list: h.listUsers}
+	h.census = census[types.NamespacedName]{clock: clock.RealClock{}, now: userCalls.Now, list: h.listUsers}
 	return &Hold[T, U]{h}
 }
 
@@ -154,7 +153,7 @@ func (h *Hold[T, U]) Acquire() Option[T] {
 			return err
 		}
 		f.holds = append(f.holds, h.inner)
-		f.needs.Sides = append(f.needs.Sides, h.inner.side())
+		f.wiring.Holds = append(f.wiring.Holds, h.inner.describe())
 		return nil
 	}}
 }
@@ -179,12 +178,6 @@ func (f *Finalizer[T]) bindHolds() error {
 	}
 	for _, h := range f.holds {
 		h.owner.Store(&f.names)
-	}
-	if len(f.holds) > 0 {
-		f.needs.Provisioned = append(f.needs.Provisioned, func(ctx context.Context, obj T) error {
-			_, err := f.Provisioned(ctx, obj)
-			return err
-		})
 	}
 	return nil
 }

@@ -24,10 +24,10 @@ func (p *pass[T]) acquire(ctx context.Context) error {
 		return nil
 	}
 	var plan acquisition[T]
-	err := p.applyRemembered(ctx, change[T]{
+	err := p.apply(ctx, change[T]{
 		plan: func(user T) ([]operation, error) {
-			if isTerminating(user) || !p.names.carriedBy(user) || !p.inScope(user) {
-				return nil, errFinished
+			if err := p.stillWanted(user); err != nil {
+				return nil, err
 			}
 			// write plans again only with a copy that it has just read.
 			p.obj, p.isLive = user, p.isLive || plan.pass != nil
@@ -40,19 +40,15 @@ func (p *pass[T]) acquire(ctx context.Context) error {
 			return append(testVersion(user), plan.records.patch(user)...), nil
 		},
 		shows: func(user T) bool { return plan.records.shownBy(user) },
-	}, func() {
-		if plan.refusal == nil {
-			p.report(ctx, Acquired)
-		}
-	})
+	}, "")
+	if err == nil && len(plan.records) > 0 && plan.refusal == nil {
+		p.report(ctx, Acquired)
+	}
 	if err == errStale {
 		p.obj = plan.newer
 		return p.acquire(ctx) // The pass is live now, so this happens once.
 	}
-	if err = cmp.Or(err, plan.refusal); err == nil && len(plan.records) == 0 {
-		p.explainFormer(ctx, plan.former)
-	}
-	return err
+	return cmp.Or(err, plan.refusal)
 }
 
 // An acquisition is one attempt to hold what one version of an object names.
@@ -60,7 +56,6 @@ type acquisition[T Object] struct {
 	*pass[T]
 	records annotations // The records that have to change.
 	refusal error       // Why the object has to wait.
-	former  []string    // What it holds and no longer names.
 	newer   T           // Set beside errStale.
 }
 
@@ -111,10 +106,6 @@ func (a *acquisition[T]) survey(ctx context.Context, h *hold[T]) (*claim[T], err
 		c.next = c.old
 		a.refuseInvalid(h, u.problem)
 		return c, nil
-	}
-	former, _ := u.split()
-	for _, held := range former {
-		a.former = append(a.former, h.usedKind+" "+ref{key: held.Key()}.String())
 	}
 	for _, key := range u.named {
 		if held, had := holdrecord.Find(u.Held, key); had && (a.verified[heldBy{h.names.current, held}] || h.cached.vouchesFor(held)) {

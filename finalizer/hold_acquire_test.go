@@ -11,8 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/klog/v2"
-	"k8s.io/klog/v2/ktesting"
 
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
@@ -379,31 +377,6 @@ func TestHeldEndsWithWhatTheUserRefersTo(t *testing.T) {
 	r.delete("user")
 	same(t, "held", r.hold.Held(r.get("user")), []types.NamespacedName{keyOf("good"), keyOf("bad")})
 	same(t, "held after the edit is undone", r.hold.Held(r.edit("user", using("good"))), []types.NamespacedName{keyOf("bad"), keyOf("good")})
-}
-
-func TestOldKeyThatIsNeverGivenUpIsExplained(t *testing.T) {
-	r := newHoldRig(t)
-	r.keys.create("old")
-	r.keys.create("new")
-	r.grow("user", "old")
-	logged := func() string {
-		logger := ktesting.NewLogger(ktesting.NopTL{}, ktesting.NewConfig(ktesting.BufferLogs(true)))
-		if _, res, err := r.fin.Reconcile(klog.NewContext(background, logger), r.get("user")); err != nil || !res.Proceed {
-			t.Fatalf("got %+v and %v", res, err)
-		}
-		return logger.GetSink().(ktesting.Underlier).GetBuffer().String()
-	}
-	same(t, "the log at rest", logged(), "")
-	r.edit("user", using("new"))
-	same(t, "the log before provisioning had its turn", logged(), "")
-	if got := logged(); !strings.Contains(got, "ns/old") || !strings.Contains(got, "RequeueAfter") {
-		t.Errorf("logged %q", got)
-	}
-	same(t, "the log of a further reconcile", logged(), "")
-
-	r.keys.delete("old")
-	r.sync()
-	r.refused(r.tend("old"), InUse, "ns/user no longer refers to it")
 }
 
 func TestUserFromBeforeTheHoldKeepsItsKeyFromOthersReleases(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 )
 
 // A holdCache is what a hold's handlers have seen of both kinds. It can make an
@@ -50,6 +51,9 @@ func (c *holdCache) putUser(user types.NamespacedName, next usage) (wakeUsed []t
 	defer c.mu.Unlock()
 	old := c.usages[user]
 	if old.Equal(next.Record) && slices.Equal(old.named, next.named) && (old.problem == nil) == (next.problem == nil) {
+		if _, known := c.usages[user]; known {
+			c.usages[user] = next
+		}
 		return nil, false
 	}
 	if c.usages == nil {
@@ -146,4 +150,25 @@ func (c *holdCache) lookUp(key types.NamespacedName) (state usedState, first []t
 		first = slices.Clone(set.keeping[:min(count, maxBlockers)])
 	}
 	return c.used[key], first, count
+}
+
+func (c *holdCache) usersOf(used types.NamespacedName) []types.NamespacedName {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if set := c.users[used]; set != nil {
+		return slices.Clone(set.keeping)
+	}
+	return nil
+}
+
+// identify returns a user that the watch has not shown as one that is not terminating.
+func (c *holdCache) identify(keys []types.NamespacedName) (users []wiring.User) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, key := range keys {
+		user := c.usages[key].user
+		user.Key = key
+		users = append(users, user)
+	}
+	return users
 }

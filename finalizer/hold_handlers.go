@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
@@ -33,7 +33,7 @@ func (h *hold[T]) userHandler(enqueueUser, enqueueUsed func(types.NamespacedName
 		}
 		// The controller may filter out this event, and what the user waits for
 		// may have come while it was not known to wait.
-		if unsettled && !isTerminating(user) {
+		if unsettled && h.owner.Load().carriedBy(user) && !isTerminating(user) {
 			enqueueUser(objects.Key(user))
 		}
 	}
@@ -80,18 +80,30 @@ func (h *hold[T]) isMarked(used Object) bool {
 	return marked
 }
 
-// side asks an adapter for what Handlers and Reconcile leave to their caller.
-func (h *hold[T]) side() seam.Side {
-	return seam.Side{
-		Name: h.names.current, Origin: h.used.Origin, Hold: h,
+// describe asks an adapter for what Handlers and Reconcile leave to their caller.
+func (h *hold[T]) describe() wiring.Hold {
+	return wiring.Hold{
+		Name: h.names.current, Origin: h.used.Origin, ID: h,
 		UserHandler: h.userHandler, UsedHandler: h.usedHandler,
-		Reconcile: func(ctx context.Context, key types.NamespacedName) (seam.Outcome, error) {
+		Reconcile: func(ctx context.Context, key types.NamespacedName) (wiring.Outcome, error) {
 			res, uid, err := h.reconcile(ctx, key)
-			return seam.Outcome{RequeueAfter: res.RequeueAfter, Reason: string(res.Reason), Message: res.Message, UID: uid}, err
+			return wiring.Outcome{RequeueAfter: res.RequeueAfter, Reason: string(res.Reason), Message: res.Message, UID: uid}, err
+		},
+		Uses: func(user objects.Object) (current, former []types.NamespacedName) {
+			u := h.usageOf(context.Background(), user.(T))
+			return u.named, u.keys().Delete(u.named...).UnsortedList()
+		},
+		Users: func(ctx context.Context, used objects.Object, live bool) ([]wiring.User, error) {
+			id := refTo(used)
+			keys := h.cached.usersOf(id.key)
+			if live {
+				listed, _, err := h.listUsers(ctx, "", []ref{id})
+				if err != nil {
+					return nil, err
+				}
+				keys = listed[id]
+			}
+			return h.cached.identify(keys), nil
 		},
 	}
-}
-
-func (h *hold[T]) inside() seam.Hold[T] {
-	return seam.Hold[T]{Side: h.side(), Used: h.usedStore, Named: h.refs, NeverPause: func() { h.census.neverPause = true }}
 }

@@ -119,12 +119,12 @@ func (m *holdModel) start() {
 	filtered := cache.ResourceEventHandlerFuncs{
 		AddFunc: func(obj any) { wakeUser(refTo(obj.(node)).key) },
 		UpdateFunc: func(before, after any) {
-			if old, user := before.(node), after.(node); old.UID != user.UID || isTerminating(user) {
+			if old, user := before.(node), after.(node); old.UID != user.UID || isTerminating(user) || isUnclassed(old) != isUnclassed(user) {
 				wakeUser(refTo(user).key)
 			}
 		},
 	}
-	m.userCache, m.handlerWatch, m.usedCache = m.users.Informer(filtered, wakeWhen(m.fin.isLeaving)(wakeUser), wakeWhen(isUnclassed)(wakeUser)), m.users.Informer(userHandler), m.keys.Informer(usedHandler)
+	m.userCache, m.handlerWatch, m.usedCache = m.users.Informer(filtered), m.users.Informer(userHandler), m.keys.Informer(usedHandler)
 }
 
 func (m *holdModel) chance(in int, label string) bool {

@@ -1,11 +1,8 @@
 package finalizer
 
 import (
-	"cmp"
 	"context"
 	"slices"
-
-	"k8s.io/klog/v2"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
 )
@@ -19,7 +16,7 @@ import (
 // copy may show an edit that was not provisioned. It sends nothing unless a
 // reference was removed, and returns a copy of the newest state seen.
 func (f *Finalizer[T]) Provisioned(ctx context.Context, obj T) (T, error) {
-	if err := cmp.Or(f.check(), checkArguments(ctx, obj)); err != nil {
+	if err := checkArguments(ctx, obj); err != nil {
 		var none T
 		return none, misuse(err)
 	}
@@ -38,7 +35,7 @@ func (p *pass[T]) releaseUnnamed(ctx context.Context) error {
 		unused[h.names.current], _ = u.split()
 	}
 	var records annotations
-	return p.applyRemembered(ctx, change[T]{
+	return p.apply(ctx, change[T]{
 		plan: func(user T) ([]operation, error) {
 			if isTerminating(user) {
 				return nil, errFinished
@@ -57,14 +54,5 @@ func (p *pass[T]) releaseUnnamed(ctx context.Context) error {
 			return records.patch(user), nil
 		},
 		shows: func(user T) bool { return records.shownBy(user) },
-	}, func() { p.report(ctx, Released) })
-}
-
-// explainFormer logs, once for each record, that an earlier reconcile has not led
-// to Provisioned. A controller that always requeues would show no other sign.
-func (p *pass[T]) explainFormer(ctx context.Context, former []string) {
-	if len(former) > 0 && p.written.firstExplanation(p.id, p.footprint()) {
-		klog.FromContext(ctx).Info("Former references stay held until provisioning succeeds with no RequeueAfter",
-			"finalizer", p.names.current, "user", p.id.String(), "held", former[:min(len(former), maxBlockers)])
-	}
+	}, Released)
 }

@@ -190,7 +190,11 @@ func TestHoldKeepsNoMemoryOfObjectsThatAreGone(t *testing.T) {
 	r.wantHeld()
 	r.sync()
 	h := r.hold.inner
-	same(t, "entries", len(h.cached.usages)+len(h.cached.users)+len(h.cached.used)+len(h.reach.crosses)+len(r.fin.written.byKey), 0)
+	same(t, "entries", len(h.cached.usages)+len(h.cached.users)+len(h.cached.used)+len(h.reach.crosses), 0)
+	r.fin.versions.byKey.Range(func(key, _ any) bool {
+		t.Errorf("the version of %v is still remembered", key)
+		return true
+	})
 }
 
 func TestControllerConfinedToNamespaces(t *testing.T) {
@@ -253,7 +257,7 @@ func TestManyReleasesShareLists(t *testing.T) {
 	}
 	r.sync()
 	clock := testclock.NewFakeClock(time.Now())
-	r.hold.inner.census.clock = clock
+	r.hold.inner.census.clock, r.hold.inner.census.now = clock, clock.Now
 	lists := 0
 	r.intercept = func(call sim.Call, do func() error) error {
 		if call.Verb == sim.List {

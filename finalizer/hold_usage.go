@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 )
 
 const (
@@ -25,6 +26,7 @@ type usage struct {
 	named []types.NamespacedName
 	// problem stops the object. What it names or has recorded stays held.
 	problem error
+	user    wiring.User
 }
 
 // usageOf sends no request.
@@ -34,6 +36,7 @@ type usage struct {
 // Nothing counts once a terminating object has lost its finalizer, whatever else
 // keeps it, since its cleanup is over.
 func (h *hold[T]) usageOf(ctx context.Context, user T) (u usage) {
+	u.user = wiring.User{Key: refTo(user).key, UID: user.GetUID(), Terminating: isTerminating(user)}
 	isUser := h.owner.Load().carriedBy(user)
 	if isUser || !isTerminating(user) {
 		u.Record, u.problem = holdrecord.Read(user, h.names.current)

@@ -45,12 +45,11 @@ const (
 // [Relation.Release] or [Relation.Admit] to the children's. It is safe for
 // concurrent use.
 type Relation[P, C Object] struct {
-	link       Link[C]
-	parents    backend.Calls[P]
-	children   backend.Calls[C]
-	childStore *Store[C]
-	sameKind   bool
-	misuse     error
+	link     Link[C]
+	parents  backend.Calls[P]
+	children backend.Calls[C]
+	sameKind bool
+	misuse   error
 
 	clock clock.PassiveClock
 
@@ -75,14 +74,13 @@ func Relate[P, C Object](parents *Store[P], children *Store[C], link Link[C]) *R
 		link:       link,
 		parents:    parentCalls,
 		children:   childCalls,
-		childStore: children,
 		sameKind:   any(parents) == any(children),
 		misuse:     cmp.Or(parentErr, childErr, link.check()),
 		clock:      clock.RealClock{},
 		listings:   utilcache.NewExpiring(),
 		reconciled: lru.New(maxReconciled),
 	}
-	r.census = census[member]{clock: clock.RealClock{}, list: r.listAll}
+	r.census = census[member]{clock: clock.RealClock{}, now: childCalls.Now, list: r.listAll}
 	return r
 }
 

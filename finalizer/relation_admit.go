@@ -5,15 +5,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-
-	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
 )
 
 // parentSide is a relation as its children's Finalizer sees it.
 type parentSide[C Object] interface {
 	ancestry
 	annotation() string
-	watchParents() ([]seam.Watch, seam.Relation)
 	// unsettled sends nothing. It reports whether vet is needed, or refuses the child.
 	unsettled(child C) (bool, error)
 	// vet reads the parent and returns the record to store, if it differs, or a refusal.
@@ -44,6 +41,7 @@ func (r *Relation[P, C]) Admit() Option[C] {
 		switch {
 		case at < 0:
 			f.parents = append(f.parents, r)
+			r.wireChildren(&f.wiring)
 		case f.parents[at] != parentSide[C](r):
 			return fmt.Errorf("two relations have the Link.Annotation %q", r.annotation())
 		}
@@ -131,8 +129,8 @@ func (p *pass[T]) admit(ctx context.Context) error {
 }
 
 func (p *pass[T]) unsettled(obj T) ([]parentSide[T], error) {
-	if isTerminating(obj) || !p.names.carriedBy(obj) {
-		return nil, errFinished
+	if err := p.stillWanted(obj); err != nil {
+		return nil, err
 	}
 	var pending []parentSide[T]
 	for _, relation := range p.parents {

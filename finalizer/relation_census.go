@@ -39,8 +39,8 @@ type census[M any] struct {
 	clock clock.WithDelayedExecution
 	// list makes one consistent list. It answers for each of asked, and may for others.
 	list func(ctx context.Context, namespace string, asked []ref) (map[ref][]M, listCost, error)
-	// neverPause is for tests that do not sleep. It is set before the first use.
-	neverPause bool
+	// now is the store's clock, by which lists are timed.
+	now func() time.Time
 
 	mu     sync.Mutex
 	scopes map[string]*scope[M] // By the namespace listed.
@@ -143,7 +143,7 @@ func (c *census[M]) scope(namespace string) *scope[M] {
 // take makes one list on behalf of those in asked.
 func (c *census[M]) take(ctx context.Context, namespace string, s *scope[M], asked []ref) (answers map[ref][]M, err error) {
 	var cost listCost
-	began := c.clock.Now()
+	began := c.now()
 	// Deferred, because the list calls users' code, which may panic.
 	defer func() { c.publish(namespace, s, answers, cost, began) }()
 	found, spent, err := c.list(ctx, namespace, asked)
@@ -162,8 +162,8 @@ func (c *census[M]) publish(namespace string, s *scope[M], answers map[ref][]M, 
 	defer c.mu.Unlock()
 	close(s.running)
 	s.running, s.spacing, s.ended = nil, 0, now
-	if cost.large() && !c.neverPause {
-		s.spacing = min(pauseFactor*now.Sub(began), max(maxPause, objects*pausePerObject))
+	if cost.large() {
+		s.spacing = min(pauseFactor*c.now().Sub(began), max(maxPause, objects*pausePerObject))
 	}
 
 	for asker, found := range answers {

@@ -20,9 +20,9 @@ func TestOneListServesEveryParentItShowsTerminating(t *testing.T) {
 	r.terminating("b")
 	r.grow("later")
 	r.visit("a")
-	r.sent("get a", "list", "patch a")
+	r.sent("get a", "list", "get a", "patch a")
 	r.visit("b")
-	r.sent("get b", "patch b")
+	r.sent("get b", "get b", "patch b")
 
 	// The list showed this one childless but alive, which proves nothing.
 	r.grow("c", under("later"))
@@ -64,7 +64,7 @@ func newLargeRig(t *testing.T) largeRig {
 		r.children.create(fmt.Sprint("bystander-", i))
 	}
 	r.relation = Relate(r.store, r.children.store, fieldLink(Block))
-	r.relation.census.clock = r.clock
+	r.relation.census.clock, r.relation.census.now = r.clock, r.clock.Now
 	r.fin = r.finalizer(r.relation.WaitForChildren())
 	r.intercept = func(call sim.Call, do func() error) error {
 		if call.Verb == sim.List {
@@ -157,7 +157,7 @@ func TestListInFlightDoesNotAnswerForANewcomer(t *testing.T) {
 	began, finish := make(chan struct{}), make(chan struct{})
 	newcomer := ref{key: keyOf("newcomer")}
 	lists := 0
-	c := &census[string]{clock: testclock.NewFakeClock(time.Now())}
+	c := &census[string]{now: time.Now, clock: testclock.NewFakeClock(time.Now())}
 	c.list = func(_ context.Context, _ string, asked []ref) (map[ref][]string, listCost, error) {
 		var found []string
 		if lists++; lists == 1 {

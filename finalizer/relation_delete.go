@@ -60,7 +60,8 @@ type batch[P, C Object] struct {
 // deleteBatch reports whether it stopped with more to do.
 func (r *Relation[P, C]) deleteBatch(ctx context.Context, p *pass[P], known *index) (more bool, err error) {
 	// Read even if this pass has: a list may have taken long since.
-	if err := p.readLive(ctx); err != nil {
+	p.isLive = false
+	if err := p.ensureLive(ctx); err != nil {
 		return false, err
 	}
 	if hasFinalizer(p.obj, metav1.FinalizerOrphanDependents) {

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
@@ -18,8 +17,6 @@ type childSide interface {
 	sawParent(parent ref)
 	endPass(parent ref, stuck bool)
 	setAbove([]ancestry)
-	awaited() seam.Awaited
-	watchChildren() (seam.Watch, seam.Relation)
 }
 
 // WaitForChildren adds a step to the parents' Finalizer that deletes a parent's
@@ -42,6 +39,7 @@ func (r *Relation[P, C]) WaitForChildren() Option[P] {
 			return fmt.Errorf("WaitForChildren belongs to the finalizer in Link.ParentFinalizer, %q", r.link.ParentFinalizer)
 		}
 		f.children = append(f.children, r)
+		r.wireParents(&f.wiring)
 		return f.addStep(step[P]{
 			name:     r.stepName("wait-for-children", f.hasStep),
 			begin:    func(ctx context.Context, p *pass[P]) (userFunc[P], error) { return nil, r.waitForChildren(ctx, p) },
@@ -199,17 +197,5 @@ func (r *Relation[P, C]) endPass(parent ref, stuck bool) {
 	if !stuck {
 		r.listings.Delete(parent)
 		r.reconciled.Remove(parent.key)
-	}
-}
-
-func (r *Relation[P, C]) awaited() seam.Awaited {
-	return seam.Awaited{
-		Annotation: r.link.Annotation,
-		Children:   r.childStore,
-		HasParent: func(obj objects.Object) bool {
-			child, ok := obj.(C)
-			return ok && len(r.link.named(child)) > 0
-		},
-		NeverPause: func() { r.census.neverPause = true },
 	}
 }

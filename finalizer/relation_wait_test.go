@@ -31,12 +31,12 @@ func TestParentWaitsForFreeAndIsWokenByItsChild(t *testing.T) {
 	informer.Sync()
 	same(t, "woken", r.woken, nil)
 	r.visit("c")
-	r.sent("get c", "list", "get p", "patch c")
+	r.sent("get c", "list", "get c", "get p", "patch c")
 	informer.Sync()
 	same(t, "woken", r.woken, []string{"p"})
 
 	r.visit("p")
-	r.sent("get p", "list", "patch p")
+	r.sent("get p", "list", "get p", "patch p")
 	r.isGone("p")
 	informer.Sync()
 	if r.relation.cached.byKey != nil || len(r.relation.census.scopes["ns"].answers) > 0 {

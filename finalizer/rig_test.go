@@ -325,6 +325,6 @@ func (r *treeRig) stopClock() *testclock.FakeClock { return stopClock(r.relation
 
 func stopClock(relation *Relation[node, node]) *testclock.FakeClock {
 	clock := testclock.NewFakeClock(time.Now())
-	relation.clock, relation.census.clock = clock, clock
+	relation.clock, relation.census.clock, relation.census.now = clock, clock, clock.Now
 	return clock
 }

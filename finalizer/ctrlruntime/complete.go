@@ -5,45 +5,61 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/safereconcile/safereconcile/finalizer"
-	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
-	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 )
 
 // Complete builds the controller for fin's kind, in place of b.Complete. All of
-// fin's stores must come from [Store].
+// fin's stores must come from [Store], with a manager or a cluster.
 //
 // For each request it gets the object and runs fin. Once the finalizer is stored,
 // the object's parents have accepted it and its holds are taken, it calls
 // provision with a copy of the object. provision is not called for an object that
-// is being deleted. Its result and error go to controller-runtime, and a panic
-// becomes an error. What provision saves by passing that copy to a client, such
-// as a status, is there in the next call even if the cache lags.
+// is being deleted. What it saves by passing that copy to a client, such as a
+// status, is there in the next call even if the cache lags.
 //
-// Provisioning has succeeded when provision returns no error and asks for no
-// requeue. Only then are holds on objects that it no longer uses let go. To
-// reconcile at intervals, use [WithResync].
+//	provision returns                provisioning has   and then
+//	no error and no requeue          finished           [WithResync] applies
+//	a requeue, and left it Ready     finished           it is requeued as asked
+//	a requeue otherwise              not finished       it is requeued as asked
+//	[finalizer.NotYet]               to wait            it is requeued after that delay
+//	an error of package lazyinit     to wait            it is requeued after that delay
+//	another error, or it panics      failed             controller-runtime gets the error
 //
-// # Watches and filters
+// "Left it Ready" means that provision's copy has a condition Ready or Available
+// that provision set to True, with the object's generation as its observedGeneration.
+// Objects that an edit has replaced stay held until provisioning has finished.
 //
-// What was set on b keeps working. Complete adds the watches that fin needs, on
-// its own kind and on parents, children and used objects, so the controller must
-// be allowed to list and watch those.
+// # Watches and predicates
 //
-// Your predicates choose the objects that the controller takes on: one that they
-// have never let through, such as another shard's, is not provisioned, and keeps
-// its finalizer when it is deleted. Once they have, they cannot hide its deletion
-// or any of these watches until the process restarts. So a predicate cannot pause
-// an object or hand it over. To move objects between shards, give each a cache
-// with a label selector; to clean up those that stop matching, use
-// [finalizer.WithScope].
+// What was set on b keeps working. Complete adds watches on parents, children and
+// used objects, so the controller must be allowed to list and watch those.
+//
+// Your predicates decide which of an object's own events start a reconcile, as in
+// any controller. So one that they have never let through is left alone, and a
+// deletion that they drop waits for an event that they let through.
+// GenerationChangedPredicate drops the deletion of kinds that have no generation,
+// such as ConfigMaps. No predicate sees a retry: to pause an object, use
+// [finalizer.WithPause]. Only an object that leaves [finalizer.WithScope] is cleaned
+// up whatever the predicates say.
+//
+// # Held objects
 //
 // The objects that a hold keeps share the controller's queue. Its rate limiter and
 // its log see them under names such as "example.com/used-by-buckets/Secret/key".
+// If their kind has its own Complete in the same manager, its steps wait until the
+// object has no users. Objects that use each other go once all are being deleted.
+//
+// Only the metadata of held objects and of parents is cached, unless the cache has
+// a Transform for their kind. They are then cached in the form that Store was given.
 //
 // # Start
 //
@@ -51,89 +67,75 @@ import (
 // CacheSyncTimeout. It does not wait for a parent kind, or a child kind with
 // Link.Optional, whose CRD is absent, and watches it once it is there.
 //
-// It fails to start if this process also runs, through Complete, the other kind
-// in one of fin's relations, and the two disagree: one has WaitForChildren and the
-// other neither Admit nor Release, or the reverse, or no finalizer is named
-// Link.ParentFinalizer. It also fails if two holds on one kind have the same name.
+// It fails to start if it disagrees with another Complete of its manager:
+//
+//   - One kind of a relation has WaitForChildren and the other neither Admit nor
+//     Release, or the reverse, or no finalizer is named Link.ParentFinalizer.
+//   - Two holds or finalizers put the same name on one kind. Former names count.
 func Complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
 	provision func(context.Context, T) (reconcile.Result, error), opts ...Option,
 ) error {
-	if err := complete(b, fin, provision, opts); err != nil {
+	r, err := newReconciler(fin, provision, opts)
+	if err == nil {
+		err = r.complete(b)
+	}
+	if err != nil {
 		return fmt.Errorf("finalizer: Complete: %w", err)
 	}
 	return nil
 }
 
-func complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
-	provision func(context.Context, T) (reconcile.Result, error), opts []Option,
-) error {
-	switch {
-	case b == nil:
+func (r *reconciler[T]) complete(b *builder.Builder) error {
+	if b == nil {
 		return errors.New("b is nil")
-	case fin == nil:
-		return errors.New("fin is nil")
-	case provision == nil:
-		return errors.New("provision is nil")
 	}
-	inside, ok := seam.Open[T](fin)
-	if !ok {
-		return errors.New("fin was not made by finalizer.New")
-	}
-	needs := inside.Needs()
-	own, err := kindOf(needs.Origin)
-	if err != nil {
+	if err := r.addWatches(b); err != nil {
 		return err
 	}
-	if err := checkBuilder(b, own); err != nil {
-		return err
-	}
-	r := &reconciler[T]{kind: own, provision: provision, provisioned: needs.Provisioned}
-	for _, opt := range opts {
-		if opt.apply == nil {
-			continue
-		}
-		if err := opt.apply(&r.settings); err != nil {
-			return err
-		}
-	}
-	if err := r.checkCondition(); err != nil {
-		return err
-	}
-	if r.fin, err = inside.With(finalizer.WithObserver(logUnusual[T])); err != nil {
-		return err
-	}
-	if r.tracker, err = newTracker(own, needs.Name); err != nil {
-		return err
-	}
-	trackers := []*tracker{r.tracker}
-	for _, need := range needs.Sides {
-		side, err := newSide(need)
-		if err != nil {
-			return err
-		}
-		r.sides, trackers = append(r.sides, side), append(trackers, side.tracker)
-	}
-	sources, err := r.sources(needs)
-	if err != nil {
-		return err
-	}
+	r.watched, r.wiring.AroundStep = true, r.awaitUsers
+	b.WithEventFilter(predicate.NewPredicateFuncs(r.noteEvent))
 
-	half := &half{kind: own, finalizer: needs.Name, parents: needs.Parents, children: needs.Children, sides: r.sides}
-	b = b.WatchesRawSource(lifetime{half, trackers})
-	for _, source := range sources {
-		b = b.WatchesRawSource(source)
-	}
-	halves.add(half) // First, since a manager that is running starts the controller at once.
-	if err = b.Complete(r); err != nil {
-		halves.remove(half)
+	self := &controller{kind: r.kind, names: r.wiring.Names, parents: r.wiring.Parents, children: r.wiring.Children, holds: r.holds}
+	// This source has no events. It starts when all other controllers are declared,
+	// and its context ends when the controller stops.
+	b.WatchesRawSource(source.Func(func(ctx context.Context, _ workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		context.AfterFunc(ctx, func() { registry.remove(self) })
+		go r.waits.run(ctx)
+		return self.check()
+	}))
+	registry.add(self) // A manager that is running starts the controller at once.
+	err := b.Complete(r)
+	if err != nil {
+		registry.remove(self)
 	}
 	return err
 }
 
-func kindOf(origin backend.Origin) (*kind, error) {
-	k, ok := origin.(*kind)
-	if !ok || k.cluster == nil || k.gvk.Empty() {
-		return nil, errors.New("each store of fin, and of its relations and holds, must be made by ctrlruntime.Store")
+// addWatches adds a source for each handler that the Finalizer needs.
+func (r *reconciler[T]) addWatches(b *builder.Builder) error {
+	watches := []wiring.Watch{{Origin: r.kind, Handler: r.fin.Handler}, {Origin: r.kind, Handler: r.tracker.handler}}
+	for _, watch := range r.wiring.Watches {
+		handler := watch.Handler
+		watch.Handler = func(enqueue wiring.Enqueue) cache.ResourceEventHandlerFuncs {
+			return handler(r.tracker.ifLetThrough(enqueue))
+		}
+		watches = append(watches, watch)
 	}
-	return k, nil
+	for _, h := range r.holds {
+		watches = append(watches,
+			wiring.Watch{Origin: h.kind, MetadataOnly: true, Handler: h.onSharedQueue(h.UsedHandler, r.tracker)},
+			wiring.Watch{Origin: r.kind, Handler: h.onSharedQueue(h.UserHandler, r.tracker)})
+	}
+	for _, watch := range watches {
+		if k, ok := watch.Origin.(*kind); !ok || k.cluster == nil {
+			return errors.New("each store of fin, and of its relations and holds, must be made by ctrlruntime.Store with a manager")
+		}
+	}
+	if err := checkBuilder(b, r.kind); err != nil {
+		return err
+	}
+	for _, watch := range watches {
+		b.WatchesRawSource(watch.Origin.(*kind).source(watch))
+	}
+	return nil
 }

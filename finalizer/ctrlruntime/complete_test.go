@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -14,13 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -48,14 +44,14 @@ func step(run func(service) error) finalizer.Option[service] {
 	return finalizer.Step("clean", func(_ context.Context, obj service) error { return run(obj) })
 }
 
-// onlyCreations is stricter than a generation predicate.
-var onlyCreations = predicate.Funcs{
-	UpdateFunc: func(event.UpdateEvent) bool { return false },
+// onlyLifeCycle lets through an object's creation and the start of its deletion, as a
+// generation predicate does for a custom resource whose spec stays the same.
+var onlyLifeCycle = predicate.Funcs{
+	UpdateFunc: func(e event.UpdateEvent) bool {
+		return e.ObjectOld.GetDeletionTimestamp() == nil && e.ObjectNew.GetDeletionTimestamp() != nil
+	},
 	DeleteFunc: func(event.DeleteEvent) bool { return false },
 }
-
-// noRetries leaves only events to bring a failed object back.
-var noRetries = controller.Options{RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](time.Hour, time.Hour)}
 
 func TestProvisionIsNeverGivenAnObjectOlderThanItsOwnWrite(t *testing.T) {
 	var frozen atomic.Pointer[corev1.Service]
@@ -88,7 +84,7 @@ func TestProvisionIsNeverGivenAnObjectOlderThanItsOwnWrite(t *testing.T) {
 func TestProvisionIsRetriedAsItAsks(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
 	var calls lines
-	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations), m.finalizer(), func(context.Context, service) (ctrl.Result, error) {
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyLifeCycle), m.finalizer(), func(context.Context, service) (ctrl.Result, error) {
 		calls.add("call")
 		switch len(calls.with("")) {
 		case 1:
@@ -109,79 +105,56 @@ func TestProvisionIsRetriedAsItAsks(t *testing.T) {
 	}
 }
 
-func TestNoFilterKeepsTheFinalizerFromItsWork(t *testing.T) {
+// The Secret's arrival enqueues its users, and no predicate sees that.
+func TestAWatchOfCompleteDoesNotRevealWhatAPredicateHides(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
-	store := m.services()
-	tree := finalizer.Relate(store, store, byLabel[service]())
-	fin := must(finalizer.New(ours, store, tree.WaitForChildren(), tree.Admit(),
-		step(func(obj service) error {
-			if obj.Name == "failing" {
-				return errors.New("an outage")
-			}
-			return nil
-		}),
-		finalizer.WithSkip(func(obj service) bool { return obj.Annotations["skip"] == "true" })))
-	var provisioned lines
-	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations).WithOptions(noRetries), fin, provisioning[service](&provisioned)))
-	t.Cleanup(m.start())
-	for _, name := range []string{"first", "second", "failing"} {
-		m.create(name, nil)
-		provisioned.await(name, 1)
+	users := m.services()
+	var did lines
+	notPaused := predicate.NewPredicateFuncs(func(obj client.Object) bool { return obj.GetLabels()["paused"] == "" })
+	fin := m.finalizer(holdSecrets(m, users), step(func(obj service) error {
+		did.add("cleaned " + obj.Name)
+		return nil
+	}))
+	b := ctrl.NewControllerManagedBy(m).For(&corev1.Service{}, builder.WithPredicates(notPaused, onlyLifeCycle))
+	check(ctrlruntime.Complete(b, fin, provisioning[service](&did)))
+	for _, name := range []string{"stripped", "deleted"} {
+		m.create(name, map[string]string{"secret": "key"})
+		m.edit(name, finalized)
 	}
-	m.create("child", under("first"))
-	provisioned.await("child", 1)
+	t.Cleanup(m.start())
+	for _, name := range []string{"stripped", "deleted"} {
+		m.events.await(name+" Warning ReferenceMissing", 1)
+		m.edit(name, func(obj service) { obj.Labels["paused"] = "true" })
+	}
+	m.edit("stripped", func(obj service) { obj.Finalizers = nil })
+	m.delete("deleted")
+	m.create("witness", map[string]string{"secret": "key"})
+	m.events.await("witness Warning ReferenceMissing", 1)
 
-	t.Run("a stripped finalizer comes back", func(*testing.T) {
-		m.edit("second", func(obj service) { obj.Finalizers = nil })
-		await("the finalizer", func() bool { return slices.Contains(m.get("second").Finalizers, ours) })
-	})
-	t.Run("removing the admission moves a child", func(*testing.T) {
-		m.edit("child", func(obj service) { obj.Labels, obj.Annotations = under("second"), nil })
-		await("the new admission", func() bool { return strings.Contains(m.get("child").Annotations["example.com/parent"], "second") })
-	})
-	t.Run("an edited label ends a wait", func(*testing.T) {
-		// A child this old would otherwise be retried only after a long time.
-		old := &corev1.Service{ObjectMeta: named("mistyped")}
-		old.Labels, old.CreationTimestamp = under("nobody"), metav1.NewTime(time.Now().Add(-time.Hour))
-		check(m.server.Create(background, old))
-		m.events.await("mistyped Warning ParentMissing", 1)
-		m.edit("mistyped", func(obj service) { obj.Labels = nil })
-		provisioned.await("mistyped", 1)
-	})
-	t.Run("a deletion is cleaned up", func(*testing.T) {
-		m.delete("first")
-		m.awaitGone("first")
-	})
-	t.Run("a wish to skip is heard", func(*testing.T) {
-		m.delete("failing")
-		m.events.await("failing Warning StepFailed", 1)
-		m.edit("failing", func(obj service) { obj.Annotations = map[string]string{"skip": "true"} })
-		m.awaitGone("failing")
-		m.logs.await("Skipped", 1)
-	})
+	m.createSecret("key")
+	did.await("witness", 1)
+	m.delete("witness")
+	m.awaitGone("witness")
+	if len(m.get("stripped").Finalizers) > 0 || len(did.with("cleaned deleted")) > 0 {
+		t.Errorf("the stripped object has %q, and the controller did %q", m.get("stripped").Finalizers, did.with(""))
+	}
 }
 
 func TestAChildIsWokenThroughAnyFilterWhenItsParentChanges(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
-	link := byLabel[service]()
-	link.Annotation, link.ParentName, link.Owner = "example.com/owner", nil, schema.GroupKind{Kind: "ConfigMap"}
-	owners := finalizer.Relate(ctrlruntime.Store(m, &corev1.ConfigMap{}), m.services(), link)
 	var provisioned lines
-	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations), m.finalizer(m.relate().Admit(), owners.Admit()), provisioning[service](&provisioned)))
-	createParent := func() configMap { // Its controller is in another process.
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyLifeCycle), m.finalizer(m.relate().Admit()), provisioning[service](&provisioned)))
+	createParent := func() { // Its controller is in another process.
 		parent := &corev1.ConfigMap{ObjectMeta: named("parent")}
 		parent.Finalizers = []string{ours}
 		check(m.server.Create(background, parent))
-		return parent
 	}
-	parent := createParent()
+	createParent()
 	m.create("labelled", under("parent"))
-	m.create("adopted", nil)
 	t.Cleanup(m.start())
-	provisioned.await("", 2)
-
-	m.edit("adopted", func(obj service) { check(controllerutil.SetOwnerReference(parent, obj, m.GetScheme())) })
-	await("the admission", func() bool { return m.get("adopted").Annotations[link.Annotation] != "" })
+	provisioned.await("labelled", 1)
+	m.create("later", under("parent"))
+	provisioned.await("later", 1)
 
 	check(m.storage.Delete(corev1.SchemeGroupVersion.WithResource("configmaps"), "default", "parent"))
 	createParent()
@@ -249,7 +222,7 @@ func TestABuilderNeedsNoForIfItWatches(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
 	var provisioned lines
 	b := ctrl.NewControllerManagedBy(m).Named("services").Watches(&corev1.Service{}, &handler.EnqueueRequestForObject{})
-	check(ctrlruntime.Complete(b.WithEventFilter(onlyCreations), m.finalizer(), provisioning[service](&provisioned)))
+	check(ctrlruntime.Complete(b.WithEventFilter(onlyLifeCycle), m.finalizer(), provisioning[service](&provisioned)))
 	t.Cleanup(m.start())
 	m.create("a", nil)
 	provisioned.await("a", 1)
@@ -260,7 +233,7 @@ func TestABuilderNeedsNoForIfItWatches(t *testing.T) {
 func TestATerminalErrorOfProvisionIsNotRetried(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
 	var calls lines
-	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations), m.finalizer(), func(_ context.Context, obj service) (ctrl.Result, error) {
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyLifeCycle), m.finalizer(), func(_ context.Context, obj service) (ctrl.Result, error) {
 		if calls.add(obj.Name); obj.Name == "invalid" {
 			return ctrl.Result{}, reconcile.TerminalError(errors.New("a bad spec"))
 		}
@@ -287,7 +260,7 @@ func TestAnObjectDeletedInSpiteOfItsFinalizerIsCleanedUp(t *testing.T) {
 		}
 		return nil
 	}))
-	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations), fin, provisioning[service](&did)))
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyLifeCycle), fin, provisioning[service](&did)))
 	t.Cleanup(m.start())
 	m.create("lost", nil)
 	did.await("lost", 1)
@@ -338,7 +311,7 @@ func TestGaugeForgetsWhatIsGoneOrStopped(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
 	fin := m.finalizer(step(func(service) error { return finalizer.NotYet("draining", time.Hour) }))
 	var provisioned lines
-	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations), fin, provisioning[service](&provisioned)))
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyLifeCycle), fin, provisioning[service](&provisioned)))
 	stop := m.start()
 	t.Cleanup(stop)
 	for _, name := range []string{"a", "b"} {

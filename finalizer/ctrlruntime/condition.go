@@ -1,143 +1,106 @@
 package ctrlruntime
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
+	"cmp"
 	"slices"
-	"time"
+	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/safereconcile/safereconcile/finalizer"
-	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
-// messageInterval spaces out writes that change only the message. Each write wakes
-// the object, so an error that holds a request ID would be retried with no backoff.
-const messageInterval = 5 * time.Second
-
-// conditionsView is the part of any object that holds its conditions. They stay
-// raw, so that those of other writers keep the fields that metav1.Condition lacks.
-type conditionsView struct {
-	Metadata struct {
-		ResourceVersion string `json:"resourceVersion,omitempty"`
-	} `json:"metadata"`
-	Status struct {
-		Conditions []json.RawMessage `json:"conditions"`
-	} `json:"status"`
+// An outcome is what a reconcile has to say about its object.
+type outcome struct {
+	stage   stage
+	reason  finalizer.Reason
+	message string
+	// steady means that the message changes only with the cause, and so is saved at once.
+	steady bool
+	// generation is the one that was provisioned, if provision has run.
+	generation int64
 }
 
-// takeCondition returns obj's view without the condition of the type, and that condition, if any.
-func takeCondition(obj client.Object, conditionType string) (rest conditionsView, taken []metav1.Condition, err error) {
-	err = convert(obj, &rest)
-	rest.Status.Conditions = slices.DeleteFunc(rest.Status.Conditions, func(raw json.RawMessage) bool {
-		var condition metav1.Condition
-		if json.Unmarshal(raw, &condition) != nil || condition.Type != conditionType {
-			return false
-		}
-		taken = append(taken, condition)
-		return true
+type stage int
+
+const (
+	afterFinalizer stage = iota // provision does not run.
+	beforeSteps
+	beforeProvision
+	afterProvision
+	undecided
+)
+
+func (o outcome) isWait() bool {
+	return !slices.Contains([]finalizer.Reason{"", provisioned, provisioning, provisionFailed}, o.reason)
+}
+
+// readinessTypes are the conditions that are True when all is well.
+var readinessTypes = []string{"Ready", "Available"}
+
+func (s settings) isReadiness() bool { return slices.Contains(readinessTypes, s.condition) }
+
+// signature ends the message of a readiness condition that this controller wrote.
+// It tells that from one that provision set, also after a restart.
+func (r *reconciler[T]) signature() string { return " (" + r.wiring.Names[0] + ")" }
+
+func (r *reconciler[T]) isSigned(have *metav1.Condition) bool {
+	return have != nil && strings.HasSuffix(have.Message, r.signature())
+}
+
+// isLeftReady reports whether provision has said that obj is ready at the generation.
+func (r *reconciler[T]) isLeftReady(obj T, generation int64) bool {
+	return slices.ContainsFunc(readinessTypes, func(conditionType string) bool {
+		view, have := takeCondition(obj, conditionType)
+		return have != nil && have.Status == metav1.ConditionTrue && !r.isSigned(have) &&
+			cmp.Or(have.ObservedGeneration, view.Status.ObservedGeneration) == generation
 	})
-	return rest, taken, err
 }
 
-func (v *conditionsView) add(condition metav1.Condition) {
-	raw, _ := json.Marshal(condition) // A Condition always encodes.
-	v.Status.Conditions = append(v.Status.Conditions, raw)
-}
-
-func convert[From, To any](from From, to *To) error {
-	data, err := json.Marshal(from)
-	if err != nil {
-		return err
+// wantedCondition returns the condition that obj should have, or nil for none. It
+// returns have itself where that is to be left alone.
+func (r *reconciler[T]) wantedCondition(obj T, have *metav1.Condition, state *tracked, o outcome) *metav1.Condition {
+	want := &metav1.Condition{
+		Type: r.condition, Status: metav1.ConditionTrue, Reason: string(o.reason), Message: o.message,
+		ObservedGeneration: cmp.Or(o.generation, obj.GetGeneration()),
 	}
-	return json.Unmarshal(data, to)
-}
-
-// checkCondition refuses a Go type in which the condition would not survive.
-func (r *reconciler[T]) checkCondition() error {
-	if r.condition == "" {
-		return nil
-	}
-	var probe conditionsView
-	probe.add(metav1.Condition{Type: r.condition})
-	obj := objects.Copy(r.kind.blank).(T)
-	if _, ok := any(obj).(runtime.Unstructured); ok {
-		return nil
-	}
-	if convert(probe, &obj) == nil {
-		if _, taken, _ := takeCondition(obj, r.condition); len(taken) > 0 {
-			return nil
+	deleting := obj.GetDeletionTimestamp() != nil
+	isOurs := slices.ContainsFunc(r.wiring.Names, func(name string) bool { return slices.Contains(obj.GetFinalizers(), name) })
+	switch {
+	case o.stage == undecided || r.wiring.Paused(obj) || deleting && len(obj.GetFinalizers()) == 0:
+		return have
+	case r.isReadiness():
+		// A condition that provision has set for this generation stands.
+		theirs := have != nil && !r.isSigned(have) && isOfGeneration(have, want.ObservedGeneration)
+		isTrue := have != nil && have.Status == metav1.ConditionTrue
+		switch {
+		case o.stage == beforeSteps && have != nil && !isTrue,
+			o.reason == "" && !isOurs && !r.isSigned(have),
+			o.reason == "" && !deleting && isOurs,
+			o.stage == afterProvision && theirs && (!isTrue || o.reason == provisioned),
+			o.reason == provisioning && isTrue && isOfGeneration(have, want.ObservedGeneration):
+			return have
+		case o.reason == "" && !deleting:
+			return nil // It has left the scope.
+		case o.reason == "":
+			want.Reason, want.Message = "Deleting", "it is being deleted"
 		}
-	}
-	return fmt.Errorf("WithCondition needs status.conditions, which %T does not have", obj)
-}
-
-// saveCondition makes the object's condition say what res does, and returns the
-// newest object, also beside an error.
-func (r *reconciler[T]) saveCondition(ctx context.Context, obj T, state *tracked, res finalizer.Result) (T, error) {
-	state.hasCondition = state.hasCondition || res.Stuck()
-	if r.condition == "" || !state.hasCondition || obj.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) == 0 {
-		return obj, nil
-	}
-	view, ours, err := takeCondition(obj, r.condition)
-	if err != nil {
-		return obj, fmt.Errorf("finalizer: reading the conditions of %s %s: %w", r.kind.Kind(), objects.Key(obj), err)
-	}
-	want := res.Condition(r.condition)
-	if res.Stuck() {
-		if len(ours) > 0 && (state.isCurrent(&ours[0], want) || state.isCurrent(state.saved, want)) {
-			return obj, nil
+		if want.Message += r.signature(); o.reason != provisioned {
+			want.Status = metav1.ConditionFalse
 		}
-		meta.SetStatusCondition(&ours, want)
-		view.add(ours[0])
-	} else if len(ours) == 0 {
-		state.hasCondition = false
-		return obj, nil
+		return want
+	case o.isWait():
+		return want
+	// Another controller may use the same type. So remove only a condition that this
+	// process wrote, or that an earlier one may have left on an object of ours.
+	case state.saved == nil && (state.tidied || !isOurs),
+		o.stage == beforeProvision && have != nil && strings.HasPrefix(have.Message, provisionPrefix):
+		return have
 	}
-
-	saved, err := r.patchStatus(ctx, obj, view)
-	if err != nil {
-		return obj, fmt.Errorf("finalizer: saving the condition %s of %s %s: %w", r.condition, r.kind.Kind(), objects.Key(obj), err)
-	}
-	state.hasCondition, state.saved, state.savedAt = res.Stuck(), &want, time.Now()
-	return saved, nil
+	return nil
 }
 
-func (state *tracked) isCurrent(have *metav1.Condition, want metav1.Condition) bool {
-	// Some kinds' conditions have no observedGeneration.
-	if have == nil || have.Status != want.Status || have.Reason != want.Reason || have.ObservedGeneration != 0 && have.ObservedGeneration != want.ObservedGeneration {
-		return false
-	}
-	switch finalizer.Reason(want.Reason) {
-	case finalizer.StepFailed, finalizer.StepWaiting, finalizer.RequestFailed, finalizer.ChildrenRemain:
-		return have.Message == want.Message || time.Since(state.savedAt) < messageInterval
-	}
-	return have.Message == want.Message
-}
-
-// patchStatus replaces the whole list, which the view's resource version makes safe.
-func (r *reconciler[T]) patchStatus(ctx context.Context, obj T, view conditionsView) (T, error) {
-	patch, err := json.Marshal(view)
-	if err != nil {
-		return obj, err
-	}
-	saved := r.kind.named(objects.Key(obj))
-	err = r.kind.cluster.GetClient().Status().Patch(ctx, saved, client.RawPatch(types.MergePatchType, patch))
-	if !apierrors.IsNotFound(err) {
-		saved.GetObjectKind().SetGroupVersionKind(r.kind.gvk)
-		return saved.(T), err
-	}
-	// A missing subresource gives the same 404 as a missing object.
-	if err := r.kind.cluster.GetAPIReader().Get(ctx, objects.Key(obj), saved); err != nil || saved.GetUID() != obj.GetUID() {
-		return obj, client.IgnoreNotFound(err)
-	}
-	return obj, errors.New("the kind has no status subresource: add one to its CRD")
+// isOfGeneration allows for kinds whose conditions have no observedGeneration.
+func isOfGeneration(have *metav1.Condition, generation int64) bool {
+	return have.ObservedGeneration == 0 || have.ObservedGeneration == generation
 }

@@ -7,42 +7,56 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// An Option is a setting for [Complete]. The zero Option does nothing.
+// An Option is a setting for [Complete] or [Reconciler]. The zero Option does nothing.
 type Option struct {
-	apply func(*settings) error
+	apply func(*settings)
 }
 
 type settings struct {
 	condition string
 	resync    time.Duration
+	misuse    error
 }
 
-// WithCondition shows why an object waits in its status.conditions, under the
-// given type, such as "Blocked". The condition is True while the object waits or
-// its cleanup fails, and absent otherwise, so ordinary objects cost no write. A
-// message that keeps changing is saved at most every five seconds.
+// WithCondition keeps a condition of the given type in status.conditions. The kind
+// needs a status subresource, and the controller the right to patch it.
 //
-// The kind needs a status subresource, and the controller the right to patch it.
-// Give two controllers of one object different types, or only one's reason shows.
+// The types "Ready" and "Available" are what kubectl wait expects, and have an
+// observedGeneration:
+//
+//	status  reason              when
+//	True    Provisioned         provisioning has finished: see [Complete]
+//	False   Provisioning        provision asks for a requeue, and has not yet finished for this generation
+//	False   ProvisionFailed     provision returns an error other than a conflict
+//	False   a finalizer.Reason  the object, provision or a step waits, or a step fails
+//	False   Deleting            the object is being deleted
+//
+// If provision saves that condition itself, it stands, unless it is True while the
+// object waits, provision fails or the object is being deleted. This package ends its
+// own messages with the finalizer's name in brackets, to tell them apart.
+//
+// Any other type, such as "Blocked", is True while the object waits or its cleanup
+// fails. It is absent otherwise, so ordinary objects cost no write. Give two
+// controllers of one object different types, or only one's reason shows.
+//
+// A message that keeps changing is saved at most every five seconds. A paused object
+// gets no write, so its condition stays as it was.
 func WithCondition(conditionType string) Option {
-	return Option{func(s *settings) error {
-		if problems := validation.IsQualifiedName(conditionType); len(problems) > 0 {
-			return fmt.Errorf("WithCondition's type %q is invalid: %s", conditionType, problems[0])
-		}
+	return Option{func(s *settings) {
 		s.condition = conditionType
-		return nil
+		if problems := validation.IsQualifiedName(conditionType); len(problems) > 0 {
+			s.misuse = fmt.Errorf("WithCondition's type %q is invalid: %s", conditionType, problems[0])
+		}
 	}}
 }
 
-// WithResync reconciles an object again this long after provision has succeeded,
-// to notice drift outside the cluster. Use it in place of always returning
-// RequeueAfter, which tells [Complete] that provisioning is not finished.
+// WithResync reconciles an object again this long after provision has returned no
+// error and asked for no requeue, to notice drift outside the cluster.
 func WithResync(interval time.Duration) Option {
-	return Option{func(s *settings) error {
-		if interval <= 0 {
-			return fmt.Errorf("WithResync's interval must be positive, not %s", interval)
-		}
+	return Option{func(s *settings) {
 		s.resync = interval
-		return nil
+		if interval <= 0 {
+			s.misuse = fmt.Errorf("WithResync's interval must be positive, not %s", interval)
+		}
 	}}
 }

@@ -1,135 +1,239 @@
 package ctrlruntime
 
 import (
+	"cmp"
 	"context"
-	"slices"
-	"strconv"
+	"errors"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/objects"
+	"github.com/safereconcile/safereconcile/internal/text"
 	"github.com/safereconcile/safereconcile/safe"
 )
 
-// reconciler is the Reconcile that users of Complete do not write.
-type reconciler[T client.Object] struct {
-	settings
-	kind        *kind
-	fin         *finalizer.Finalizer[T]
-	provision   func(context.Context, T) (reconcile.Result, error)
-	provisioned []func(context.Context, T) error
-	sides       []side
-	tracker     *tracker
+// Reconciler returns what [Complete] runs, for a unit test or a builder of your own.
+// It needs no manager: make fin's stores with [FromClient], from a fake client or
+// from envtest's. One call of Reconcile takes an object as far as it can go, with
+// its holds and its condition.
+//
+// It watches nothing, so an object that waits for another asks to be requeued. A
+// held object is released by the reconcile in which its last user gives it up. If
+// the process stops just then, that object keeps its hold, which Complete's watch
+// would have removed. Nor does it make Complete's checks between controllers.
+func Reconciler[T client.Object](fin *finalizer.Finalizer[T],
+	provision func(context.Context, T) (reconcile.Result, error), opts ...Option,
+) (reconcile.Reconciler, error) {
+	r, err := newReconciler(fin, provision, opts)
+	if err != nil {
+		return nil, fmt.Errorf("finalizer: Reconciler: %w", err)
+	}
+	return r, nil
 }
 
-// afterConflict is when to try again with an object that was out of date. The
-// newer one brings an event, but a predicate may drop it.
-const afterConflict = 100 * time.Millisecond
+type reconciler[T client.Object] struct {
+	settings
+	fin       *finalizer.Finalizer[T]
+	wiring    *wiring.Finalizer[T]
+	provision func(context.Context, T) (reconcile.Result, error)
+	kind      *kind
+	holds     []hold
+	tracker   *tracker
+	waits     *waits
+	watched   bool // Complete has added the Finalizer's handlers.
+}
+
+func newReconciler[T client.Object](fin *finalizer.Finalizer[T], provision func(context.Context, T) (reconcile.Result, error), opts []Option) (*reconciler[T], error) {
+	switch {
+	case fin == nil:
+		return nil, errors.New("fin is nil")
+	case provision == nil:
+		return nil, errors.New("provision is nil")
+	case wiring.Of[T](fin) == nil:
+		return nil, errors.New("fin was not made by finalizer.New")
+	}
+	r := &reconciler[T]{fin: fin, wiring: wiring.Of[T](fin), provision: provision, tracker: newTracker()}
+	r.kind, _ = r.wiring.Origin.(*kind)
+	ours := r.kind != nil
+	for _, h := range r.wiring.Holds {
+		used, ok := h.Origin.(*kind)
+		r.holds, ours = append(r.holds, hold{Hold: h, kind: used, users: r.kind}), ours && ok
+	}
+	if !ours {
+		return nil, errors.New("each store of fin, and of its holds, must be made by ctrlruntime.Store")
+	}
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&r.settings)
+		}
+	}
+	var err error
+	r.waits, err = newWaits(r.wiring.Names[0])
+	return r, cmp.Or(r.misuse, r.checkCondition(), err)
+}
 
 func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	return safe.Call(ctx, func(ctx context.Context) (reconcile.Result, error) {
-		for _, side := range r.sides {
-			if key, ok := side.keyOf(req); ok {
-				return side.reconcile(ctx, key)
-			}
+		if h, key, isUsed := r.usedObject(req.NamespacedName); isUsed {
+			return requeue(r.reconcileUsed(ctx, h, key))
 		}
-		state := r.tracker.begin(req.NamespacedName)
-		defer r.tracker.end(req.NamespacedName, state)
-		obj, err := r.get(ctx, req.NamespacedName, state.version)
-		switch {
-		case apierrors.IsNotFound(err):
-			return r.reconcileGone(ctx, req.NamespacedName, state)
-		case err != nil:
-			return reconcile.Result{}, err
-		}
-		return r.reconcile(ctx, obj, state)
+		return r.reconcileOwn(ctx, req.NamespacedName)
 	}, safe.WithKey(req.Namespace, req.Name))
 }
 
-// get reads from the cache, unless that lags behind a version already seen. With
-// an older object, provision would miss its own status and create things twice.
-func (r *reconciler[T]) get(ctx context.Context, key types.NamespacedName, seen uint64) (T, error) {
-	var cached client.Reader = r.kind.cluster.GetClient()
-	if _, ok := r.kind.blank.(runtime.Unstructured); ok {
-		cached = r.kind.cluster.GetCache() // The client would ask the server, though the kind is watched.
+func (r *reconciler[T]) reconcileOwn(ctx context.Context, key types.NamespacedName) (next reconcile.Result, err error) {
+	var reader client.Reader = r.kind.client
+	if _, ok := r.kind.blank.(runtime.Unstructured); ok && r.watched {
+		reader = r.kind.cluster.GetCache() // The client would ask the server, though the kind is watched.
 	}
-	obj := objects.Copy(r.kind.blank)
-	err := cached.Get(ctx, key, obj)
-	if err == nil && version(obj) < seen && obj.GetDeletionTimestamp() == nil {
-		obj = objects.Copy(r.kind.blank)
-		err = r.kind.cluster.GetAPIReader().Get(ctx, key, obj)
-	}
-	return obj.(T), err
-}
-
-// version is zero where resource versions are not numbers, and nothing then lags.
-func version(obj client.Object) uint64 {
-	n, _ := strconv.ParseUint(obj.GetResourceVersion(), 10, 64)
-	return n
-}
-
-func (r *reconciler[T]) reconcileGone(ctx context.Context, key types.NamespacedName, state *tracked) (reconcile.Result, error) {
-	res, err := r.fin.ReconcileGone(ctx, key)
-	r.tracker.show(ctx, r.kind.named(key), state, res)
-	state.forget = !res.Stuck()
-	return requeue(res.RequeueAfter, err)
-}
-
-func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked) (reconcile.Result, error) {
-	obj, res, err := r.fin.Reconcile(ctx, cached)
-	if !res.Stuck() && !res.Proceed && (res.RequeueAfter > 0 || err != nil) {
-		return requeue(res.RequeueAfter, err) // A pause to share a list says nothing new.
-	}
-	r.tracker.show(ctx, obj, state, res)
-	if state.version == 0 { // An earlier process may have left a condition on an object of ours.
-		state.hasCondition = res.Proceed || slices.Contains(cached.GetFinalizers(), r.tracker.finalizer)
-	}
-	obj, saveErr := r.saveCondition(ctx, obj, state, res)
-	state.version = version(obj)
-
-	next := reconcile.Result{RequeueAfter: res.RequeueAfter}
-	switch {
-	case err == nil && apierrors.IsConflict(saveErr):
-		return requeue(afterConflict, nil)
-	case res.Proceed:
-		next, err = r.runProvision(ctx, obj, state)
-	}
-	switch {
-	case saveErr != nil && err == nil:
-		return requeue(0, saveErr)
-	case saveErr != nil && !apierrors.IsConflict(saveErr):
-		// Joined with a terminal error it would not be retried either, and err must keep its meaning.
-		log.FromContext(ctx).Error(saveErr, "Cannot save the condition")
-	}
-	return next, err
-}
-
-func (r *reconciler[T]) runProvision(ctx context.Context, obj T, state *tracked) (reconcile.Result, error) {
-	given := objects.Copy(obj)
-	// Clients decode a write's reply into their argument, also before an error or a panic.
-	defer func() {
-		if given.GetUID() == obj.GetUID() {
-			state.version = max(state.version, version(given))
-		}
-	}()
-	next, err := r.provision(ctx, given)
-	if err != nil || next.RequeueAfter > 0 || next.Requeue { // Newer Results also have a Priority.
+	obj := objects.Copy(r.kind.blank).(T)
+	err = reader.Get(ctx, key, obj)
+	gone := apierrors.IsNotFound(err)
+	if err != nil && !gone {
 		return next, err
 	}
-	for _, provisioned := range r.provisioned {
-		if err := provisioned(ctx, obj); err != nil {
-			return requeue(0, err)
+	state, lag := r.tracker.begin(key, obj.GetResourceVersion())
+	if lag > 0 {
+		return requeue(lag, nil)
+	}
+
+	r.noteUses(state, obj)
+	var res finalizer.Result
+	if gone {
+		res, err = r.fin.ReconcileGone(ctx, key)
+		r.waits.show(ctx, r.kind, key, "", res)
+		next, err = requeue(res.RequeueAfter, err)
+	} else {
+		obj, next, err = r.reconcile(ctx, obj, state)
+	}
+	releaseErr := r.releaseUnwatched(ctx, state, obj, &next)
+	if gone && !res.Stuck() && len(state.uses) == 0 {
+		r.tracker.forget(key)
+	}
+	return alsoFailed(ctx, next, err, releaseErr)
+}
+
+// reconcile also returns the newest copy that it has seen.
+func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked) (T, reconcile.Result, error) {
+	// A failure of these two saves shows again at the last one.
+	if r.isReadiness() && cached.GetDeletionTimestamp() != nil && !state.savedNotReady() {
+		_, _ = r.saveCondition(ctx, cached, cached, state, outcome{stage: beforeSteps})
+	}
+	obj, res, err := r.fin.Reconcile(ctx, cached)
+	if res.Proceed && !r.isReadiness() {
+		if saved, _ := r.saveCondition(ctx, cached, obj, state, outcome{stage: beforeProvision}); saved.GetResourceVersion() != obj.GetResourceVersion() {
+			obj, res, err = r.fin.Reconcile(ctx, saved) // The reply may show an edit.
 		}
 	}
-	next.RequeueAfter = r.resync
-	return next, nil
+	next, err := requeue(res.RequeueAfter, err)
+	if !res.Stuck() && !res.Proceed && (res.RequeueAfter > 0 || err != nil) {
+		return obj, next, err // A pause to share a list says nothing new.
+	}
+
+	result := outcome{reason: res.Reason, message: res.Message, steady: res.Step == "" && err == nil}
+	if res.Proceed {
+		r.noteUses(state, obj)
+		obj, next, result, err = r.runProvision(ctx, obj)
+		res = r.waitOf(obj, result)
+	}
+	if res.Reason == finalizer.InUse {
+		res = finalizer.Result{} // The hold shows this wait already.
+	}
+	r.waits.show(ctx, r.kind, objects.Key(obj), obj.GetUID(), res)
+	obj, saveErr := r.saveCondition(ctx, cached, obj, state, result)
+	next, err = alsoFailed(ctx, next, err, saveErr)
+	return obj, next, err
+}
+
+// The reasons that this package gives for the outcome of provision.
+const (
+	provisioned     finalizer.Reason = "Provisioned"
+	provisioning    finalizer.Reason = "Provisioning"
+	provisionFailed finalizer.Reason = "ProvisionFailed"
+)
+
+// provisionPrefix begins the message of each of those outcomes.
+const provisionPrefix = "provisioning "
+
+// maxMessage bounds an error's text, which ends up in Events and conditions.
+const maxMessage = 512
+
+func (r *reconciler[T]) runProvision(ctx context.Context, obj T) (newest T, next reconcile.Result, result outcome, err error) {
+	given := objects.Copy(obj)
+	next, err = safe.Call(ctx, func(ctx context.Context) (reconcile.Result, error) { return r.provision(ctx, given) },
+		safe.WithKey(obj.GetNamespace(), obj.GetName()))
+	// Clients decode a write's reply into their argument, also before an error or a panic.
+	if newest = obj; given.GetUID() == obj.GetUID() && given.GetResourceVersion() != obj.GetResourceVersion() {
+		newest = given
+		r.wiring.Remember(given)
+	}
+
+	result = outcome{stage: afterProvision, generation: obj.GetGeneration()}
+	cause := text.Flat(fmt.Sprint(err), maxMessage)
+	switch wait := wiring.AsWait(err); {
+	case wait != nil:
+		result.reason, result.message = finalizer.Reason(wait.ConditionReason()), provisionPrefix+"is waiting: "+cause
+		return newest, reconcile.Result{RequeueAfter: wait.RetryAfter()}, result, nil
+	case apierrors.IsConflict(err):
+		result.stage = undecided // Only the copy was out of date.
+	case err != nil:
+		result.reason, result.message = provisionFailed, provisionPrefix+"failed: "+cause
+	case asksForRequeue(next) && !r.isLeftReady(given, obj.GetGeneration()):
+		result.reason = provisioning
+		result.message = provisionPrefix + "has not finished: it asked for a requeue, and did not set the condition Ready to True with observedGeneration"
+	default:
+		result.reason, result.message = provisioned, provisionPrefix+"has finished"
+		if !asksForRequeue(next) {
+			next.RequeueAfter = r.resync
+		}
+		released, err := r.fin.Provisioned(ctx, obj)
+		if err != nil {
+			return newest, reconcile.Result{}, result, err
+		}
+		if released.GetResourceVersion() != obj.GetResourceVersion() {
+			newest = released
+		}
+	}
+	return newest, next, result, err
+}
+
+// waitOf returns the wait, if any, that an outcome of provision is shown as.
+func (r *reconciler[T]) waitOf(obj T, result outcome) finalizer.Result {
+	res := finalizer.Result{Reason: result.reason, Message: result.message}
+	if result.reason == provisioning {
+		// An ordinary requeue is worth an Event only if it keeps something held.
+		for _, h := range r.holds {
+			if _, former := h.Uses(obj); len(former) > 0 {
+				res.Message += fmt.Sprintf("; until then %s %s stays held", h.kind.Kind(), former[0].Name)
+				return res
+			}
+		}
+	}
+	if result.isWait() || result.reason == provisionFailed && r.isReadiness() {
+		return res
+	}
+	return finalizer.Result{}
+}
+
+// noteEvent is a predicate that lets every event through. For may watch the kind in
+// another form than the store's, and so with an informer that runs ahead of the one
+// that reconciles read from. The tracker then has a reconcile wait for that one.
+func (r *reconciler[T]) noteEvent(obj client.Object) bool {
+	gvk, _ := apiutil.GVKForObject(obj, r.kind.client.Scheme())
+	if _, sameType := obj.(T); gvk.GroupKind() == r.kind.GroupKind() && (!sameType || gvk != r.kind.gvk) {
+		r.tracker.expect(objects.Key(obj), obj.GetResourceVersion())
+	}
+	return true
 }
 
 func requeue(after time.Duration, err error) (reconcile.Result, error) {
@@ -137,4 +241,16 @@ func requeue(after time.Duration, err error) (reconcile.Result, error) {
 		return reconcile.Result{}, err
 	}
 	return reconcile.Result{RequeueAfter: after}, nil
+}
+
+// alsoFailed adds a second error to the outcome of a reconcile. It does not join the
+// two: beside a terminal error, the second would not be retried either.
+func alsoFailed(ctx context.Context, next reconcile.Result, err, second error) (reconcile.Result, error) {
+	switch {
+	case second != nil && err == nil:
+		return requeue(0, second)
+	case second != nil:
+		log.FromContext(ctx).Error(second, "The reconcile met a second error")
+	}
+	return next, err
 }

@@ -5,113 +5,141 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"sync"
+	"slices"
 	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/cache"
+	utilwait "k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
+	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
-// A Source is what [Watch] returns: a controller-runtime source, for WatchesRawSource.
-type Source[R request] struct {
-	kind     string
-	optional bool // The controller may start while the server does not know the kind.
-	informer func(context.Context) (informer, error)
-	handlers []handlerFunc
-	misuse   error
-
-	started atomic.Pointer[subscription]
+// Watch returns a source for a controller that has its own Reconcile; [Complete]
+// needs none. It adds the given Handler methods to the informer for obj's kind,
+// and puts the keys that they wake on the controller's queue. A bad argument fails
+// the controller's start.
+//
+// A Finalizer's Handler goes on its own controller, with its own kind. A
+// Relation's goes on the parents' controller, with the children's kind, and its
+// ParentHandler on the children's controller, with the parents' kind:
+//
+//	ctrl.NewControllerManagedBy(mgr).For(&v1.Network{}).
+//		WatchesRawSource(ctrlruntime.Watch[ctrl.Request](mgr.GetCache(), &v1.Subnet{}, relation.Handler))
+//
+// If the API server does not know the kind, that is logged, the controller
+// starts, and the kind is watched once its CRD is there. A CRD may also go
+// while it is watched. If it goes earlier, but after the manager has discovered it,
+// the start times out and the next one succeeds; Complete has no such limit.
+func Watch[_ reconcile.Request](informers cache.Informers, obj client.Object,
+	handlers ...func(enqueue func(types.NamespacedName)) toolscache.ResourceEventHandlerFuncs,
+) source.SyncingSource {
+	s := &handlerSource{kind: fmt.Sprintf("%T", obj), informers: informers, obj: obj, optional: true, handlers: handlers}
+	if nilness.IsNil(obj) || nilness.IsNil(informers) || slices.ContainsFunc(handlers, nilness.IsNil) {
+		s.handlers = nil
+	}
+	return s
 }
 
-// Start is called by the controller, and does not block.
-func (s *Source[R]) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[R]) error {
-	switch {
-	case s != nil && s.misuse != nil:
-		return s.misuse
-	case s == nil || s.informer == nil:
-		return errors.New("finalizer: this Source was not made by Watch")
+func (k *kind) source(watch wiring.Watch) *handlerSource {
+	s := &handlerSource{
+		kind: k.GroupKind().String(), informers: k.cluster.GetCache(), obj: objects.Copy(k.blank),
+		optional: watch.Optional, isAbsent: k.isAbsent, handlers: []wiring.Handler{watch.Handler},
 	}
-	sub := &subscription{kind: s.kind, optional: s.optional, informer: s.informer, settled: make(chan struct{})}
-	for _, handler := range s.handlers {
-		sub.handlers = append(sub.handlers, handler(func(key types.NamespacedName) { queue.Add(R{NamespacedName: key}) }))
+	// A kind's own transform may assert its type, and would then panic in the informer.
+	if watch.MetadataOnly && !hasOwnTransform(k.cluster.GetCache(), k.gvk) {
+		s.obj = &metav1.PartialObjectMetadata{}
+		s.obj.GetObjectKind().SetGroupVersionKind(k.gvk)
 	}
-	sub.stalledBy(errNotSynced)
-	s.started.Store(sub)
-	go sub.run(ctx)
-	return nil
+	return s
 }
 
-// WaitForSync is called by the controller. It returns once the handlers have seen
-// every object that exists, or the kind is known to be absent.
-func (s *Source[R]) WaitForSync(ctx context.Context) error {
-	if s == nil || s.started.Load() == nil {
-		return errors.New("finalizer: this Source was not started")
+// isAbsent asks the server, since a RESTMapper remembers a CRD that has gone. An
+// informer for it would never sync, and every controller waits for all informers.
+func (k *kind) isAbsent(ctx context.Context) bool {
+	server, err := discovery.NewDiscoveryClientForConfigAndClient(k.cluster.GetConfig(), k.cluster.GetHTTPClient())
+	if err != nil || k.gvk.Group == corev1.GroupName {
+		return false
 	}
-	sub := s.started.Load()
-	select {
-	case <-sub.settled:
-		return sub.err
-	case <-ctx.Done():
-		if errors.Is(ctx.Err(), context.Canceled) {
-			return nil // The manager is stopping, which is no failure.
-		}
-		return fmt.Errorf("finalizer: timed out waiting to watch %s: %w", s.kind, *sub.stall.Load())
+	var served metav1.APIResourceList
+	if err := server.RESTClient().Get().AbsPath("apis", k.gvk.Group, k.gvk.Version).Do(ctx).Into(&served); err != nil {
+		return apierrors.IsNotFound(err)
 	}
+	return !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Kind == k.gvk.Kind })
 }
 
-// String names the source in the controller's log.
-func (s *Source[R]) String() string {
-	if s == nil {
-		return "finalizer handlers"
-	}
-	return "finalizer handlers: " + s.kind
+// A handlerSource adds handlers to an informer, as soon as there can be one.
+type handlerSource struct {
+	kind      string
+	informers cache.Informers
+	obj       client.Object
+	optional  bool                       // The controller may start while the server does not know the kind.
+	isAbsent  func(context.Context) bool // It may be nil.
+	handlers  []wiring.Handler
+
+	// cause is why the controller has to wait. It points at nil once it need not.
+	cause atomic.Pointer[error]
 }
 
 var errNotSynced = errors.New("its informer has not synced: check that the cache was started, and that list and watch are allowed")
 
-// A subscription adds handlers to an informer, as soon as there can be one.
-type subscription struct {
-	kind     string
-	optional bool
-	informer func(context.Context) (informer, error)
-	handlers []cache.ResourceEventHandler
-
-	stall   atomic.Pointer[error] // Why it is not settled yet.
-	once    sync.Once
-	settled chan struct{}
-	err     error // Set before settled is closed.
-}
-
-func (s *subscription) stalledBy(err error) { s.stall.Store(&err) }
-
-func (s *subscription) settle(err error) {
-	s.once.Do(func() {
-		s.err = err
-		close(s.settled)
-	})
-}
-
-func (s *subscription) run(ctx context.Context) {
-	if err := s.subscribe(ctx); err != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "Cannot watch a kind for a finalizer", "kind", s.kind)
-		s.settle(fmt.Errorf("finalizer: watching %s: %w", s.kind, err))
+// Start is called by the controller, and does not block.
+func (s *handlerSource) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	if len(s.handlers) == 0 {
+		return errors.New("finalizer: Watch needs a cache, an object and at least one handler, none of them nil")
 	}
-	s.settle(nil)
+	s.cause.Store(&errNotSynced)
+	var handlers []toolscache.ResourceEventHandler
+	for _, handler := range s.handlers {
+		handlers = append(handlers, handler(func(key types.NamespacedName) { queue.Add(reconcile.Request{NamespacedName: key}) }))
+	}
+	go func() {
+		var logged string
+		retry := utilwait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 10 * time.Second, Steps: math.MaxInt}
+		// The only error is the end of ctx.
+		_ = retry.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+			err := s.subscribe(ctx, handlers)
+			if err != nil && ctx.Err() == nil && err.Error() != logged {
+				logged = err.Error()
+				log.FromContext(ctx).Info("Waiting to watch a kind for a finalizer", "kind", s.kind, "cause", logged)
+			}
+			done := err == nil
+			if s.optional && meta.IsNoMatchError(err) {
+				err = nil
+			}
+			s.cause.Store(&err)
+			return done, nil
+		})
+	}()
+	return nil
 }
 
-func (s *subscription) subscribe(ctx context.Context) error {
-	informer, err := s.awaitInformer(ctx)
+// subscribe returns once the handlers have seen every object that exists.
+func (s *handlerSource) subscribe(ctx context.Context, handlers []toolscache.ResourceEventHandler) error {
+	if s.optional && s.isAbsent != nil && s.isAbsent(ctx) {
+		return &meta.NoKindMatchError{GroupKind: s.obj.GetObjectKind().GroupVersionKind().GroupKind()}
+	}
+	informer, err := s.informers.GetInformer(ctx, s.obj)
 	if err != nil {
 		return err
 	}
-	var synced []cache.InformerSynced
-	for _, handler := range s.handlers {
+	var synced []toolscache.InformerSynced
+	for _, handler := range handlers {
 		registration, err := informer.AddEventHandler(handler)
 		if err != nil {
 			return err
@@ -120,30 +148,25 @@ func (s *subscription) subscribe(ctx context.Context) error {
 			synced = append(synced, registration.HasSynced)
 		}
 	}
-	cache.WaitForCacheSync(ctx.Done(), synced...)
-	return nil
+	toolscache.WaitForCacheSync(ctx.Done(), synced...)
+	return ctx.Err()
 }
 
-func (s *subscription) awaitInformer(ctx context.Context) (found informer, err error) {
-	var logged string
-	retry := wait.Backoff{Duration: 250 * time.Millisecond, Factor: 2, Cap: 10 * time.Second, Steps: math.MaxInt}
-	err = retry.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (done bool, err error) {
-		found, err = s.informer(ctx)
-		switch {
-		case err == nil:
-			s.stalledBy(errNotSynced)
-			return true, nil
-		case runtime.IsNotRegisteredError(err) || ctx.Err() != nil:
-			return false, err
-		case s.optional && meta.IsNoMatchError(err):
-			s.settle(nil)
-		}
-		s.stalledBy(err)
-		if err.Error() != logged {
-			logged = err.Error()
-			log.FromContext(ctx).Info("Waiting to watch a kind for a finalizer", "kind", s.kind, "cause", logged)
-		}
-		return false, nil
+// WaitForSync is called by the controller, after Start.
+func (s *handlerSource) WaitForSync(ctx context.Context) error {
+	var cause error
+	timeout := utilwait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) {
+		cause = *s.cause.Load()
+		return cause == nil || runtime.IsNotRegisteredError(cause), nil
 	})
-	return found, err
+	switch {
+	case cause == nil || errors.Is(timeout, context.Canceled): // A manager that stops has not failed.
+		return nil
+	case timeout == nil:
+		return fmt.Errorf("finalizer: watching %s: %w", s.kind, cause)
+	}
+	return fmt.Errorf("finalizer: timed out waiting to watch %s: %w", s.kind, cause)
 }
+
+// String names the source in the controller's log.
+func (s *handlerSource) String() string { return "finalizer handlers: " + s.kind }

@@ -102,6 +102,4 @@ func TestSourceThatTimesOutSaysWhy(t *testing.T) {
 func TestMisusedSourceFailsTheStart(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
 	wantError(t, ctrlruntime.Watch[ctrl.Request](m.GetCache(), &corev1.Service{}).Start(background, nil), "at least one handler")
-	wantError(t, new(ctrlruntime.Source[ctrl.Request]).Start(background, nil), "not made by Watch")
-	wantError(t, new(ctrlruntime.Source[ctrl.Request]).WaitForSync(background), "not started")
 }

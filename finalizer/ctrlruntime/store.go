@@ -23,39 +23,63 @@ import (
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
-// Store returns the store for one kind of object in c, which is a manager or
-// another cluster that was added to one. It always reads from the API server,
-// never from c's cache.
+// A Cluster is where a [Store] reads and writes: a manager, another cluster.Cluster
+// that was added to one, or what [FromClient] returns.
+type Cluster interface {
+	GetClient() client.Client
+	// GetAPIReader returns a reader that has no cache.
+	GetAPIReader() client.Reader
+}
+
+// FromClient returns a Cluster for a test that has a fake client or envtest's, and no
+// manager. [Reconciler] can use its stores, and [Complete] cannot. A manager's client
+// is refused, since it reads from a cache.
+func FromClient(c client.Client) Cluster { return clients{c, c} }
+
+type clients struct {
+	client client.Client
+	live   client.Reader
+}
+
+func (c clients) GetClient() client.Client    { return c.client }
+func (c clients) GetAPIReader() client.Reader { return c.live }
+
+// Store returns the store for one kind of object in c, which is usually a manager.
+// It always reads from the API server, never from a cache.
 //
 // obj is an empty object of the kind. An unstructured or metadata-only one needs
 // its apiVersion and kind; any other must be in c's scheme, with its list type.
 // A bad argument is reported by [finalizer.New].
-func Store[T client.Object](c cluster.Cluster, obj T) *finalizer.Store[T] {
-	if nilness.IsNil(c) || nilness.IsNil(obj) {
-		return misused[T]("Store was given a nil cluster or object")
+func Store[T client.Object](c Cluster, obj T) *finalizer.Store[T] {
+	return newStore(c, client.RawPatch, obj, nil)
+}
+
+// ClientStore is [Store] for a client that writes and another that reads, without a
+// manager. obj and list are empty values of the kind:
+//
+//	ctrlruntime.ClientStore(c, apiReader, client.RawPatch, &v1.Subnet{}, &v1.SubnetList{})
+//
+// apiReader must not read from a cache. A manager's client or cache is refused,
+// but inside a wrapper of your own it cannot be recognised.
+func ClientStore[T client.Object](c client.Client, apiReader client.Reader, rawPatch func(types.PatchType, []byte) client.Patch,
+	obj T, list client.ObjectList,
+) *finalizer.Store[T] {
+	if rawPatch == nil || nilness.IsNil(list) {
+		return misused[T]("rawPatch or list is nil")
 	}
-	gvk, err := apiutil.GVKForObject(obj, c.GetScheme())
-	if err != nil {
-		return misused[T](fmt.Sprintf("Store cannot tell the kind of %T: call its AddToScheme, or set an unstructured or metadata-only object's apiVersion and kind: %v", obj, err))
-	}
-	list, err := newList(c.GetScheme(), obj, gvk)
-	if err != nil || !holds[T](list) {
-		return misused[T](fmt.Sprintf("Store needs %sList in the scheme, as a list of %T", gvk.Kind, obj))
-	}
-	// Whatever else obj holds would show through in the objects that are decoded over it.
-	blank := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
-	blank.GetObjectKind().SetGroupVersionKind(gvk)
-	return newStore[T](&kind{gvk: gvk, blank: blank, cluster: c}, list, c.GetAPIReader(), c.GetClient(), client.RawPatch)
+	return newStore(clients{c, apiReader}, rawPatch, obj, list.DeepCopyObject())
 }
 
 // A kind is the origin of this package's stores.
 type kind struct {
-	gvk     schema.GroupVersionKind // Empty if a ClientStore's client does not tell.
-	blank   client.Object
-	cluster cluster.Cluster // Nil for a ClientStore.
+	gvk   schema.GroupVersionKind
+	blank client.Object
+	clients
+	cluster cluster.Cluster // Nil without a manager.
 }
 
-func (k *kind) Kind() string { return k.gvk.Kind }
+func (k *kind) Kind() string                { return k.gvk.Kind }
+func (k *kind) GroupKind() schema.GroupKind { return k.gvk.GroupKind() }
 
 func (k *kind) named(key types.NamespacedName) client.Object {
 	obj := objects.Copy(k.blank)
@@ -64,65 +88,77 @@ func (k *kind) named(key types.NamespacedName) client.Object {
 	return obj
 }
 
-func (k *kind) metadata() *metav1.PartialObjectMetadata {
-	obj := &metav1.PartialObjectMetadata{}
-	obj.SetGroupVersionKind(k.gvk)
-	return obj
+// newStore makes its own list if it is given none.
+func newStore[T client.Object](c Cluster, rawPatch func(types.PatchType, []byte) client.Patch, obj T, list runtime.Object) *finalizer.Store[T] {
+	if nilness.IsNil(c) || nilness.IsNil(obj) || nilness.IsNil(c.GetClient()) || nilness.IsNil(c.GetAPIReader()) {
+		return misused[T]("Store was given a nil cluster, client or object")
+	}
+	k := &kind{clients: clients{c.GetClient(), c.GetAPIReader()}}
+	k.cluster, _ = c.(cluster.Cluster)
+	if k.cluster == nil && readsFromCache(reflect.ValueOf(k.live)) {
+		return misused[T]("its apiReader reads from a cache: pass mgr.GetAPIReader(), or give Store the manager")
+	}
+	var err error
+	if k.gvk, err = apiutil.GVKForObject(obj, k.client.Scheme()); err != nil {
+		return misused[T](fmt.Sprintf("Store cannot tell the kind of %T: call its AddToScheme, or set an unstructured or metadata-only object's apiVersion and kind: %v", obj, err))
+	}
+	if list == nil {
+		list = newList(k.client.Scheme(), obj, k.gvk)
+	}
+	if !isListOf[T](list) {
+		return misused[T](fmt.Sprintf("Store needs %sList in the scheme, and %T is no list of %T", k.Kind(), list, obj))
+	}
+	// Whatever else obj holds would show through in the objects that are decoded over it.
+	k.blank = reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
+	k.blank.GetObjectKind().SetGroupVersionKind(k.gvk)
+
+	calls := backend.Calls[T]{
+		Origin: k,
+		Get: func(ctx context.Context, key types.NamespacedName) (T, error) {
+			obj := objects.Copy(k.blank)
+			return obj.(T), k.live.Get(ctx, key, obj)
+		},
+		List:         lister(k.live, list),
+		ListMetadata: lister(k.live, newList(nil, &metav1.PartialObjectMetadata{}, k.gvk)),
+		Patch: func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error) {
+			obj := k.named(key)
+			return obj.(T), k.client.Patch(ctx, obj, rawPatch(types.JSONPatchType, patch), skipCache{})
+		},
+		Delete: func(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error {
+			return k.client.Delete(ctx, k.named(key),
+				&client.DeleteOptions{Preconditions: opts.Preconditions, PropagationPolicy: opts.PropagationPolicy}, skipCache{})
+		},
+	}
+	return (*finalizer.Store[T])(backend.New(calls.WithKind(k.gvk)))
 }
 
-func listKind(gvk schema.GroupVersionKind) schema.GroupVersionKind {
-	return gvk.GroupVersion().WithKind(gvk.Kind + "List")
-}
-
-func newList(scheme *runtime.Scheme, obj client.Object, gvk schema.GroupVersionKind) (list runtime.Object, err error) {
+// newList returns an empty list for objects like obj, or nil if the scheme has none.
+func newList(scheme *runtime.Scheme, obj client.Object, gvk schema.GroupVersionKind) (list runtime.Object) {
+	gvk.Kind += "List"
 	switch obj.(type) {
 	case *unstructured.Unstructured:
 		list = &unstructured.UnstructuredList{}
 	case *metav1.PartialObjectMetadata:
 		list = &metav1.PartialObjectMetadataList{}
 	default:
-		return scheme.New(listKind(gvk))
+		list, _ = scheme.New(gvk)
+		return list
 	}
-	list.GetObjectKind().SetGroupVersionKind(listKind(gvk))
-	return list, nil
+	list.GetObjectKind().SetGroupVersionKind(gvk)
+	return list
 }
 
-// holds reports whether list is a client.ObjectList of T.
-func holds[T finalizer.Object](list runtime.Object) bool {
+// isListOf reports whether list is a client.ObjectList of T.
+func isListOf[T finalizer.Object](list runtime.Object) bool {
+	if _, isList := list.(client.ObjectList); !isList {
+		return false
+	}
 	items, err := meta.GetItemsPtr(list)
-	if _, isList := list.(client.ObjectList); err != nil || !isList {
+	if err != nil {
 		return false
 	}
 	item, want := reflect.TypeOf(items).Elem().Elem(), reflect.TypeFor[T]()
 	return item.AssignableTo(want) || reflect.PointerTo(item).AssignableTo(want)
-}
-
-type clientWriter = writer[client.Object, client.Patch, client.PatchOption, client.DeleteOption]
-
-func newStore[T finalizer.Object](k *kind, list runtime.Object, live client.Reader, c clientWriter,
-	rawPatch func(types.PatchType, []byte) client.Patch,
-) *finalizer.Store[T] {
-	calls := backend.Calls[T]{
-		Origin: k,
-		Get: func(ctx context.Context, key types.NamespacedName) (T, error) {
-			obj := k.named(types.NamespacedName{})
-			return obj.(T), live.Get(ctx, key, obj)
-		},
-		List: lister(live, list),
-		Patch: func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error) {
-			obj := k.named(key)
-			return obj.(T), c.Patch(ctx, obj, rawPatch(types.JSONPatchType, patch), startNoInformer{})
-		},
-		Delete: func(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error {
-			return c.Delete(ctx, k.named(key), &client.DeleteOptions{Preconditions: opts.Preconditions, PropagationPolicy: opts.PropagationPolicy})
-		},
-	}
-	if !k.gvk.Empty() {
-		metadata := &metav1.PartialObjectMetadataList{}
-		metadata.SetGroupVersionKind(listKind(k.gvk))
-		calls.ListMetadata = lister(live, metadata)
-	}
-	return (*finalizer.Store[T])(backend.New(calls.WithKind(k.gvk)))
 }
 
 func lister(live client.Reader, blank runtime.Object) backend.List {
@@ -151,17 +187,6 @@ func listOptions(namespace string, raw metav1.ListOptions) (opts *client.ListOpt
 		opts.FieldSelector, err = fields.ParseSelector(raw.FieldSelector)
 	}
 	return opts, err
-}
-
-// startNoInformer opts out of read-your-writes consistency, under which a patch
-// makes the manager cache every object of its kind, a held Secret's data too.
-// The field is set by name because older versions of controller-runtime lack it.
-type startNoInformer struct{}
-
-func (startNoInformer) ApplyToPatch(opts *client.PatchOptions) {
-	if field := reflect.ValueOf(opts).Elem().FieldByName("DisableReadYourWritesConsistency"); field.Kind() == reflect.Bool {
-		field.SetBool(true)
-	}
 }
 
 func misused[T finalizer.Object](problem string) *finalizer.Store[T] {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -28,12 +29,9 @@ func refusal[T finalizer.Object](store *finalizer.Store[T]) error {
 	return err
 }
 
-type withScheme struct {
-	ctrl.Manager
-	scheme *runtime.Scheme
+func withScheme(scheme *runtime.Scheme) ctrlruntime.Cluster {
+	return ctrlruntime.FromClient(fake.NewClientBuilder().WithScheme(scheme).Build())
 }
-
-func (m withScheme) GetScheme() *runtime.Scheme { return m.scheme }
 
 func TestStoreNamesWhatIsWrong(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
@@ -42,8 +40,8 @@ func TestStoreNamesWhatIsWrong(t *testing.T) {
 	for want, err := range map[string]error{
 		"nil cluster":                     refusal(ctrlruntime.Store(nil, &corev1.Service{})),
 		"or object":                       refusal(ctrlruntime.Store(m, service(nil))),
-		"*v1.Service: call its AddToSche": refusal(ctrlruntime.Store(withScheme{m, runtime.NewScheme()}, &corev1.Service{})),
-		"needs ServiceList in the scheme": refusal(ctrlruntime.Store(withScheme{m, noList}, &corev1.Service{})),
+		"*v1.Service: call its AddToSche": refusal(ctrlruntime.Store(withScheme(runtime.NewScheme()), &corev1.Service{})),
+		"needs ServiceList in the scheme": refusal(ctrlruntime.Store(withScheme(noList), &corev1.Service{})),
 		"apiVersion and kind":             refusal(ctrlruntime.Store(m, &unstructured.Unstructured{})),
 		"*v1.PartialObjectMetadata":       refusal(ctrlruntime.Store(m, &metav1.PartialObjectMetadata{})),
 	} {
@@ -95,11 +93,10 @@ func TestFakeClientsListChildrenByOwnerAndSelector(t *testing.T) {
 	}
 }
 
-// This is a whole controller as it was written before Complete.
-func TestReleasedCallSitesStillWork(t *testing.T) {
+func TestAControllerWithItsOwnReconcileIsWokenByWatch(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
 	var did lines
-	store := ctrlruntime.ManagerStore(m, client.RawPatch, &corev1.Service{}, &corev1.ServiceList{})
+	store := m.services()
 	tree := finalizer.Relate(store, store, byLabel[service]())
 	fin := must(finalizer.New(ours, store, tree.WaitForChildren(), tree.Admit(), step(func(obj service) error {
 		did.add("cleaned " + obj.Kind + "/" + obj.Name)

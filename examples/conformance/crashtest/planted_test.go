@@ -105,7 +105,7 @@ func inCloud(setup func(*widget.Cloud) widget.Setup) subject {
 func onLibrary(cloud *widget.Cloud, dropRequeueAfter, ignoreProceed bool) widget.Setup {
 	return func(mgr ctrl.Manager) error {
 		var detached atomic.Bool
-		store := ctrlruntime.ManagerStore(mgr, client.RawPatch, &widget.Widget{}, &widget.WidgetList{}) //nolint:staticcheck // These bugs are planted in code for the first release.
+		store := ctrlruntime.Store(mgr, &widget.Widget{})
 		fin, err := finalizer.New("crash.example.com/disk", store,
 			finalizer.Step("delete-disk", func(ctx context.Context, w *widget.Widget) error {
 				if !detached.Swap(true) {

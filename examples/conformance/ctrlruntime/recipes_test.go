@@ -157,8 +157,10 @@ func asReconcilerRecipe(s *site) {
 	s.awaitGone(web)
 	s.await(&s.did, "cleaned Service/web")
 
-	(<-handlers).OnDelete(fin.Preset(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "lost"}}))
-	s.await(&s.did, "cleaned Service/lost")
+	// This is the event for an object that was removed just as it got its finalizer.
+	web.DeletionTimestamp = nil
+	(<-handlers).OnDelete(fin.Preset(web))
+	s.await(&s.logs, string(finalizer.LostCleaned))
 }
 
 func secondClusterRecipe(s *site) {

@@ -146,7 +146,7 @@ func (s *site) completeTree(mgr ctrl.Manager, link finalizer.Link[configMap]) {
 	store := ctrlruntime.Store(mgr, &corev1.ConfigMap{})
 	tree := finalizer.Relate(store, store, link)
 	fin := newFinalizer(s, store, tree.WaitForChildren(), tree.Admit(), clean[configMap](s))
-	expect.NoError(s.T, ctrlruntime.Complete(forConfigMaps(mgr).WithEventFilter(predicate.GenerationChangedPredicate{}), fin, provision[configMap](s)))
+	expect.NoError(s.T, ctrlruntime.Complete(forConfigMaps(mgr), fin, provision[configMap](s)))
 }
 
 func warmStandbyCleansUpNothingThatItSaw(s *site) {

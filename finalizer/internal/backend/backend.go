@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +22,8 @@ import (
 // returned object belongs to the caller.
 type Calls[T objects.Object] struct {
 	Origin Origin
+	// Now is the clock by which requests are timed.
+	Now func() time.Time
 
 	Get func(ctx context.Context, key types.NamespacedName) (T, error)
 	// List returns one page, as a list object whose items are of type T.
@@ -76,7 +80,12 @@ type Store[T objects.Object] struct {
 }
 
 // New returns a store that makes the given calls.
-func New[T objects.Object](calls Calls[T]) *Store[T] { return &Store[T]{calls: calls} }
+func New[T objects.Object](calls Calls[T]) *Store[T] {
+	if calls.Now == nil {
+		calls.Now = time.Now
+	}
+	return &Store[T]{calls: calls}
+}
 
 // Misused returns a store that reports a constructor's bad argument on first
 // use, which keeps the constructors to one line at the call site.
@@ -95,6 +104,14 @@ func (s *Store[T]) Open() (Calls[T], error) {
 		return Calls[T]{}, errors.New("it was not made by a constructor such as TypedStore")
 	}
 	return s.calls, nil
+}
+
+// MayBeOlder compares two resource versions of one object. If they are not numbers,
+// any that differs from the newest may be older. An empty newest means that none is known.
+func MayBeOlder(version, newest string) bool {
+	have, haveErr := strconv.ParseUint(version, 10, 64)
+	want, wantErr := strconv.ParseUint(newest, 10, 64)
+	return newest != "" && version != newest && (have < want || haveErr != nil || wantErr != nil)
 }
 
 // pageSize is client-go's default for paged lists.

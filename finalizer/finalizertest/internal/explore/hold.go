@@ -10,7 +10,7 @@ import (
 
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
-	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
@@ -18,9 +18,13 @@ const ruleKeepsWhatItUses = "nothing provisioned loses what it uses"
 
 // A hold is one that the running process acquires.
 type hold struct {
-	seam.Side
+	wiring.Hold
 	users, used anyKind
-	named       func(user sim.Object) []types.NamespacedName
+}
+
+func (h hold) named(user sim.Object) []types.NamespacedName {
+	current, _ := h.Uses(user)
+	return current
 }
 
 // A use begins when provisioning does. It ends when provisioning succeeds without
@@ -31,9 +35,9 @@ type use struct {
 }
 
 // drive wires a hold as ctrlruntime.Complete would.
-func (k *Kind[T]) drive(h seam.Hold[T]) {
+func (k *Kind[T]) drive(h wiring.Hold) {
 	w := k.world
-	at := slices.IndexFunc(w.kinds, func(kind anyKind) bool { return kind.store() == h.Used })
+	at := slices.IndexFunc(w.kinds, func(kind anyKind) bool { return kind.origin() == h.Origin })
 	if at < 0 {
 		w.Misused(fmt.Errorf("the hold %s must keep a Kind of this World: give NewHold that Kind's Store", h.Name))
 		return
@@ -42,8 +46,7 @@ func (k *Kind[T]) drive(h seam.Hold[T]) {
 	if slices.ContainsFunc(w.process.holds, func(other hold) bool { return other.Name == h.Name && other.used == used }) {
 		w.Misused(fmt.Errorf("two holds on %s are named %s, and would release each other's objects", used.groupKind().Kind, h.Name))
 	}
-	h.NeverPause()
-	w.process.holds = append(w.process.holds, hold{h.Side, k, used, func(user sim.Object) []types.NamespacedName { return h.Named(user.(T)) }})
+	w.process.holds = append(w.process.holds, hold{h, k, used})
 	k.addHandler(func(wake func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
 		return h.UserHandler(wake, wake)
 	})
@@ -70,10 +73,10 @@ func (w *World) tendHolds(ctx context.Context, s *slot) (worst outcome) {
 // beginUsing notes and returns what an object that may proceed refers to.
 func (k *Kind[T]) beginUsing(c controller[T], s *slot, obj T) (uses []use) {
 	w := k.world
-	for _, mine := range c.inside.Holds {
-		at := slices.IndexFunc(w.process.holds, func(h hold) bool { return h.Hold == mine.Hold })
-		for _, key := range mine.Named(obj) {
-			u := use{s, w.slot(w.process.holds[at].used, key), c.inside.Needs().Name, mine.Name}
+	for _, mine := range c.wiring.Holds {
+		at := slices.IndexFunc(w.process.holds, func(h hold) bool { return h.ID == mine.ID })
+		for _, key := range w.process.holds[at].named(obj) {
+			u := use{s, w.slot(w.process.holds[at].used, key), c.wiring.Names[0], mine.Name}
 			if u.used.live == nil || !slices.Contains(u.used.live.GetFinalizers(), u.hold) {
 				w.Break(ruleKeepsWhatItUses, fmt.Sprintf("%s is provisioned while %s is not held", s, u.used))
 			}

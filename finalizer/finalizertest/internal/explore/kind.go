@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -13,7 +15,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/finalizer"
-	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/internal/objects"
 	"github.com/safereconcile/safereconcile/internal/sim"
@@ -29,6 +32,7 @@ type Kind[T finalizer.Object] struct {
 	Store *finalizer.Store[T]
 
 	world       *World
+	storeOrigin backend.Origin
 	gvk         schema.GroupVersionKind
 	controllers []controller[T]
 	handlers    []Handler
@@ -36,16 +40,23 @@ type Kind[T finalizer.Object] struct {
 	informer    *sim.Informer[T]
 }
 
+// An origin marks the store of one Kind.
+type origin struct{ kind schema.GroupKind }
+
+func (o *origin) Kind() string                { return o.kind.Kind }
+func (o *origin) GroupKind() schema.GroupKind { return o.kind }
+
 type controller[T finalizer.Object] struct {
 	fin       *finalizer.Finalizer[T]
 	provision func(context.Context, T) error
-	inside    seam.Finalizer[T, *finalizer.Finalizer[T]]
+	wiring    *wiring.Finalizer[T]
 }
 
 // anyKind is a Kind without its type.
 type anyKind interface {
 	groupKind() schema.GroupKind
-	store() any
+	origin() backend.Origin
+	skips(obj sim.Object) bool
 	addHandler(Handler)
 	create(obj sim.Object) error
 	Delete(key types.NamespacedName, opts metav1.DeleteOptions) error
@@ -77,7 +88,10 @@ func NewKind[T finalizer.Object](w *World, gvk schema.GroupVersionKind) *Kind[T]
 		w.Misused(errors.New("NewKind was called after the setup: call it outside OnStart"))
 	}
 	k := &Kind[T]{Kind: sim.NewKind[T](w.Server, gvk), world: w, gvk: gvk}
-	k.Store = finalizer.TypedStore(k.Client)
+	calls, _ := (*backend.Store[T])(finalizer.TypedStore(k.Client)).Open()
+	// A world's requests take no time, so no list is followed by a pause.
+	calls.Origin, calls.Now = &origin{gvk.GroupKind()}, func() time.Time { return time.Unix(0, 0) }
+	k.Store, k.storeOrigin = (*finalizer.Store[T])(backend.New(calls)), calls.Origin
 	w.kinds = append(w.kinds, k)
 	return k
 }
@@ -131,29 +145,41 @@ func (k *Kind[T]) Control(fin *finalizer.Finalizer[T], provision func(context.Co
 		k.world.Misused(errors.New("Kind.Control was given a nil handler"))
 	case fin == nil:
 		k.world.process.lacksFinalizer = true // If New failed, its error is the one to report.
+	case wiring.Of[T](fin) == nil:
+		k.world.Misused(errors.New("Kind.Control was given a Finalizer that was not made by New"))
 	default:
-		inside, _ := seam.Open[T](fin)
-		k.controllers = append(k.controllers, controller[T]{instrumented(k.world, fin), provision, inside})
-		k.handlers = append(append(k.handlers, fin.Handler), handlers...)
-		for _, relation := range inside.Awaits {
-			relation.NeverPause()
+		w, described := k.world, wiring.Of[T](fin)
+		described.AroundStep = func(_ context.Context, step wiring.Step[T], run func() error) error {
+			if !step.Vanished {
+				w.checkStep(step.Name, step.Object, step.WaitedFor)
+			}
+			return w.aroundUser(call{label: "step " + strconv.Quote(step.Name)}, run)
 		}
-		for _, h := range inside.Holds {
+		k.controllers = append(k.controllers, controller[T]{fin, provision, described})
+		k.handlers = append(append(k.handlers, fin.Handler), handlers...)
+		for _, h := range described.Holds {
 			k.drive(h)
 		}
-		k.admits = append(k.admits, inside.Admits...)
-		k.world.process.awaited = append(k.world.process.awaited, inside.Awaits...)
+		for _, relation := range described.Parents {
+			k.admits = append(k.admits, relation.Annotation)
+		}
+		w.process.awaited = append(w.process.awaited, described.Children...)
 	}
 }
 
 func (k *Kind[T]) groupKind() schema.GroupKind { return k.gvk.GroupKind() }
 func (k *Kind[T]) stop()                       { k.controllers, k.handlers, k.admits = nil, nil, nil }
 func (k *Kind[T]) cache() informer             { return k.informer }
-func (k *Kind[T]) store() any                  { return k.Store }
+func (k *Kind[T]) origin() backend.Origin      { return k.storeOrigin }
 func (k *Kind[T]) addHandler(h Handler)        { k.handlers = append(k.handlers, h) }
 
 func (k *Kind[T]) controlled() bool {
 	return len(k.controllers) > 0 || slices.ContainsFunc(k.world.process.holds, func(h hold) bool { return h.used == anyKind(k) })
+}
+
+// skips reports whether a controller would skip obj's cleanup.
+func (k *Kind[T]) skips(obj sim.Object) bool {
+	return slices.ContainsFunc(k.controllers, func(c controller[T]) bool { return c.wiring.Skip(objects.Copy(obj.(T))) })
 }
 
 func (k *Kind[T]) create(obj sim.Object) error {
@@ -211,7 +237,7 @@ func (k *Kind[T]) reconcileWith(ctx context.Context, c controller[T], s *slot, c
 	if obj.GetUID() != cached.GetUID() {
 		k.world.Break("a namesake is left alone", fmt.Sprintf("a reconcile of the old %s went on with the new one", s))
 	}
-	if o.unwanted = !c.inside.InScope(obj); !o.Proceed {
+	if o.unwanted = !c.wiring.InScope(obj); !o.Proceed {
 		return o
 	}
 	k.checkAdmitted(s, obj)
@@ -219,8 +245,8 @@ func (k *Kind[T]) reconcileWith(ctx context.Context, c controller[T], s *slot, c
 	if c.provision != nil {
 		o.err = k.world.aroundUser(call{label: "provisioning", provisions: true}, func() error { return c.provision(ctx, objects.Copy(obj)) })
 	}
-	if o.err == nil && len(c.inside.Holds) > 0 {
-		k.world.keepUsing(s, c.inside.Needs().Name, using)
+	if o.err == nil && len(c.wiring.Holds) > 0 {
+		k.world.keepUsing(s, c.wiring.Names[0], using)
 		_, o.err = c.fin.Provisioned(ctx, obj)
 	}
 	return o

@@ -1,19 +1,16 @@
 package explore
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"path"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/safereconcile/safereconcile/finalizer"
-	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
@@ -104,28 +101,6 @@ func (w *World) reconcile(s *slot) {
 	if outer == nil && w.process.doomed && w.ok() {
 		w.restart()
 	}
-}
-
-// instrumented returns a copy of fin whose steps the world can check and fail.
-func instrumented[T finalizer.Object](w *World, fin *finalizer.Finalizer[T]) *finalizer.Finalizer[T] {
-	inside, ok := seam.Open[T](fin)
-	if !ok {
-		return fin // It reports its own misuse.
-	}
-	inside, _ = seam.Open[T](inside.Wrap(func(_ context.Context, step seam.Step[T], run func() error) error {
-		w.checkStep(step.Name, step.Object, step.WaitedFor)
-		return w.aroundUser(call{label: "step " + strconv.Quote(step.Name)}, run)
-	}))
-	fin, err := inside.With(finalizer.WithObserver(func(_ context.Context, event finalizer.Event[T]) {
-		if event.Reason == finalizer.Skipped {
-			w.Excuse(event.Object.GetUID())
-			w.note("cleanup is skipped")
-		}
-	}))
-	if err != nil {
-		w.Misused(err)
-	}
-	return fin
 }
 
 // Call makes do, a call to the outside, one of those that moves can fail.

@@ -83,7 +83,7 @@ func (w *World) audit() {
 			}
 		}
 		w.checkUses(s, after)
-		if slices.ContainsFunc(before, isTested) && !slices.ContainsFunc(after, isTested) {
+		if slices.ContainsFunc(before, isTested) && !slices.ContainsFunc(after, isTested) && !s.of.skips(change.Old) {
 			w.checkChildrenGone(s, change.Old, "lost its finalizer", func(string) bool { return true })
 		}
 	}
@@ -144,7 +144,7 @@ func (w *World) checkChildrenGone(s *slot, parent metav1.Object, event string, c
 // do so under a parent that has finished waiting, which no other rule would see.
 func (k *Kind[T]) checkAdmitted(s *slot, obj T) {
 	for _, relation := range k.world.process.awaited {
-		if relation.Children == any(k.Store) && relation.Annotation != "" && !slices.Contains(k.admits, relation.Annotation) && relation.HasParent(obj) {
+		if relation.Child == k.storeOrigin && relation.Annotation != "" && !slices.Contains(k.admits, relation.Annotation) && relation.HasParent(obj) {
 			k.world.Break("children are admitted by their parents", fmt.Sprintf(
 				"%s may be provisioned even while its parent is being deleted: give its finalizer the Admit or Release of the relation %q",
 				s, relation.Annotation))

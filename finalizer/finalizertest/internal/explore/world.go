@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/safereconcile/safereconcile/finalizer/internal/seam"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
@@ -96,7 +96,7 @@ type process struct {
 	cancel         context.CancelFunc
 	starting       bool
 	lacksFinalizer bool
-	awaited        []seam.Awaited // The relations that its finalizers wait on.
+	awaited        []wiring.Relation // The relations that its finalizers wait on.
 	holds          []hold
 	crashed        bool
 	doomed         bool // It restarts when the reconcile under way has returned.

@@ -2,7 +2,6 @@ package finalizer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -23,23 +22,15 @@ type userFunc[T Object] func(context.Context, T) error
 // Step adds a cleanup step. Its name appears in errors, results and events,
 // and is not stored on the object.
 //
-// run gets a copy of the object as the API server has it. Later steps see a change
-// to it only if it was written to the server, and the reply decoded into that copy.
-// The object is then read again, so edits that were not saved never count.
+// run gets a copy of the object as the API server has it just before the step. So
+// later steps see a change to it only if it was written to the server.
 //
 // run must be idempotent: every reconcile starts again at the first step, so it has
 // to succeed when its work, or that of a later step, is done or was never needed.
 // An error or a panic ends the reconcile and keeps the finalizer; so does [NotYet],
 // without an error.
 func Step[T Object](name string, run func(context.Context, T) error) Option[T] {
-	return Option[T]{func(f *Finalizer[T]) error {
-		if run == nil {
-			return fmt.Errorf("step %q has a nil function", name)
-		}
-		return f.addStep(step[T]{name: name, begin: func(ctx context.Context, p *pass[T]) (userFunc[T], error) {
-			return run, p.ensureLive(ctx)
-		}})
-	}}
+	return StepIf(name, func(T) bool { return true }, run)
 }
 
 // StepIf adds a [Step] that is only for the objects for which applies returns
@@ -66,11 +57,6 @@ func StepIf[T Object](name string, applies func(T) bool, run func(context.Contex
 	}}
 }
 
-// StepSkipped is the [Event] for a step of [StepIf] that does not apply to the object.
-const StepSkipped Reason = "StepSkipped"
-
-var errNotApplicable = errors.New("the step does not apply")
-
 const maxStepName = 100
 
 func (f *Finalizer[T]) addStep(s step[T]) error {
@@ -88,30 +74,30 @@ func (f *Finalizer[T]) hasStep(name string) bool {
 	return slices.ContainsFunc(f.steps, func(s step[T]) bool { return s.name == name })
 }
 
-// NotYet is what a step returns while its work is under way. Later steps do not
-// run, and Reconcile returns no error and a [Result] that carries the message
-// and the delay. A delay that is not positive means one second.
+// NotYet is what a step, or the provision function of package ctrlruntime, returns
+// while its work is under way. Later steps do not run, and Reconcile returns no error
+// and a [Result] that carries the message and the delay. A delay that is not
+// positive means one second.
 //
-// It may be wrapped. Joined with another error, it counts as a failure.
+// Any other error that has these methods, as those of package lazyinit do, counts
+// as such a wait if its delay is positive:
+//
+//	RetryAfter() time.Duration
+//	ConditionReason() string // The Reason, in CamelCase.
+//
+// A wait may be wrapped. Joined with a failure, it counts as a failure.
 func NotYet(message string, requeueAfter time.Duration) error {
 	if requeueAfter <= 0 {
 		requeueAfter = recheckInterval
 	}
-	return &wait{Result{Reason: StepWaiting, Message: oneLine(message), RequeueAfter: requeueAfter}}
+	return &notYet{oneLine(message), requeueAfter}
 }
 
-// wait carries a Result up through functions that return an error.
-type wait struct{ Result }
-
-func (w *wait) Error() string { return "not yet: " + w.Message }
-
-// asWait follows single wrapping only. errors.As would also find a wait that
-// is joined with a real error, and that error would be lost.
-func asWait(err error) (Result, bool) {
-	for ; err != nil; err = errors.Unwrap(err) {
-		if w, ok := err.(*wait); ok {
-			return w.Result, true
-		}
-	}
-	return Result{}, false
+type notYet struct {
+	message string
+	delay   time.Duration
 }
+
+func (e *notYet) Error() string             { return e.message }
+func (e *notYet) RetryAfter() time.Duration { return e.delay }
+func (e *notYet) ConditionReason() string   { return string(StepWaiting) }

@@ -24,10 +24,10 @@ func TestStepsRunInOrderFromTheTopUntilAllSucceed(t *testing.T) {
 	same(t, "error", fmt.Sprint(err), `finalizer: example.com/cleanup on ns/a: step "detach": boom; the finalizer stays until a retry succeeds`)
 	same(t, "result", res, Result{Reason: StepFailed, Step: "detach", Message: err.Error()})
 	same(t, "steps", r.ran, []string{"stop", "detach"})
-	r.sent("get a")
+	r.sent("get a", "get a")
 
 	same(t, "result", r.reconcile(f, obj), Result{RequeueAfter: 22 * time.Second, Reason: StepWaiting, Step: "detach",
-		Message: `step "detach" is waiting: still attached`})
+		Message: `step "detach" is waiting: disk: still attached`})
 	same(t, "steps", r.ran, []string{"stop", "detach"})
 	same(t, "events", r.reasons, []Reason{StepSucceeded, StepWaiting})
 	r.hasFinalizers("a", ours)
@@ -35,7 +35,7 @@ func TestStepsRunInOrderFromTheTopUntilAllSucceed(t *testing.T) {
 	same(t, "result", r.reconcile(f, obj), Result{})
 	same(t, "steps", r.ran, []string{"stop", "detach", "delete"})
 	same(t, "events", r.reasons, []Reason{StepSucceeded, StepSucceeded, StepSucceeded, Removed})
-	r.sent("get a", "patch a")
+	r.sent("get a", "get a", "get a", "patch a") // One read before each step.
 	r.isGone("a")
 }
 
@@ -56,7 +56,7 @@ func TestPanickingStepKeepsTheFinalizer(t *testing.T) {
 		panic(apierrors.NewNotFound(schema.GroupResource{}, "a"))
 	}), r.step("later"))
 	res, err := r.try(f, r.terminating("a"))
-	wantFailure(t, err, "finalizer_reconcile_test.go")
+	wantFailure(t, err, "reconcile_test.go")
 	if panicked := new(safe.PanicError); !errors.As(err, &panicked) || res.Step != "s" {
 		t.Errorf("got %v at step %q, want a PanicError at s", err, res.Step)
 	}

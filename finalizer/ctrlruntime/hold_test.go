@@ -42,16 +42,13 @@ func TestAHoldNeedsNoControllerAndShowsWhoUsesIt(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
 	users := m.services()
 	var provisioned lines
-	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyCreations),
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyLifeCycle),
 		must(finalizer.New(ours, users, holdSecrets(m, users))), provisioning[service](&provisioned)))
 	t.Cleanup(m.start())
 	m.create("user", map[string]string{"secret": "key"})
 	m.events.await("user Warning", 1)
 	secret := m.createSecret("key")
 	provisioned.await("user", 1)
-
-	m.edit("user", func(obj service) { obj.Annotations = nil })
-	await("the record to come back", func() bool { return m.get("user").Annotations[usedBy] != "" })
 
 	check(m.server.Delete(background, secret))
 	m.events.await("key Normal InUse", 1)

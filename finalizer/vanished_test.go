@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/cache"
 	testingclock "k8s.io/utils/clock/testing"
 
@@ -52,7 +53,6 @@ func TestLostObjectIsCleanedUpThroughTheQueue(t *testing.T) {
 	_, err = r.gone("c")
 	r.check(nil, err)
 	r.sent()
-	same(t, "kept", len(r.fin.lost.byKey), 0)
 }
 
 func TestNestedTombstoneIsUnwrapped(t *testing.T) {
@@ -75,7 +75,7 @@ func TestOrdinaryDeletionsAreNotLost(t *testing.T) {
 func TestLostCleanupIsRetriedUntilItSucceeds(t *testing.T) {
 	r := &treeRig{rig: newRig(t)}
 	r.fin = r.finalizer(r.step("clean", errBoom, NotYet("busy", time.Minute)))
-	r.ownHandler().OnDelete(cache.DeletedFinalStateUnknown{Key: "ns/a", Obj: r.lose("a")})
+	r.ownHandler().OnDelete(r.lose("a"))
 
 	r.failing(sim.Get, "", errBoom)
 	_, err := r.gone("a")
@@ -105,29 +105,70 @@ func TestNothingRunsWhileTheNameExists(t *testing.T) {
 	r.grow("a")
 	same(t, "events", r.reasons, []Reason{LostNameInUse, Added})
 	same(t, "steps", r.ran, nil)
-	same(t, "kept", len(r.fin.lost.byKey), 0)
 }
 
 func TestEveryLostObjectOfANameIsCleanedUpEvenFromAStaleCopy(t *testing.T) {
 	r := newTreeRig(t, fieldLink(Block))
 	first, second := r.lose("a"), r.lose("a")
-	for _, obj := range []node{first, second, second} {
-		r.ownHandler().OnDelete(obj)
-	}
+	_, err := r.gone("a") // The controller's own handler is the first to see the event.
+	r.check(nil, err)
+	r.ownHandler().OnDelete(first)
+	r.ownHandler().OnDelete(second)
 	same(t, "result", r.reconcile(r.fin, second), Result{})
 	same(t, "steps", r.ran, []string{"clean", "clean"})
+}
+
+func TestNoStepRunsForAnObjectThatVanishedWithoutTheRace(t *testing.T) {
+	for name, vanish := range map[string]func(*treeRig){
+		"the watch missed the deletion": func(r *treeRig) {
+			stale := r.grow("a")
+			r.destroy("a")
+			r.ownHandler().OnDelete(cache.DeletedFinalStateUnknown{Obj: stale})
+		},
+		"a relist shows a namesake, which goes too": func(r *treeRig) {
+			stale := r.grow("a")
+			r.destroy("a")
+			r.ownHandler().OnUpdate(stale, r.create("a"))
+			r.destroy("a")
+		},
+		"it had the finalizer from the start": func(r *treeRig) {
+			leftTheWatch := r.grow("a", holding(ours))
+			r.destroy("a")
+			r.ownHandler().OnDelete(leftTheWatch)
+		},
+		"it got the finalizer long ago": func(r *treeRig) {
+			clock := testingclock.NewFakeClock(time.Now())
+			r.fin.justAdded = utilcache.NewExpiringWithClock(clock)
+			leftTheWatch := r.grow("a")
+			r.destroy("a")
+			clock.Step(raceWindow)
+			r.ownHandler().OnDelete(leftTheWatch)
+		},
+		"it was paused": func(r *treeRig) {
+			last := r.lose("a")
+			ofClass("paused")(last)
+			r.ownHandler().OnDelete(last)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newTreeRig(t, fieldLink(Block), WithPause(isPaused))
+			vanish(r)
+			res, err := r.gone("a")
+			r.check(nil, err)
+			same(t, "result", res, Result{})
+			same(t, "steps", r.ran, nil)
+			same(t, "events", r.reasons, []Reason{Vanished})
+		})
+	}
 }
 
 func TestStandbyCleansUpNothingThatItSaw(t *testing.T) {
 	r := newTreeRig(t, fieldLink(Block))
 	obj := r.grow("left-the-watch")
 	standby := r.finalizer(r.step("clean"))
-	clock := testingclock.NewFakeClock(time.Now())
-	standby.wiring.clock = clock
-	handler := standby.Handler(func(key types.NamespacedName) { t.Errorf("woke %s", key) })
+	handler := standby.Handler(func(types.NamespacedName) {})
 	handler.OnAdd(obj, true)
 	handler.OnDelete(obj)
-	same(t, "a warning of half wiring is pending", clock.HasWaiters(), false)
 
 	r.reconcile(r.fin, r.delete("left-the-watch"))
 	r.isGone("left-the-watch")

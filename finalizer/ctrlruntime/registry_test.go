@@ -29,7 +29,12 @@ func (m *fakeManager) runChildren(name string, opts ...finalizer.Option[service]
 	check(ctrlruntime.Complete(m.forServices(), must(finalizer.New(name, m.services(), opts...)), provisioning[service](&lines{})))
 }
 
-func TestHalvesThatDisagreeFailTheStart(t *testing.T) {
+func (m *fakeManager) runSecrets(name string, opts ...finalizer.Option[*corev1.Secret]) {
+	fin := must(finalizer.New(name, ctrlruntime.Store(m, &corev1.Secret{}), opts...))
+	check(ctrlruntime.Complete(ctrl.NewControllerManagedBy(m).For(&corev1.Secret{}), fin, provisioning[*corev1.Secret](&lines{})))
+}
+
+func TestControllersThatDisagreeFailTheStart(t *testing.T) {
 	for want, wire := range map[string]func(*fakeManager){
 		"whose finalizer example.com/child does not admit them": func(m *fakeManager) {
 			m.runParents(ours, m.relate().WaitForChildren())
@@ -38,6 +43,18 @@ func TestHalvesThatDisagreeFailTheStart(t *testing.T) {
 		"but the finalizer on ConfigMap is example.com/other": func(m *fakeManager) {
 			m.runChildren(ours, m.relate().Admit())
 			m.runParents("example.com/other")
+		},
+		"the hold " + usedBy + " is named like the finalizer of Secret": func(m *fakeManager) {
+			m.runChildren(ours, holdSecrets(m, m.services()))
+			m.runSecrets(usedBy)
+		},
+		"now or formerly": func(m *fakeManager) {
+			m.runSecrets(ours, finalizer.WithFormerNames[*corev1.Secret](usedBy))
+			m.runChildren(ours, holdSecrets(m, m.services()))
+		},
+		"example.com/other has it as a former name": func(m *fakeManager) {
+			m.runChildren(ours)
+			m.runChildren("example.com/other", finalizer.WithFormerNames[service](ours))
 		},
 		"does not wait for it": func(m *fakeManager) {
 			m.runParents(ours)
@@ -52,7 +69,7 @@ func TestHalvesThatDisagreeFailTheStart(t *testing.T) {
 	}
 }
 
-func TestHalvesMayRunApartOrBesideOtherFinalizers(t *testing.T) {
+func TestParentsAndChildrenMayRunApartOrBesideOtherFinalizers(t *testing.T) {
 	parents, children, both := newManager(interceptor.Funcs{}), newManager(interceptor.Funcs{}), newManager(interceptor.Funcs{})
 	parents.runParents(ours, parents.relate().WaitForChildren())
 	children.runChildren(ours, children.relate().Admit())

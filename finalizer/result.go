@@ -78,13 +78,14 @@ func (r Result) Condition(conditionType string) metav1.Condition {
 }
 
 // A Reason is one of a fixed set of words, fit for conditions, Events and
-// metric labels. Later versions may add more.
+// metric labels. Later versions may add more, and an error may bring its own: see [NotYet].
 type Reason string
 
 // Why an object is stuck. These appear in a [Result] and in an [Event]. For
 // "admitted", see [Relation.Admit].
 const (
 	StepWaiting       Reason = "StepWaiting"       // A step returned NotYet.
+	Paused            Reason = "Paused"            // WithPause says that the object is paused.
 	StepFailed        Reason = "StepFailed"        // A step returned an error or panicked.
 	RequestFailed     Reason = "RequestFailed"     // Reading, admitting or patching the object failed.
 	ChildrenRemain    Reason = "ChildrenRemain"    // A parent waits for its children to go.
@@ -102,9 +103,26 @@ const (
 	Added         Reason = "Added"         // The finalizer was stored, or a former name adopted.
 	Admitted      Reason = "Admitted"      // A child recorded its parents.
 	StepSucceeded Reason = "StepSucceeded" // A step succeeded; it may run again.
+	StepSkipped   Reason = "StepSkipped"   // A step of StepIf does not apply to the object.
 	ParentGone    Reason = "ParentGone"    // A release had no parent to go to, and was passed over.
 	Skipped       Reason = "Skipped"       // WithSkip chose to run no cleanup.
 	Removed       Reason = "Removed"       // The finalizer was taken off.
+	Left          Reason = "Left"          // It was taken off an object that has left WithScope.
+	Vanished      Reason = "Vanished"      // An object is gone, and may not be owed its cleanup, so no step ran.
 	LostCleaned   Reason = "LostCleaned"   // The steps succeeded for an object deleted in spite of its finalizer.
 	LostNameInUse Reason = "LostNameInUse" // An object left the watch uncleaned, but its name still exists, so no step ran.
 )
+
+// An Event is what an observer is told. Finalizer, Step and Reason have few
+// distinct values and suit metric labels.
+type Event[T Object] struct {
+	Finalizer string
+	Step      string // Empty outside a step.
+	Reason    Reason
+	// Object is the observer's own copy of the newest state seen.
+	Object T
+	// Result and Err are what Reconcile is about to return if the object is
+	// stuck, and otherwise zero.
+	Result Result
+	Err    error
+}

@@ -1,0 +1,160 @@
+package ctrlruntime
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
+)
+
+// A hold's used objects share their users' queue, and so that controller's leader
+// election, workers and backoff.
+type hold struct {
+	wiring.Hold
+	kind, users *kind
+}
+
+// request returns the key under which a used object is queued. No object's name has a slash.
+func (h hold) request(key types.NamespacedName) types.NamespacedName {
+	key.Name = h.Name + "/" + h.kind.Kind() + "/" + key.Name
+	return key
+}
+
+// usedObject is the reverse of request.
+func (r *reconciler[T]) usedObject(req types.NamespacedName) (h hold, key types.NamespacedName, ok bool) {
+	key = types.NamespacedName{Namespace: req.Namespace, Name: req.Name[strings.LastIndex(req.Name, "/")+1:]}
+	for _, h := range r.holds {
+		if h.request(key) == req {
+			return h, key, true
+		}
+	}
+	return h, key, false
+}
+
+func (h hold) onSharedQueue(handler func(enqueueUser, enqueueUsed wiring.Enqueue) cache.ResourceEventHandlerFuncs, users *tracker) wiring.Handler {
+	return func(enqueue wiring.Enqueue) cache.ResourceEventHandlerFuncs {
+		return handler(users.ifLetThrough(enqueue), func(key types.NamespacedName) { enqueue(h.request(key)) })
+	}
+}
+
+func (r *reconciler[T]) reconcileUsed(ctx context.Context, h hold, key types.NamespacedName) (time.Duration, error) {
+	outcome, err := h.Reconcile(ctx, key)
+	if outcome.Reason != "" || err == nil {
+		r.waits.show(ctx, h.kind, key, outcome.UID, finalizer.Result{Reason: finalizer.Reason(outcome.Reason), Message: outcome.Message})
+	}
+	return outcome.RequeueAfter, err
+}
+
+// usesOf returns the requests for all that obj refers to or holds.
+func (r *reconciler[T]) usesOf(obj T) (requests []types.NamespacedName) {
+	for _, h := range r.holds {
+		for _, key := range slices.Concat(h.Uses(obj)) {
+			requests = append(requests, h.request(key))
+		}
+	}
+	return requests
+}
+
+func (r *reconciler[T]) noteUses(state *tracked, obj T) {
+	if !r.watched {
+		state.uses.Insert(r.usesOf(obj)...)
+	}
+}
+
+// usersPoll is how often an object that waits for its users looks again.
+const usersPoll = 10 * time.Second
+
+// releaseUnwatched reconciles what obj has given up, where no watch would enqueue it.
+func (r *reconciler[T]) releaseUnwatched(ctx context.Context, state *tracked, obj T, next *reconcile.Result) error {
+	if len(state.uses) == 0 {
+		return nil
+	}
+	for req := range state.uses.Difference(sets.New(r.usesOf(obj)...)) {
+		h, key, _ := r.usedObject(req)
+		outcome, err := h.Reconcile(ctx, key)
+		switch delay := outcome.RequeueAfter; {
+		case err != nil:
+			return err
+		case delay == 0 || delay >= usersPoll: // It is released, or its other users will see to that.
+			state.uses.Delete(req)
+		case next.RequeueAfter == 0 || delay < next.RequeueAfter:
+			next.RequeueAfter = delay
+		}
+	}
+	return nil
+}
+
+// awaitUsers keeps a step from running while a hold of the same manager is on the
+// object. Otherwise the step would destroy what the object's users still need.
+func (r *reconciler[T]) awaitUsers(ctx context.Context, step wiring.Step[T], run func() error) error {
+	holds := registry.holdsOn(r.kind)
+	at := slices.IndexFunc(holds, func(h hold) bool { return slices.Contains(step.Object.GetFinalizers(), h.Name) })
+	if at < 0 || step.Vanished {
+		return run()
+	}
+	// The informers can only make the object wait. Lists have to confirm a cycle.
+	for _, live := range []bool{false, true} {
+		cycle, err := isUsedOnlyInCycle(ctx, r.kind, step.Object, live)
+		if err != nil {
+			return err
+		}
+		if !cycle {
+			return inUse(fmt.Sprintf("it is still used by a %s: the hold %s names which in an Event", holds[at].users.Kind(), holds[at].Name))
+		}
+	}
+	return run()
+}
+
+type inUse string
+
+func (e inUse) Error() string             { return string(e) }
+func (e inUse) RetryAfter() time.Duration { return usersPoll }
+func (e inUse) ConditionReason() string   { return string(finalizer.InUse) }
+
+// isUsedOnlyInCycle reports whether obj has users, and all of them, direct or not,
+// are being deleted and are used by obj in turn. No hold among them would ever go.
+func isUsedOnlyInCycle(ctx context.Context, k *kind, obj client.Object, live bool) (bool, error) {
+	uses := map[types.UID][]types.UID{} // What each user that was found uses.
+	type node struct {
+		kind *kind
+		client.Object
+	}
+	for queue := []node{{k, obj}}; len(queue) > 0; queue = queue[1:] {
+		used := queue[0]
+		for _, h := range registry.holdsOn(used.kind) {
+			users, err := h.Users(ctx, used.Object, live)
+			if err != nil {
+				return false, err
+			}
+			for _, user := range users {
+				isSelf := user.UID == obj.GetUID()
+				if !user.Terminating && !isSelf {
+					return false, nil
+				}
+				if uses[user.UID] == nil && !isSelf {
+					next := h.users.named(user.Key)
+					next.SetUID(user.UID)
+					queue = append(queue, node{h.users, next})
+				}
+				uses[user.UID] = append(uses[user.UID], used.GetUID())
+			}
+		}
+	}
+	// Strike out all that obj uses, directly or not.
+	hasUsers := len(uses) > 0
+	for queue := []types.UID{obj.GetUID()}; len(queue) > 0; queue = queue[1:] {
+		queue = append(queue, uses[queue[0]]...)
+		delete(uses, queue[0])
+	}
+	return hasUsers && len(uses) == 0, nil
+}

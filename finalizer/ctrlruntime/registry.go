@@ -1,0 +1,123 @@
+package ctrlruntime
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
+)
+
+// A controller is what one call of Complete shows to the others.
+type controller struct {
+	kind              *kind
+	names             []string // The finalizer's name, and then its former names.
+	parents, children []wiring.Relation
+	holds             []hold
+}
+
+// registry has each controller from Complete until it stops. It belongs to the
+// process because two SetupWithManager functions share nothing but their manager.
+var registry controllers
+
+type controllers struct {
+	mu  sync.Mutex
+	all []*controller
+}
+
+func (r *controllers) add(c *controller) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.all = append(r.all, c)
+}
+
+func (r *controllers) remove(c *controller) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.all = slices.DeleteFunc(r.all, func(other *controller) bool { return other == c })
+}
+
+// of returns the controllers of a kind. If there are none, they run elsewhere.
+func (r *controllers) of(origin backend.Origin) []*controller {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(r.all), func(c *controller) bool { return !c.kind.is(origin) })
+}
+
+func (r *controllers) holdsOn(k *kind) (holds []hold) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range r.all {
+		holds = append(holds, c.holds...)
+	}
+	return slices.DeleteFunc(holds, func(h hold) bool { return !k.is(h.kind) })
+}
+
+// check compares c with the other controllers of its manager.
+func (c *controller) check() error {
+	for _, relation := range c.children {
+		children := registry.of(relation.Child)
+		admits := func(child *controller) bool { return includes(child.parents, relation) }
+		if relation.Annotation != "" && len(children) > 0 && !slices.ContainsFunc(children, admits) {
+			return c.errorf("it waits for children of kind %s, whose finalizer %s does not admit them: give that one the Admit or Release of the relation %q",
+				relation.Child.Kind(), children[0].names[0], relation.Annotation)
+		}
+	}
+	for _, relation := range c.parents {
+		parents := registry.of(relation.Parent)
+		at := slices.IndexFunc(parents, func(parent *controller) bool { return parent.names[0] == relation.ParentFinalizer })
+		switch {
+		case at < 0 && len(parents) > 0:
+			return c.errorf("Link.ParentFinalizer of the relation %q is %s, but the finalizer on %s is %s: make them the same",
+				relation.Annotation, relation.ParentFinalizer, relation.Parent.Kind(), parents[0].names[0])
+		case at >= 0 && !includes(parents[at].children, relation):
+			return c.errorf("it is admitted by parents of kind %s, whose finalizer %s does not wait for it: give that one the WaitForChildren of the relation %q",
+				relation.Parent.Kind(), relation.ParentFinalizer, relation.Annotation)
+		}
+	}
+	return c.checkNames()
+}
+
+// checkNames refuses a finalizer name with two owners, each of which would remove it
+// while the other needs it. Shards of one controller may share their current name.
+func (c *controller) checkNames() error {
+	for _, other := range registry.of(c.kind) {
+		if other.names[0] != c.names[0] && slices.Contains(other.names, c.names[0]) {
+			return c.errorf("the finalizer %s has it as a former name, and would remove it: give them different names", other.names[0])
+		}
+	}
+	for _, ours := range c.holds {
+		for _, other := range registry.holdsOn(ours.kind) {
+			if other.Name == ours.Name && other.ID != ours.ID {
+				return c.errorf("a second hold on %s, for %s, is also named %s, and each would let go of what the other needs: give them different names",
+					ours.kind.Kind(), other.users.Kind(), ours.Name)
+			}
+		}
+		for _, used := range registry.of(ours.kind) {
+			if slices.Contains(used.names, ours.Name) {
+				return c.errorf("the hold %s is named like the finalizer of %s, now or formerly, and each would remove the other's: give the hold a name of its own",
+					ours.Name, ours.kind.Kind())
+			}
+		}
+	}
+	return nil
+}
+
+func (c *controller) errorf(format string, args ...any) error {
+	return fmt.Errorf("finalizer: %s on %s: %s", c.names[0], c.kind.Kind(), fmt.Sprintf(format, args...))
+}
+
+func includes(relations []wiring.Relation, want wiring.Relation) bool {
+	return slices.ContainsFunc(relations, func(r wiring.Relation) bool {
+		return r.Annotation == want.Annotation && r.Parent.(*kind).is(want.Parent) && r.Child.(*kind).is(want.Child)
+	})
+}
+
+// is reports whether both are one kind in one cluster. The cache stands for the
+// cluster, since a manager and a wrapper around it share it.
+func (k *kind) is(origin backend.Origin) bool {
+	ours, theirs := reflect.ValueOf(k.cluster.GetCache()), reflect.ValueOf(origin.(*kind).cluster.GetCache())
+	return k.GroupKind() == origin.GroupKind() && ours.Comparable() && ours.Equal(theirs)
+}
