@@ -6,7 +6,6 @@ require (
 	dario.cat/mergo v1.0.2
 	github.com/go-logr/logr v1.4.2
 	github.com/google/go-cmp v0.6.0
-	github.com/json-iterator/go v1.1.12
 	github.com/prometheus/client_golang v1.19.1
 	go.yaml.in/yaml/v3 v3.0.4
 	golang.org/x/text v0.16.0
@@ -41,6 +40,7 @@ require (
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/imdario/mergo v0.3.6 // indirect
 	github.com/josharian/intern v1.0.0 // indirect
+	github.com/json-iterator/go v1.1.12 // indirect
 	github.com/mailru/easyjson v0.7.7 // indirect
 	github.com/modern-go/concurrent v0.0.0-20180306012644-bacd9c7ef1dd // indirect
 	github.com/modern-go/reflect2 v1.0.2 // indirect

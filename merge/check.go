@@ -3,17 +3,17 @@ package merge
 import (
 	"reflect"
 	"slices"
-	"strings"
 
-	"github.com/safereconcile/safereconcile/merge/internal/plan"
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
 // Report says, by path, how [Overlay] treats the fields of a type where that
 // might surprise. Paths are sorted, and are written as an [Option] takes them.
 // A recursive type is followed until it recurs. Nothing is listed inside a whole
-// value or an interface, and only private fields inside what is replaced.
+// value or an interface, and only unexported fields inside what is replaced.
 type Report struct {
-	SkippedFields []string            // private fields, by their Go names
+	SkippedFields []string            // unexported fields, by their Go names
 	WholeValues   []string            // copied, never entered
 	ReplacedLists []string            // lists with no key
 	Atomic        []string            // structs and maps that are replaced
@@ -22,79 +22,52 @@ type Report struct {
 }
 
 // Check compiles T as [New] does, and reports how it merges. Compare the report
-// with a known one in a unit test, and a new private field or a list that lacks
+// with a known one in a unit test, and a new unexported field or a list that lacks
 // its key fails the test instead of surprising a user.
 func Check[T any](opts ...Option) (Report, error) {
-	n, err := planFor(reflect.TypeFor[T](), opts)
+	c, err := compile(reflect.TypeFor[T](), opts)
 	if err != nil {
 		return Report{}, publish(err)
 	}
-	c := reporter{Report: Report{KeyedLists: map[string][]string{}}, inside: map[*plan.Node]bool{}}
-	c.visit(n, "", false)
-	for _, paths := range [][]string{c.SkippedFields, c.WholeValues, c.ReplacedLists, c.Atomic, c.Sets} {
+	r := Report{KeyedLists: map[string][]string{}}
+	r.visit(c.schema, nil, nil, false)
+	for _, paths := range [][]string{r.SkippedFields, r.WholeValues, r.ReplacedLists, r.Atomic, r.Sets} {
 		slices.Sort(paths)
 	}
-	return c.Report, nil
+	return r, nil
 }
 
-type reporter struct {
-	Report
-	inside map[*plan.Node]bool
-}
-
-func (c *reporter) visit(n *plan.Node, path string, replaced bool) {
-	if n = n.Target(); n.Twin != nil {
-		n = n.Twin
+// visit records s and all below it. replaced says that something above it is replaced whole.
+func (r *Report) visit(s *schema.Schema, path fieldpath.Path, enclosing []*schema.Schema, replaced bool) {
+	switch at := path.String(); {
+	case s.Kind == schema.Any:
+		return
+	case replaced:
+	case s.Kind == schema.Leaf && s.Go.Whole:
+		r.WholeValues = append(r.WholeValues, at)
+	case s.IsSet():
+		r.Sets = append(r.Sets, at)
+	case s.Kind == schema.List && s.Keys == nil:
+		r.ReplacedLists = append(r.ReplacedLists, at)
+	case s.Kind == schema.List:
+		for _, key := range s.Keys {
+			r.KeyedLists[at] = append(r.KeyedLists[at], key.Name)
+		}
+	case s.Atomic && s.Kind != schema.Leaf:
+		r.Atomic = append(r.Atomic, at)
 	}
-	if !replaced {
-		c.record(n, path)
-	}
-	if c.inside[n] {
+	if s.Kind == schema.Leaf || slices.Contains(enclosing, s) {
 		return
 	}
-	c.inside[n] = true
-	defer delete(c.inside, n)
-
-	replaced = replaced || n.Atomic || n.Kind == plan.List
-	switch n.Kind {
-	case plan.List, plan.KeyedList:
-		c.visit(n.Elem, path+"[]", replaced)
-	case plan.Map:
-		c.visit(n.Elem, join(path, "*"), replaced)
-		for key, entry := range n.NamedEntries() {
-			c.visit(entry, join(path, key), replaced)
-		}
-	case plan.Struct:
-		for _, name := range n.Skipped {
-			c.SkippedFields = append(c.SkippedFields, join(path, name))
-		}
-		for _, f := range n.Fields {
-			c.visit(f.Node, join(path, f.Step()), replaced)
-		}
+	enclosing, replaced = append(enclosing, s), replaced || s.Atomic || s.Kind == schema.List && s.Keys == nil
+	for _, name := range s.Go.Skipped {
+		r.SkippedFields = append(r.SkippedFields, append(path, fieldpath.Field(name)).String())
 	}
-}
-
-func (c *reporter) record(n *plan.Node, path string) {
-	switch {
-	case n.Atomic:
-		c.Atomic = append(c.Atomic, path)
-	case n.Kind == plan.Whole:
-		c.WholeValues = append(c.WholeValues, path)
-	case n.Kind == plan.List:
-		c.ReplacedLists = append(c.ReplacedLists, path)
-	case n.Kind == plan.Set:
-		c.Sets = append(c.Sets, path)
-	case n.Kind == plan.KeyedList:
-		for _, key := range n.Keys {
-			c.KeyedLists[path] = append(c.KeyedLists[path], key.Name)
-		}
+	for name, f := range s.Fields {
+		r.visit(f.Schema, append(path, fieldpath.Field(name)), enclosing, replaced)
 	}
-}
-
-func join(path, name string) string {
-	name = strings.ReplaceAll(name, ".", `\.`)
-	if path == "" || name == "" {
-		return path + name
+	r.visit(s.Values, append(path, fieldpath.Step{Kind: fieldpath.AllFields}), enclosing, replaced)
+	if !s.IsSet() {
+		r.visit(s.Elem, append(path, fieldpath.Step{Kind: fieldpath.AllEntries}), enclosing, replaced)
 	}
-	return path + "." + name
 }

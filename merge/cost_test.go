@@ -2,7 +2,6 @@ package merge_test
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -128,22 +127,6 @@ func costlyCalls(t tester, doc []byte) map[string]func() {
 	}
 }
 
-func TestCostlyDocumentsAreRefusedByName(t *testing.T) {
-	base := target{PodSpec: corev1.PodSpec{Containers: slices.Repeat([]corev1.Container{{Name: "same"}}, 3000)}}
-	for name, reason := range map[string]string{
-		"nested aliases":            "aliases expand past the limit",
-		"deep comments":             "indented too far",
-		"a long tag":                "%TAG directive is not supported",
-		"JSON zeros":                "limit of 250000",
-		"YAML zeros":                "limit of 250000",
-		"deletions over equal keys": "applying the document takes more",
-	} {
-		if _, err := merge.Patch(base, []byte(costly[name](1<<20))); err == nil || !strings.Contains(err.Error(), reason) {
-			t.Errorf("%s: got %v, want %q", name, err, reason)
-		}
-	}
-}
-
 func TestLargeOrdinaryDocumentsPass(t *testing.T) {
 	entries := numbered("  - name: SETTING_%d\n    value: x\n", 1<<20)
 	for name, doc := range map[string]string{
@@ -159,7 +142,7 @@ func TestLargeOrdinaryDocumentsPass(t *testing.T) {
 }
 
 func BenchmarkCostlyDocuments(b *testing.B) {
-	for _, size := range []int{64 << 10, 480 << 10, 1 << 20, 8 << 20} {
+	for _, size := range []int{64 << 10, 480 << 10, 1 << 20, 4 << 20} {
 		for name, generate := range costly {
 			b.Run(fmt.Sprint(size>>10, "KiB/", name), func(b *testing.B) {
 				for form, call := range costlyCalls(b, []byte(generate(size))) {

@@ -105,17 +105,17 @@ func TestDocumentLimits(t *testing.T) {
 	for i := range 40 {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	long := `{"k": "` + strings.Repeat("x", 8<<20-9) + `"}`
+	long := `{"k": "` + strings.Repeat("x", 4<<20-9) + `"}`
 	for name, c := range map[string]struct{ doc, refusal string }{
-		"8 MiB":             {long, ""},
-		"a byte more":       {long + " ", "limit of 8 MiB"},
+		"4 MiB":             {long, ""},
+		"a byte more":       {long + " ", "limit of 4 MiB"},
 		"deep JSON":         {nested(`"a"`, 10_000), ""},
 		"deeper JSON":       {nested(`"a"`, 10_001), "limit of 10000"},
 		"deep YAML":         {nested("a", 10_000), ""},
 		"deeper YAML":       {"b: " + nested("a", 10_000), "limit of 10000"},
 		"deeper by aliases": {"a: &a " + nested("a", 9_999) + "\nb: [*a]", "limit of 10000"},
-		"alias bomb":        {bomb, "limit of 50000 values or 1 MiB"},
-		"one long alias":    {"a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 257) + "]", "limit of 50000 values or 1 MiB"},
+		"alias bomb":        {bomb, "limit of 64 MiB"},
+		"one long alias":    {"a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 257) + "]", "limit of 64 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := merge.Patch(map[string]any{}, []byte(c.doc))
@@ -127,5 +127,22 @@ func TestDocumentLimits(t *testing.T) {
 				assertOneLine(t, err)
 			}
 		})
+	}
+}
+
+func TestPunctuationInAStringCountsAsText(t *testing.T) {
+	for _, size := range []int{330 << 10, 1 << 20} {
+		csv := fill("1,2,3,4,5,6,7,8,{},[],# - a: ?\n", size)
+		quoted := string(toJSON(t, csv))
+		for name, doc := range map[string]string{
+			"block":  "metadata: {name: a}\ndata:\n  table: |\n    " + strings.ReplaceAll(csv, "\n", "\n    "),
+			"quoted": "data: {table: " + quoted + "}",
+			"JSON":   `{"data": {"table": ` + quoted + "}}",
+		} {
+			got, err := merge.Patch(corev1.ConfigMap{}, []byte(doc))
+			if err != nil || got.Data["table"] != csv {
+				t.Errorf("%s of %d bytes: got %d bytes and %v", name, len(csv), len(got.Data["table"]), err)
+			}
+		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/safereconcile/safereconcile/merge/internal/fault"
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
 )
 
 // Error is the type of every error from this package, returned as *Error. Its
@@ -33,7 +33,7 @@ type Error struct {
 
 // Error returns "merge: path (line n): reason", with the layer if there are several.
 func (e *Error) Error() string {
-	text := "merge: " + e.layer() + fault.Format(e.Path, e.Line, e.Reason)
+	text := "merge: " + e.layer() + fieldpath.Format(e.Path, e.Line, e.Reason)
 	more := 0
 	for next := e.next; next != nil; next = next.next {
 		more++
@@ -62,7 +62,7 @@ func FieldErrors(err error, root *field.Path) field.ErrorList {
 		list = append(list, field.InternalError(root, err))
 	}
 	for ; e != nil; e = e.next {
-		path, detail := root, e.layer()+fault.Format("", e.Line, e.Reason)
+		path, detail := root, e.layer()+fieldpath.Format("", e.Line, e.Reason)
 		if strings.HasPrefix(e.Path, "[") && root != nil {
 			path = field.NewPath(root.String() + e.Path)
 		} else if e.Path != "" || root == nil {
@@ -81,6 +81,6 @@ func publish(err error) *Error {
 	if public := (*Error)(nil); errors.As(err, &public) {
 		return public
 	}
-	e := fault.From(err)
+	e := fieldpath.AsError(err)
 	return &Error{Path: e.Path(), Line: e.Line, Reason: e.Reason}
 }

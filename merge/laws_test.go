@@ -57,7 +57,7 @@ func laws[T any, P interface {
 			t.Fatalf("an input was changed")
 		}
 
-		// Repeats that say nothing new collapse. TestRepeatsKeepTheirMeaning has the law for them.
+		// A set loses its repeats. TestRepeatsKeepTheirMeaning has the law for those of other lists.
 		distinct := withoutDuplicates(t, overlay, report)
 		assertEqual(t, "laying over an empty base", overlaid(nil, distinct), distinct)
 	})

@@ -61,7 +61,7 @@ func TestLocksHoldByEveryMeans(t *testing.T) {
 		`containers: [{$patch: replace}, {name: other}]`:                 {image, context, env},
 		`initContainers: [{name: app}]`:                                  {image, context, env},
 		`containers: [{name: new, securityContext: {privileged: true}}]`: {"containers[name=new].securityContext"},
-		`containers: [{name: side, securityContext: {}}]`:                {"containers[name=side].securityContext"},
+		`containers: [{name: side, securityContext: {}}]`:                nil,
 		`hostNetwork: true`:                                              {"hostNetwork"},
 		`serviceAccount: root`:                                           {"serviceAccountName", "serviceAccount"},
 		`nodeSelector: {$patch: replace}`:                                {`nodeSelector["a.b/c"]`},
@@ -119,7 +119,7 @@ func TestLocksCannotBeWorkedAround(t *testing.T) {
 			`ports: [{containerPort: 1, hostPort: 1}]`, "ports[protocol=TCP].hostPort", "ports[protocol=TCP].hostPort"},
 		"a decoy in a list that is replaced": {overlayLocked[own], `Sidecars: [` + app + `]`,
 			`Sidecars: [{name: decoy, securityContext: {runAsUser: 1}}, {name: app}]`, "Sidecars[].securityContext",
-			"Sidecars[name=app].securityContext Sidecars[name=decoy].securityContext"},
+			"Sidecars[name=app].securityContext"},
 		"what encloses it, in another case": {overlayLocked[untyped], `l: [` + app + `]`,
 			`l: [{name: app, securityContext: {runAsUser: 1}, securitycontext: null}]`, "l[].securityContext.runAsUser", "l[name=app].securitycontext"},
 		"an entry's key in another case": {overlayLocked[untyped], `env: [{name: A, value: a}]`,
@@ -129,7 +129,7 @@ func TestLocksCannotBeWorkedAround(t *testing.T) {
 			assertIdentical(t, c.merge(t, c.base, c.layer, c.lock), strings.Fields(c.want))
 		})
 	}
-	_, err := merge.Overlay(untyped{}, untyped{"ServiceAccount": "root"}, merge.WithSchema[corev1.PodSpec](""), podLocks)
+	_, err := merge.Overlay(untyped{}, untyped{"ServiceAccount": "root"}, merge.WithSchema[corev1.PodSpec](""), merge.WithLocked("serviceAccountName"))
 	assertIdentical(t, breaches(t, err), []string{"ServiceAccount"})
 }
 
@@ -146,16 +146,18 @@ func TestLocksLetPassWhatChangesNothingLocked(t *testing.T) {
 
 func TestLocksThatWouldLockNothing(t *testing.T) {
 	for path, want := range map[string][2]string{
-		"container[].image":         {"container", `did you mean "containers"?`},
-		"containers[label=a].image": {"containers[].label", "no such field"},
-		"containers[0].image":       {"", "malformed"},
-		`containers[name="app"]`:    {"", "malformed"},
-		"containers[name=*]":        {"", "malformed"},
-		"volumes[name=a,name=b]":    {"", "malformed"},
-		"containers.":               {"", "malformed"},
-		"hostname.more":             {"hostname", "does not have"},
-		"securityContext[]":         {"securityContext", "does not have"},
-		"overhead.cpu.Format":       {"overhead.cpu", "whole value"},
+		"container[].image":          {"container", `did you mean "containers"?`},
+		"containers[label=a].image":  {"containers[].label", "no such field"},
+		"containers[name= db].image": {"", "malformed"},
+		"containers[name=db ].image": {"", "malformed"},
+		"containers[ name=db].image": {"", "malformed"},
+		"containers[name='db']":      {"", "malformed"},
+		"containers[name=*]":         {"", "malformed"},
+		"volumes[name=a,name=b]":     {"", "malformed"},
+		"containers.":                {"", "malformed"},
+		"hostname.more":              {"hostname", "does not have"},
+		"securityContext[]":          {"securityContext", "does not have"},
+		"overhead.cpu.Format":        {"overhead.cpu", "whole value"},
 	} {
 		_, err := merge.New[corev1.PodSpec](merge.WithLocked(path))
 		assertError(t, err, want[0], want[1])
@@ -165,7 +167,7 @@ func TestLocksThatWouldLockNothing(t *testing.T) {
 }
 
 func TestErrorsNameTheirLayer(t *testing.T) {
-	m, err := merge.New[corev1.PodSpec](podLocks)
+	m, err := merge.New[corev1.PodSpec](merge.WithLocked("serviceAccountName", "hostNetwork"))
 	must(t, err)
 	got, err := m.Overlay(corev1.PodSpec{}, corev1.PodSpec{Hostname: "h"}, corev1.PodSpec{HostNetwork: true, ServiceAccountName: "root"})
 	assertIdentical(t, got, corev1.PodSpec{})
@@ -191,4 +193,102 @@ func TestFieldErrors(t *testing.T) {
 	}
 	assertIdentical(t, merge.FieldErrors(nil, root), nil)
 	assertIdentical(t, merge.FieldErrors(errors.New("other"), root)[0].Type, field.ErrorTypeInternal)
+}
+
+func TestALockThroughAnEntryThatTheBaseLacksIsAnError(t *testing.T) {
+	base := decode[corev1.PodSpec](t, lockedPod)
+	_, err := merge.Patch(base, []byte("containers: [{name: app, image: j}]"), merge.WithLocked("containers[name=ap].image"))
+	assertError(t, err, "containers[name=ap]", "the base has no such entry")
+	_, err = merge.Overlay(base, base, merge.WithLocked("containers[].volumeMounts[mountPath=/data].readOnly"))
+	assertError(t, err, "containers[].volumeMounts[mountPath=/data]", "the base has no such entry")
+	deployment := map[string]any{"apiVersion": "apps/v1", "kind": "Deployment"}
+	_, err = merge.Overlay(deployment, deployment, merge.WithLocked("spec.replica"))
+	assertError(t, err, "spec.replica", `did you mean "replicas"?`)
+}
+
+const hardenedPod = `{securityContext: {runAsUser: 1000, seccompProfile: {type: RuntimeDefault}},
+volumes: [{name: data, emptyDir: {}}, {name: tmp, emptyDir: {}}],
+initContainers: [{name: sysctl, image: i, securityContext: {privileged: true}}],
+containers: [{name: app, image: i, securityContext: ` + hardened + `, ports: [{containerPort: 80}], resources: {limits: {memory: 1Gi}},
+livenessProbe: {httpGet: {port: 80}}, volumeMounts: [{name: data, mountPath: /data, readOnly: true}]}, {name: plain, image: i}]}`
+
+const hardened = `{allowPrivilegeEscalation: false, capabilities: {drop: [ALL], add: [NET_BIND_SERVICE]}}`
+
+func lockedEveryWay[T any](t *testing.T, layer, want string, opts ...merge.Option) {
+	t.Helper()
+	_, err := merge.Patch(decode[T](t, hardenedPod), []byte(layer), opts...)
+	assertEqual(t, "what Patch refuses", breaches(t, err), strings.Fields(want))
+	_, err = merge.Overlay(decode[T](t, hardenedPod), decode[T](t, layer), opts...)
+	assertEqual(t, "what Overlay refuses", breaches(t, err), strings.Fields(want))
+}
+
+func TestLocksCompareMeaningAndCannotBeSidestepped(t *testing.T) {
+	const contexts, mount = "containers[].securityContext", "containers[name=app].volumeMounts[mountPath=/data]"
+	app := func(fields string) string { return `containers: [{name: app, ` + fields + `}]` }
+	added := func(list, context string) string {
+		return list + `: [{name: new, image: i, securityContext: ` + context + `}]`
+	}
+	mountAt := func(path string) string { return app(`volumeMounts: [{name: tmp, mountPath: ` + path + `}]`) }
+	const mounts = "containers[name=app].volumeMounts"
+	for name, c := range map[string]struct{ lock, layer, want string }{
+		"a trailing slash":        {mount, mountAt("/data/"), mounts + "[mountPath=/data/]"},
+		"dots in a path":          {mount, mountAt("//tmp/../data"), mounts + "[mountPath=//tmp/../data]"},
+		"a relative path":         {mount, mountAt("data"), mounts + "[mountPath=data]"},
+		"a path below the mount":  {mount + ".readOnly", mountAt("/data/db"), mounts + "[mountPath=/data/db]"},
+		"a path beside the mount": {mount, mountAt("/database"), ""},
+		"the mount's volume":      {mount, `volumes: [{name: data, hostPath: {path: /}}]`, "volumes[name=data]"},
+		"another volume":          {mount, `volumes: [{name: tmp, emptyDir: {medium: Memory}}]`, ""},
+
+		"a privileged init container":        {contexts, added("initContainers", `{privileged: true}`), "initContainers[name=new].securityContext"},
+		"an ephemeral container":             {contexts, added("ephemeralContainers", `{runAsUser: 0}`), "ephemeralContainers[name=new].securityContext"},
+		"an init container's image":          {"containers[].image", `initContainers: [{name: sysctl, image: j}]`, "initContainers[name=sysctl].image"},
+		"root in a container":                {"securityContext", app(`securityContext: {runAsUser: 0}`), "containers[name=app].securityContext.runAsUser"},
+		"root in an init container":          {"securityContext.runAsUser", added("initContainers", `{runAsUser: 0}`), "initContainers[name=new].securityContext.runAsUser"},
+		"another profile":                    {"securityContext.seccompProfile.type", app(`securityContext: {seccompProfile: {type: Unconfined}}`), "containers[name=app].securityContext.seccompProfile.type"},
+		"privileged under the pod's profile": {"securityContext", app(`securityContext: {privileged: true}`), "containers[name=app].securityContext.privileged"},
+		"root inherited from the pod":        {"containers[name=app].securityContext", `securityContext: {runAsUser: 0}`, "securityContext.runAsUser"},
+		"the pod's user again":               {"securityContext", app(`securityContext: {runAsUser: 1000, readOnlyRootFilesystem: true}`), ""},
+		"a field that is not inherited":      {contexts, `securityContext: {fsGroup: 1}`, ""},
+
+		"an empty security context":     {contexts, `containers: [{name: plain, securityContext: {capabilities: {}}}]`, ""},
+		"a default that is written out": {contexts, app(`securityContext: {privileged: false}`), ""},
+		"the default protocol":          {"containers[].ports", app(`ports: [{containerPort: 80, protocol: TCP}]`), ""},
+		"a probe's defaults":            {"containers[name=app]", app(`livenessProbe: {httpGet: {port: 80, scheme: HTTP}, periodSeconds: 10}`), ""},
+		"another period":                {"containers[name=app]", app(`livenessProbe: {periodSeconds: 1}`), "containers[name=app]"},
+		"a quantity in bytes":           {"containers[].resources", app(`resources: {limits: {memory: 1073741824}}`), ""},
+		"a byte more":                   {"containers[].resources", app(`resources: {limits: {memory: 1073741825}}`), "containers[name=app].resources"},
+		"a sidecar as hardened":         {contexts, added("containers", hardened), ""},
+		"an init container as hardened": {contexts, added("initContainers", hardened), ""},
+		"a sidecar less hardened":       {contexts, added("containers", `{allowPrivilegeEscalation: false}`), "containers[name=new].securityContext"},
+		"a sidecar as privileged":       {contexts, added("containers", `{privileged: true}`), "containers[name=new].securityContext"},
+
+		"an entry that is forbidden": {"containers[].env[name=LD_PRELOAD]", app(`env: [{name: LD_PRELOAD, value: a}]`), "containers[name=app].env[name=LD_PRELOAD]"},
+		"an entry that is not":       {"containers[].env[name=LD_PRELOAD]", app(`env: [{name: A, value: a}]`), ""},
+		"a quoted name":              {`containers[name="app"].image`, app(`image: j`), "containers[name=app].image"},
+		"a position":                 {"containers[1].image", `containers: [{name: plain, image: j}, {name: app, image: j}]`, "containers[name=plain].image"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			lock := merge.WithLocked(c.lock)
+			lockedEveryWay[corev1.PodSpec](t, c.layer, c.want, lock)
+			lockedEveryWay[coreac.PodSpecApplyConfiguration](t, c.layer, c.want, lock)
+			lockedEveryWay[map[string]any](t, c.layer, c.want, lock, merge.WithSchema[corev1.PodSpec](""))
+		})
+	}
+}
+
+func TestPrintedPathsAreAccepted(t *testing.T) {
+	for _, key := range []string{"app.kubernetes.io/name", "*", `a"]\`, "a b", "é"} {
+		base, layer := map[string][]string{key: {"a"}, "other": {"a"}}, map[string][]string{key: {"b"}, "other": {"b"}}
+		_, err := merge.Overlay(base, map[string][]string{key: {"b"}}, merge.WithLocked("*"))
+		printed := breaches(t, err)[0]
+
+		_, err = merge.Overlay(base, layer, merge.WithLocked(printed))
+		assertIdentical(t, breaches(t, err), []string{printed})
+		got, err := merge.Overlay(base, layer, merge.WithSet(printed))
+		must(t, err)
+		assertIdentical(t, got, map[string][]string{key: {"a", "b"}, "other": {"b"}})
+		report, err := merge.Check[map[string][]string](merge.WithSet(printed))
+		must(t, err)
+		assertIdentical(t, report.Sets, []string{printed})
+	}
 }

@@ -1,27 +1,57 @@
 package merge
 
 import (
+	"cmp"
 	"reflect"
+	"slices"
 
-	"github.com/safereconcile/safereconcile/merge/internal/clone"
-	"github.com/safereconcile/safereconcile/merge/internal/overlay"
-	"github.com/safereconcile/safereconcile/merge/internal/plan"
+	"github.com/safereconcile/safereconcile/merge/internal/apply"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
 // Overlay returns base with everything that overlay sets laid over it, by the
 // rules in the package documentation. T is a struct, a map, or a pointer to a
 // struct. A nil pointer is an empty value, and is returned only with an error.
 func Overlay[T any](base, overlay T, opts ...Option) (T, error) {
-	c, err := compile(reflect.TypeFor[T](), opts)
-	if err != nil {
-		return failed[T](err)
-	}
-	return overlayOne(c, base, overlay)
+	return (&Merger[T]{opts: opts}).Overlay(base, overlay)
+}
+
+// Patch returns base with the sparse JSON or YAML document doc laid over it.
+// Keys, order and one-ofs are as in [Overlay], but whatever is written counts:
+//
+//   - false, 0 and "" override, and null deletes.
+//   - [] clears a list that is replaced whole. It leaves a keyed list or a set
+//     alone, because CRD schemas make people write "containers: []".
+//   - Atomic structs and maps, such as selectors, merge by field, unless
+//     [WithReplace] names them.
+//   - A map with its own unmarshal method is replaced, like a whole value.
+//   - The directives $patch: delete, $patch: replace, $retainKeys,
+//     $setElementOrder and $deleteFromPrimitiveList work. In them, a port given by
+//     number alone is the only entry with that number, or else the TCP one.
+//
+// The document may be UTF-8, or UTF-16 with a byte order mark, and may have
+// comments, anchors, << and a --- at either end. An empty one changes nothing.
+// Unquoted YAML is typed as kubectl types it: no is false, and 0644 is octal.
+//
+// What is wrong or ambiguous is an [*Error] with its path and line: an unknown
+// field or directive, a key that occurs twice where Kubernetes forbids it, a wrong
+// type, an unquoted no or 1.10 where a string belongs, an entry without its key,
+// a bad quantity, a // comment in JSON, several documents. In untyped data, a
+// string is taken to belong where the base has one, and a key like $ref is data.
+//
+// Documents may come from people you do not trust, so there are two limits. A
+// document may be 4 MiB long. It may expand to 64 MiB in memory, with its aliases,
+// its comments and the structs that it fills; that is about 200,000 values.
+func Patch[T any](base T, doc []byte, opts ...Option) (T, error) {
+	return (&Merger[T]{opts: opts}).Patch(base, doc)
 }
 
 // Merger merges values of one type with fixed options. It is safe for
 // concurrent use. The zero Merger has no options.
-type Merger[T any] struct{ compiled *compiled }
+type Merger[T any] struct {
+	opts     []Option
+	compiled *compiled // nil unless New made the Merger
+}
 
 // New returns a Merger, or an error if T or an option cannot work. Call it at
 // start-up, to learn of that before the first reconcile.
@@ -36,20 +66,21 @@ func New[T any](opts ...Option) (*Merger[T], error) {
 // Overlay lays each of overlays over base in turn, as the function [Overlay]
 // does. With none, it returns a deep copy of base. With several, an error says
 // which of them caused it.
-func (m *Merger[T]) Overlay(base T, overlays ...T) (T, error) {
-	c, err := m.compile()
-	if err != nil {
-		return failed[T](err)
-	}
+func (m *Merger[T]) Overlay(base T, overlays ...T) (_ T, err error) {
 	if len(overlays) == 0 {
 		overlays = make([]T, 1)
 	}
-	for i, layer := range overlays {
-		if base, err = overlayOne(c, base, layer); err != nil {
-			if len(overlays) > 1 {
-				for e := publish(err); e != nil; e = e.next {
-					e.Layer = i + 1
-				}
+	for i, overlay := range overlays {
+		base, err = m.merge(base, func(c *compiled, base *tree.Node) (*tree.Node, error) {
+			layer, err := tree.FromOverlay(c.schema, overlay)
+			if err != nil {
+				return nil, err
+			}
+			return apply.Overlay(c.schema, base, layer)
+		})
+		if err != nil {
+			for e := publish(err); e != nil && len(overlays) > 1; e = e.next {
+				e.Layer = i + 1
 			}
 			break
 		}
@@ -57,54 +88,51 @@ func (m *Merger[T]) Overlay(base T, overlays ...T) (T, error) {
 	return base, err
 }
 
-func (m *Merger[T]) compile() (*compiled, error) {
-	if m == nil || m.compiled == nil {
-		return compile(reflect.TypeFor[T](), nil)
-	}
-	return m.compiled, nil
+// Patch lays doc over base, as the function [Patch] does.
+func (m *Merger[T]) Patch(base T, doc []byte) (T, error) {
+	return m.merge(base, func(c *compiled, base *tree.Node) (*tree.Node, error) {
+		return apply.Patch(c.schema, base, doc)
+	})
 }
 
-func overlayOne[T any](c *compiled, base, layer T) (T, error) {
-	c, err := c.forKind(base, layer)
+// merge turns base into a tree, lets layOver change it, builds the result and checks the locks.
+func (m *Merger[T]) merge(base T, layOver func(*compiled, *tree.Node) (*tree.Node, error)) (result T, err error) {
+	c := m.compiled
+	if c == nil {
+		if c, err = compile(reflect.TypeFor[T](), m.opts); err != nil {
+			return result, publish(err)
+		}
+	}
+	merged, err := tree.From(c.schema, base)
+	if err == nil {
+		merged, err = layOver(c, merged)
+	}
+	var value reflect.Value
+	if err == nil {
+		value, err = tree.Build(c.schema, merged, reflect.TypeFor[T]())
+	}
+	if err == nil && c.locks != nil {
+		err = c.checkLocks(base, value.Interface())
+	}
 	if err != nil {
-		return failed[T](err)
+		return result, publish(err)
 	}
-	// One allocation for all that reflection makes escape.
-	work := &struct {
-		result, layer T
-		trail         clone.Trail
-	}{layer: layer}
-	dst, err := shallowCopy(c.plan, &work.result, base)
-	if err != nil {
-		return failed[T](err)
-	}
-	src := reflect.Indirect(reflect.ValueOf(&work.layer).Elem())
-	if !src.IsValid() {
-		src = reflect.New(dst.Type()).Elem()
-	}
-	if err := overlay.Apply(c.plan.Target(), dst, src, &work.trail); err != nil {
-		return failed[T](err)
-	}
-	return checkLocks(c, base, work.result)
+	return value.Interface().(T), nil
 }
 
-// shallowCopy sets *result to a shallow copy of base, and returns the struct or
-// map in it.
-func shallowCopy[T any](n *plan.Node, result *T, base T) (reflect.Value, error) {
-	*result = base
-	dst := reflect.ValueOf(result).Elem()
-	if n.Kind != plan.Pointer {
-		return dst, n.FromBase.Sanitize(dst)
+func (c *compiled) checkLocks(base, result any) error {
+	was, wasErr := tree.From(c.schema, base)
+	is, isErr := tree.From(c.schema, result)
+	if err := cmp.Or(wasErr, isErr); err != nil {
+		return err
 	}
-	src := dst.Elem()
-	dst.Set(reflect.New(n.Elem.Type))
-	if !src.IsValid() {
-		return dst.Elem(), nil
+	breaches, err := apply.Breaches(c.schema, c.locks, was, is)
+	if err != nil || breaches == nil {
+		return err
 	}
-	return dst.Elem(), n.Elem.FromBase.Assign(dst.Elem(), src)
-}
-
-func failed[T any](err error) (T, error) {
-	var zero T
-	return zero, publish(err)
+	var first *Error
+	for _, b := range slices.Backward(breaches) {
+		first = &Error{Path: b.Path, Reason: b.Reason, Locked: true, next: first}
+	}
+	return first
 }

@@ -1,73 +1,81 @@
 package merge
 
 import (
-	"maps"
 	"reflect"
 	"slices"
 
-	"github.com/safereconcile/safereconcile/merge/internal/plan"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
 // Option says how one field or type merges, and comes before tags and
 // Kubernetes' schema. The zero Option does nothing.
 //
-// A path is JSON names joined by dots, as [Check] prints them:
-// "spec.pools[].env". The [] may be left out. A * stands for all entries of a
-// map, \. for a dot within a name, and "" for the top level. A path that names no
-// field is an error, except below an interface or in an Unstructured, where there
-// is no type to check it against. An option that names a map's entry adds to those
-// for *, and comes first where they differ.
-type Option struct{ rule plan.Rule }
+// Options take paths as errors, [Check] and [SyncDiff] print them:
+//
+//	spec.replicas                    a field, by its JSON name; "" is the top level
+//	labels["example.com/name"]       a map's entry with any key; labels.example\.com/name works too
+//	spec.zones.*.env                 all entries of a map
+//	spec.pools[].env                 all entries of a list; the [] may be left out
+//	spec.containers[name=app].image  some entries of a list, for [WithLocked] only
+//	spec.tolerations[0]              the entry at a position, for [WithLocked] only
+//
+// A path that names no field is an error, except in untyped data without a schema. An
+// option that names a map's entry adds to those for *, and comes first where they differ.
+type Option struct {
+	path  string
+	rule  schema.Rule
+	locks []string
+}
 
 // WithKey merges the list at path by the given fields of its entries. A field
 // may be nested, like "metadata.name". If one after the first is "protocol", it
 // is TCP when empty.
 func WithKey(path string, fields ...string) Option {
-	return Option{plan.Rule{Name: plan.WithKey, Path: path, Fields: slices.Clone(fields)}}
+	return Option{path: path, rule: schema.Rule{Option: schema.WithKey, Keys: slices.Clone(fields)}}
 }
 
 // WithSchema merges the Unstructured, map or RawExtension at path by all the
-// rules of the Go type S, as in WithSchema[appsv1.Deployment](""). For a list of
-// them, S is the type of an entry, and the path ends in [].
+// rules of the Go type S, as in WithSchema[corev1.PodSpec]("spec.pod"). For a list
+// of them, S is the type of an entry, and the path ends in [].
 //
 // Fields that S lacks are kept, and merge as untyped data. A false, 0 or "" that
 // is written counts as set, unless converting an empty S would write it too, as
 // it does targetPort: 0. [Patch] refuses values that do not fit their field in S.
 func WithSchema[S any](path string) Option {
-	return Option{plan.Rule{Name: plan.WithSchema, Path: path, Type: reflect.TypeFor[S]()}}
+	return Option{path: path, rule: schema.Rule{Option: schema.WithSchema, Type: reflect.TypeFor[S]()}}
 }
 
 // WithOverlayOrder puts the entries that an overlay or a document lists at path
 // in its order, so [trust, fetch] over [fetch] runs the init container trust
 // first. A new entry goes just before the next listed one that the base has, or
-// else last. The base's other entries stay ahead of those they were ahead of.
+// else last. Entries that the overlay does not list keep their relative order.
 func WithOverlayOrder(path string) Option {
-	return Option{plan.Rule{Name: plan.WithOverlayOrder, Path: path}}
+	return Option{path: path, rule: schema.Rule{Option: schema.WithOverlayOrder}}
 }
 
 // WithSet merges the list of scalars at path as a union.
 func WithSet(path string) Option {
-	return Option{plan.Rule{Name: plan.WithSet, Path: path}}
+	return Option{path: path, rule: schema.Rule{Option: schema.WithSet}}
 }
 
 // WithReplace makes both an overlay and a document replace the struct, map or
 // list at path, so "securityContext: {}" empties it. A path that ends in [] means
 // each entry of a keyed list.
 func WithReplace(path string) Option {
-	return Option{plan.Rule{Name: plan.WithReplace, Path: path}}
+	return Option{path: path, rule: schema.Rule{Option: schema.WithReplace}}
 }
 
 // WithGranular merges by key what would be replaced whole: an atomic struct or
 // map, such as a selector, or the JSON in a RawExtension or a type like it. Other
 // options can then reach into that JSON, whose keys come out sorted.
 func WithGranular(path string) Option {
-	return Option{plan.Rule{Name: plan.WithGranular, Path: path}}
+	return Option{path: path, rule: schema.Rule{Option: schema.WithGranular}}
 }
 
 // WithOneOf says that the given fields of the struct or map at path exclude each
 // other: a layer that sets one removes the base's others.
 func WithOneOf(path string, members ...string) Option {
-	return Option{plan.Rule{Name: plan.WithOneOf, Path: path, Fields: slices.Clone(members)}}
+	return Option{path: path, rule: schema.Rule{Option: schema.WithOneOf, OneOf: schema.Either(members...)}}
 }
 
 // WithDiscriminator is [WithOneOf] for members that a string field chooses
@@ -75,11 +83,49 @@ func WithOneOf(path string, members ...string) Option {
 // layer that changes the field removes the other members, and one that sets only
 // a member corrects the field.
 func WithDiscriminator(path, field string, members map[string]string) Option {
-	return Option{plan.Rule{Name: plan.WithDiscriminator, Path: path, Chooser: field, Members: maps.Clone(members)}}
+	return Option{path: path, rule: schema.Rule{Option: schema.WithOneOf, OneOf: schema.ChosenBy(field, members)}}
 }
 
 // WithEntered merges the struct S field by field wherever it occurs, although it
 // has its own JSON or text form. [Patch] then does not call its unmarshal method.
 func WithEntered[S any]() Option {
-	return Option{plan.Rule{Name: plan.WithEntered, Type: reflect.TypeFor[S]()}}
+	return Option{rule: schema.Rule{Option: schema.WithEntered, Type: reflect.TypeFor[S]()}}
 }
+
+// WithLocked makes it an error for an overlay or a document to change, remove or
+// add a value at any of the paths, by whatever means. Use it for templates from
+// people you do not trust. [FieldErrors] lists the locked fields that were touched.
+//
+//	merge.WithLocked(
+//		"spec.containers[name=app].image",         // one container's
+//		"spec.containers[].securityContext",       // every container's, added ones too
+//		"spec.containers[].env[name=LD_PRELOAD]",  // an entry that may not be added
+//	)
+//
+// Locks compare meaning. A layer may repeat the base's value in any spelling, such as
+// 1073741824 for 1Gi, and may write out Kubernetes' default, such as protocol: TCP or
+// securityContext: {}. Where the base has no value, no other may be set. An added
+// container may have no security context, or that of one of the base's containers
+// unless it grants privileges.
+//
+// A lock also covers the fields that would sidestep it:
+//
+//	A lock on                      also covers
+//	containers                     initContainers and ephemeralContainers
+//	the pod's securityContext      the fields that override it in a container, and privileged
+//	a container's securityContext  the fields that it inherits from the pod
+//	a mount                        its volume, and mounts below its path or at another spelling of it
+//	env[name=A].value              a second variable A
+//	serviceAccountName             serviceAccount; likewise for data, clusterIP and dataSource
+//
+// It does not cover these, so lock them too:
+//
+//   - other containers, if it names one;
+//   - a container's command, args and env, beside its image;
+//   - the variables, Secrets and ConfigMaps that a locked value refers to;
+//   - hostPath volumes, the host's namespaces and AppArmor annotations, beside a security context;
+//   - the fields in the table, in untyped data that has no schema.
+//
+// A path that goes through an entry by its name or mount path is an error if the base
+// has no such entry, since it would protect nothing. [Sync] ignores locks.
+func WithLocked(paths ...string) Option { return Option{locks: slices.Clone(paths)} }

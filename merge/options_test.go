@@ -122,7 +122,7 @@ func TestUnstructuredKeysByPath(t *testing.T) {
 			`{kind: K, spec: {claims: [{metadata: {name: a}, p: 1, q: 2}, {metadata: {name: b}}], other: {k: 1}}}`, opts...)
 	}
 	_, err := merge.Overlay(nil, decode[*unstructured.Unstructured](t, `{kind: K, spec: {other: [{name: a}, {p: 1}]}}`), opts...)
-	assertError(t, err, "spec.other[1]", `set "name"`)
+	assertError(t, err, "spec.other[1]", `add "name"`)
 }
 
 func TestOptionsThatCannotWork(t *testing.T) {
@@ -136,13 +136,14 @@ func TestOptionsThatCannotWork(t *testing.T) {
 		{merge.WithKey("pools"), "", "no key is given"},
 		{merge.WithKey("backup", "kind"), "backup", "as a list"},
 		{merge.WithKey("features", "name"), "features[]", "use WithSet"},
-		{merge.WithKey("pools[0]", "name"), "", "malformed"},
+		{merge.WithKey("pools[0]", "name"), "", "only WithLocked"},
+		{merge.WithKey("pools[", "name"), "", "malformed"},
 		{merge.WithSet("pools"), "pools", "cannot be a set"},
 		{merge.WithSet("pools.zones"), "pools", "give the list a key"},
-		{merge.WithReplace("backup.kind.more"), "backup.kind", "has none"},
+		{merge.WithReplace("backup.kind.more"), "backup.kind", "does not have"},
 		{merge.WithReplace("byZone.*.size.Format"), "byZone.*.size", "whole value"},
 		{merge.WithReplace("byZone.*.missing"), "byZone.*.missing", "no such field"},
-		{merge.WithReplace("spares"), "", "another option"},
+		{merge.WithReplace("spares"), "spares", "another option"},
 		{merge.WithOneOf("backup", "s3", "disc"), "backup.disc", `did you mean "disk"?`},
 		{merge.WithOneOf("backup", "s3"), "", "at least two"},
 		{merge.WithDiscriminator("", "backup", map[string]string{"A": "pools"}), "backup", "cannot be a discriminator"},
@@ -150,7 +151,7 @@ func TestOptionsThatCannotWork(t *testing.T) {
 		{merge.WithOverlayOrder("pools"), "pools", "replaced whole"},
 		{merge.WithOverlayOrder("backup"), "backup", "as a list"},
 		{merge.WithSchema[pool]("backup"), "backup", "has a type already"},
-		{merge.WithSchema[int]("limits"), "", "has no fields"},
+		{merge.WithSchema[int]("limits"), "", "no exported fields"},
 		{merge.WithEntered[token](), "", "no exported fields"},
 	} {
 		_, err := merge.New[cluster](merge.WithKey("spares", "name"), c.opt)
@@ -164,7 +165,7 @@ func TestTypesThatCannotWork(t *testing.T) {
 	assertError(t, errorOf(merge.Check[[]pool]()), "", "use a struct, a map or a pointer")
 	assertError(t, errorOf(merge.Check[any]()), "", "use a struct, a map or a pointer")
 	assertError(t, errorOf(merge.Check[struct{ *promoted }]()), "", "export that type")
-	assertError(t, errorOf(merge.Check[struct{ E endless }]()), "E", "nothing but itself")
+	must(t, errorOf(merge.Check[struct{ E endless }]()))
 
 	type mistagged struct {
 		Pools []pool `patchMergeKey:"id"`

@@ -139,7 +139,7 @@ func TestEnvOrder(t *testing.T) {
 		{"moved variables keep their order", "U=u A=a B=b C=$(A)", "U=$(C)$(B)", "A=a B=b C=$(A) U=$(C)$(B)"},
 		{"before its first user", "U=u W=w V=v", "W=$(V) U=$(V)", "V=v U=$(V) W=$(V)"},
 		{"not if the overlay lists it later", "U=u", "U=$(V) V=v", "U=$(V) V=v"},
-		{"not for the base's references", "U=$(V)", "V=v U=", "U=$(V) V=v"},
+		{"not for the base's references", "U=$(V)", "V=v W=$(V)", "U=$(V) V=v W=$(V)"},
 		{"not for an escaped reference", "U=u V=v", "U=$$(V)", "U=$$(V) V=v"},
 		{"but for one after an escape", "U=u V=v", "U=$$$(V)", "V=v U=$$$(V)"},
 		{"not for an unclosed or unknown one", "U=u V=v", "U=$(W)$(V", "U=$(W)$(V V=v"},
@@ -147,8 +147,8 @@ func TestEnvOrder(t *testing.T) {
 		{"not towards a cycle", "U=u A=$(B) B=$(A)", "U=$(A)", "U=$(A) A=$(B) B=$(A)"},
 		{"a cycle stops no other move", "A=a B=$(A) U=u V=v", "A=$(B) U=$(V)", "A=$(B) B=$(A) V=v U=$(V)"},
 		{"a reference to itself is no cycle", "P=p V=$(V)", "P=$(P):$(V)", "V=$(V) P=$(P):$(V)"},
-		{"the overlay's last duplicate wins", "A=0", "A=1 B=1 A=2 B=2", "A=2 B=2"},
-		{"over all of the base's", "A=0 B=b A=1", "A=2", "A=2 B=b A=2"},
+		{"the overlay's repeats go in as written", "A=0", "A=1 B=1 A=2 B=2", "A=1 B=1 A=2 B=2"},
+		{"one entry goes over all of the base's", "A=0 B=b A=1", "A=2", "A=2 B=b A=2"},
 		{"which otherwise stay", "P=a P=$(P):b", "B=b", "P=a P=$(P):b B=b"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -193,4 +193,17 @@ func TestMergerTakesAnyNumberOfLayers(t *testing.T) {
 		must(t, err)
 		assertEqual(t, "a document", got, map[string]int{"b": 0, "c": 1})
 	}
+}
+
+func TestAnOverlayEmptiesAVariable(t *testing.T) {
+	const base = `env: [{name: HTTP_PROXY, value: p}, {name: TOKEN, valueFrom: {secretKeyRef: {name: s, key: k}}}, {name: A, value: a}]`
+	const layer, want = `env: [{name: HTTP_PROXY, value: ""}, {name: TOKEN}]`, `env: [{name: HTTP_PROXY}, {name: TOKEN}, {name: A, value: a}]`
+	overlayContainer(t, base, layer, want)
+	checkOverlay[struct{ Env []*corev1.EnvVar }](t, base, layer, want)
+}
+
+func TestAMountOfAnotherVolumeInheritsNothing(t *testing.T) {
+	const base = `volumeMounts: [{name: a, mountPath: /p, subPath: s, readOnly: true}, {name: a, mountPath: /q, subPathExpr: s}]`
+	mergeContainer(t, base, `volumeMounts: [{name: b, mountPath: /p}, {name: a, mountPath: /q, readOnly: true}]`,
+		`volumeMounts: [{name: b, mountPath: /p}, {name: a, mountPath: /q, subPathExpr: s, readOnly: true}]`)
 }

@@ -50,6 +50,12 @@ func drawTemplate(t *rapid.T, report merge.Report, label string, without ...stri
 		if port, ok := value.(map[string]any); ok && name == "ports[]" {
 			port["protocol"], port["name"] = "UDP", fmt.Sprint("p", port["containerPort"])
 		}
+		if mount, ok := value.(map[string]any); ok && name == "volumeMounts[]" && label != "to" {
+			mount["name"] = mount["mountPath"] // A mount of another volume is replaced, except by a generated patch.
+		}
+		if variable, ok := value.(map[string]any); ok && name == "env[]" && label == "overlay" && variable["value"] == nil {
+			variable["value"] = "v" // Without one, an overlay empties the variable.
+		}
 		if device, ok := value.(map[string]any); ok && name == "volumeDevices[]" {
 			device["devicePath"] = fmt.Sprint("/dev/", device["devicePath"])
 			device["name"] = device["devicePath"]
@@ -201,7 +207,10 @@ func TestDifferencesFromStrategicPatch(t *testing.T) {
 		`{ports: [{name: u, port: 53, protocol: UDP}]}`, `{ports: [{name: t, port: 53, protocol: TCP}, {name: u, port: 53, protocol: UDP}]}`))
 	t.Run("a named port is renumbered", difference[corev1.ServiceSpec](
 		`{ports: [{name: q, port: 1}]}`, `{ports: [{name: q, port: 2}]}`, `{ports: [{name: q, port: 2}, {name: q, port: 1}]}`, `{ports: [{name: q, port: 2}]}`))
-	t.Run("twin fields follow the patch", difference[corev1.Secret](
+	t.Run("a mount of another volume inherits nothing", difference[corev1.Container](
+		`{volumeMounts: [{name: a, mountPath: /p, subPath: s}]}`, `{volumeMounts: [{name: b, mountPath: /p}]}`,
+		`{volumeMounts: [{name: b, mountPath: /p, subPath: s}]}`, `{volumeMounts: [{name: b, mountPath: /p}]}`))
+	t.Run("another spelling follows the patch", difference[corev1.Secret](
 		`{stringData: {k: a}}`, `{data: {k: Yg==}}`, `{stringData: {k: a}, data: {k: Yg==}}`, `{data: {k: Yg==}}`))
 	t.Run("entries that may repeat all stay", difference[corev1.PodSpec](
 		`{hostAliases: [{ip: z}]}`, `{hostAliases: [{ip: z, hostnames: [a]}, {ip: z, hostnames: [b]}]}`,

@@ -10,7 +10,6 @@ import (
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/merge/internal/converge"
 	"github.com/safereconcile/safereconcile/merge/internal/fault"
-	"github.com/safereconcile/safereconcile/merge/internal/plan"
 )
 
 // Sync brings an object that was read from the cluster, live, in line with the
@@ -76,13 +75,13 @@ func syncObject(live, desired metav1.Object, annotation string, opts []Option) (
 	case len(validation.IsQualifiedName(strings.ToLower(annotation))) > 0:
 		return nil, nil, fault.New("the annotation %q is no valid name; use one like example.com/applied", annotation)
 	}
-	n, err := planFor(t, opts)
+	n, err := planFor(t, nil, opts)
 	if err != nil {
 		return nil, nil, err
 	}
 	if schema := converge.Schema(desired); schema != nil {
 		// This fails if opts name another schema, or a field that this one lacks.
-		if typed, err := planFor(t, append([]Option{{plan.Rule{Name: plan.WithSchema, Type: schema}}}, opts...)); err == nil {
+		if typed, err := planFor(t, schema, opts); err == nil {
 			n = typed
 		}
 	}

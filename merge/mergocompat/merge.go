@@ -3,11 +3,11 @@ package mergocompat
 import (
 	"fmt"
 	"reflect"
-	"strings"
 
 	"dario.cat/mergo"
 
-	"github.com/safereconcile/safereconcile/merge/internal/shape"
+	"github.com/safereconcile/safereconcile/internal/text"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
 // Merge is [mergo.Merge] with the exceptions that the package lists. It fills
@@ -18,8 +18,7 @@ import (
 func Merge(dst, src any, opts ...func(*mergo.Config)) (err error) {
 	defer func() {
 		if r := recover(); r != nil {
-			text := strings.Join(strings.Fields(fmt.Sprintf("%.300s", fmt.Sprint(r))), " ")
-			err = fmt.Errorf("mergocompat: mergo, an option or a transformer panicked on %T: %s", dst, text)
+			err = fmt.Errorf("mergocompat: mergo, an option or a transformer panicked on %T: %s", dst, text.OneLine(fmt.Sprint(r), 300))
 		}
 	}()
 	target, source, err := resolve(dst, src)
@@ -31,11 +30,11 @@ func Merge(dst, src any, opts ...func(*mergo.Config)) (err error) {
 		opt(&config)
 	}
 	rules := newRules(config, target.Type())
-	merged, err := copyOf("dst", target, rules)
+	merged, err := rules.copyOf("dst", target)
 	if err != nil {
 		return err
 	}
-	if source, err = copyOf("src", source, rules); err != nil {
+	if source, err = rules.copyOf("src", source); err != nil {
 		return err
 	}
 	err = mergo.Merge(merged.Addr().Interface(), source.Addr().Interface(), use(config), mergo.WithTransformers(rules))
@@ -55,7 +54,7 @@ func Merge(dst, src any, opts ...func(*mergo.Config)) (err error) {
 	return nil
 }
 
-// use turns a Config, some of whose fields are private, back into an option.
+// use turns a Config, some of whose fields are unexported, back into an option.
 func use(config mergo.Config) func(*mergo.Config) {
 	return func(c *mergo.Config) { *c = config }
 }
@@ -80,17 +79,17 @@ func resolve(dst, src any) (target, source reflect.Value, err error) {
 }
 
 // assign sets dst to merged, but spares dst's locks, which the caller may hold,
-// and the private fields beside them, which the copy left out.
+// and the unexported fields beside them, which the copy left out.
 func assign(dst, merged reflect.Value, r *rules) {
 	switch t := dst.Type(); {
-	case !shape.HoldsLock(t) || r.isWhole(t):
+	case !schema.TypeOf(t).HasLock || r.isWhole(t):
 		dst.Set(merged)
 	case t.Kind() == reflect.Array:
 		for i := range dst.Len() {
 			assign(dst.Index(i), merged.Index(i), r)
 		}
 	default:
-		for _, f := range describe(t).fields {
+		for _, f := range schema.TypeOf(t).Direct {
 			if f.IsExported() {
 				assign(dst.FieldByIndex(f.Index), merged.FieldByIndex(f.Index), r)
 			}

@@ -3,11 +3,11 @@ package mergocompat
 import (
 	"fmt"
 	"reflect"
-	"strings"
 
 	"dario.cat/mergo"
 
-	"github.com/safereconcile/safereconcile/merge/internal/shape"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
 type transformer = func(dst, src reflect.Value) error
@@ -15,7 +15,7 @@ type transformer = func(dst, src reflect.Value) error
 // rules are the transformers that correct mergo, behind the caller's own.
 //
 // mergo calls them only for a destination that is not nil, which suits: it
-// fills a nil one with src's value as it is. It also calls them for private
+// fills a nil one with src's value as it is. It also calls them for unexported
 // fields, and inside interfaces with a src of another type.
 type rules struct {
 	user    mergo.Transformers
@@ -29,11 +29,11 @@ type rules struct {
 
 func newRules(config mergo.Config, root reflect.Type) *rules {
 	r := &rules{user: config.Transformers, handles: map[reflect.Type]bool{}, override: config.Overwrite}
-	if root.Kind() == reflect.Struct && describe(root).whole && shape.HasExported(root) && !strings.HasPrefix(root.PkgPath(), "k8s.io/") {
+	if schema.IsOwnStruct(root) {
 		r.entered = root
 	}
 
-	// The options for empty values are private to mergo, so watch what they do.
+	// The options for empty values are unexported to mergo, so watch what they do.
 	type probe struct {
 		Value int
 		Slice []int
@@ -72,16 +72,16 @@ func (r *rules) isWhole(t reflect.Type) bool {
 	if t.Kind() == reflect.Slice {
 		return t.Elem() == reflect.TypeFor[byte]() // A list of small enums is a list.
 	}
-	return t.Kind() == reflect.Struct && t != r.entered && describe(t).whole
+	return t != r.entered && schema.TypeOf(t).Whole
 }
 
 func (r *rules) isLeafPointer(t reflect.Type) bool {
-	return t.Kind() == reflect.Pointer && (isScalar(t.Elem()) || r.isWhole(t.Elem()) || r.handles[t])
+	return t.Kind() == reflect.Pointer && (schema.IsScalar(t.Elem().Kind()) || r.isWhole(t.Elem()) || r.handles[t])
 }
 
 func (r *rules) mergeWhole(dst, src reflect.Value) error {
 	clears := r.clearsValues || r.clearsSlices && dst.Kind() == reflect.Slice
-	if dst.Type() != src.Type() || !r.override && !shape.IsUnset(dst) || !clears && shape.IsUnset(src) {
+	if dst.Type() != src.Type() || !r.override && !tree.IsUnset(dst) || !clears && tree.IsUnset(src) {
 		return nil
 	}
 	if dst.CanSet() {
@@ -110,8 +110,8 @@ func (r *rules) mergePointer(dst, src reflect.Value) error {
 	case user != nil:
 		return user(dst.Elem(), src.Elem())
 	case dst.Equal(src):
-	case r.handles[dst.Type()] && !describe(elem).opaque && !r.isWhole(elem) && (r.override || dst.CanSet()):
-		return fmt.Errorf("mergocompat: dst and src each have a %s, whose private state cannot be copied for the merge; leave one of them nil", dst.Type())
+	case r.handles[dst.Type()] && !isOpaque(schema.TypeOf(elem)) && !r.isWhole(elem) && (r.override || dst.CanSet()):
+		return fmt.Errorf("mergocompat: dst and src each have a %s, whose unexported state cannot be copied for the merge; leave one of them nil", dst.Type())
 	case !r.override:
 	case dst.CanSet():
 		dst.Set(src)

@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/safereconcile/safereconcile/internal/text"
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
 )
 
 const (
@@ -133,4 +134,14 @@ func Contain(owner fmt.Stringer, method string, call func()) (err error) {
 	}()
 	call()
 	return nil
+}
+
+// As gives the error as a *fieldpath.Error.
+func (e *Error) As(target any) bool {
+	converted, ok := target.(**fieldpath.Error)
+	if ok {
+		path, _ := fieldpath.Parse(e.Path())
+		*converted = fieldpath.AsError(fieldpath.In(fieldpath.Errorf("%s", e.Reason), path...))
+	}
+	return ok
 }

@@ -1,0 +1,247 @@
+package apply
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
+)
+
+// ResolveConflicts removes from a merged object what the base left there that
+// contradicts the layer. It changes no object that is valid and means what the layer said.
+func ResolveConflicts(s *schema.Schema, merged, layer *tree.Node) {
+	for _, name := range s.Builtin {
+		for _, resolve := range conflictRules[name] {
+			resolve(merged, layer)
+		}
+	}
+}
+
+type conflictRule func(merged, layer *tree.Node)
+
+var conflictRules = map[string][]conflictRule{
+	"apps.RollingUpdateDaemonSet":  {exclusive(standsStill, "maxUnavailable", "maxSurge"), exclusive(surgesAndStops, "maxSurge", "maxUnavailable")},
+	"apps.RollingUpdateDeployment": {exclusive(standsStill, "maxUnavailable", "maxSurge")},
+
+	"core.ConfigMap": {disjoint("binaryData", "", "data", "")},
+	"core.Container": {
+		disjoint("volumeDevices", "name", "volumeMounts", "name"),
+		disjoint("volumeDevices", "devicePath", "volumeMounts", "mountPath"),
+	},
+	"core.NodeSelectorRequirement": {existsTakesNo("values")},
+	"core.PodSpec":                 {disjoint("initContainers", "name", "containers", "name"), followServiceAccount, dropStaleHostPorts},
+	"core.ResourceFieldSelector":   {exclusive(hasWrongDivisor, "divisor", "resource")},
+	// The API server lays stringData over data.
+	"core.Secret":                    {yields("stringData", "", "data", "")},
+	"core.ServiceSpec":               {alignClusterIPs, keepOneFamily, fallBackToClusterIP},
+	"core.Toleration":                {existsTakesNo("value"), onlyIf("tolerationSeconds", "effect", "NoExecute")},
+	"core.TopologySpreadConstraint":  {onlyIf("minDomains", "whenUnsatisfiable", "DoNotSchedule")},
+	"core.TypedLocalObjectReference": {claimsHaveNoGroup},
+	"core.TypedObjectReference":      {claimsHaveNoGroup},
+
+	"meta.LabelSelectorRequirement":              {existsTakesNo("values")},
+	"networking.IngressClassParametersReference": {onlyIf("namespace", "scope", "Namespace")},
+}
+
+// spellings holds the pairs of fields that say the same thing.
+var spellings = map[string][]string{
+	"core.ConfigMap":                 {"data", "binaryData"},
+	"core.PersistentVolumeClaimSpec": {"dataSource", "dataSourceRef"},
+	"core.PodSpec":                   {"serviceAccountName", "serviceAccount"},
+	"core.Secret":                    {"data", "stringData"},
+	"core.ServiceSpec":               {"clusterIP", "clusterIPs"},
+}
+
+// OtherSpelling returns the other field by which a layer can say what name says, or "".
+func OtherSpelling(s *schema.Schema, name string) string {
+	for _, builtin := range s.Builtin {
+		if at := slices.Index(spellings[builtin], name); at >= 0 {
+			return spellings[builtin][1-at]
+		}
+	}
+	return ""
+}
+
+// exclusive keeps only the layer's of two fields, if broken reports that they cannot stand together.
+func exclusive(broken func(*tree.Node) bool, a, b string) conflictRule {
+	return func(merged, layer *tree.Node) {
+		if merged.Has(a) && layer.Has(a) != layer.Has(b) && broken(merged) {
+			merged.Delete(slices.DeleteFunc([]string{a, b}, layer.Has)...)
+		}
+	}
+}
+
+// keyOf returns the key of a map's entry, or a field of a list's entry.
+func keyOf(entry *tree.Node, field string) string {
+	if field == "" {
+		return entry.Name
+	}
+	return entry.Get(field).Text()
+}
+
+// keysIn returns keyOf each entry that the layer sets in a map or a list.
+func keysIn(collection *tree.Node, field string) sets.Set[string] {
+	keys := sets.New[string]()
+	for _, entry := range collection.Children() {
+		if !deletes(entry) {
+			keys.Insert(keyOf(entry, field))
+		}
+	}
+	return keys.Delete("")
+}
+
+// yields removes from the collection a those of the base's entries that the layer has in b.
+func yields(a, aKey, b, bKey string) conflictRule {
+	return func(merged, layer *tree.Node) {
+		if merged.Has(a) && layer.Has(b) {
+			moved := keysIn(layer.Get(b), bKey).Difference(keysIn(layer.Get(a), aKey))
+			merged.Get(a).DeleteFunc(func(entry *tree.Node) bool { return moved.Has(keyOf(entry, aKey)) })
+		}
+	}
+}
+
+// disjoint is for two collections that may not have a key in common.
+func disjoint(a, aKey, b, bKey string) conflictRule {
+	one, other := yields(a, aKey, b, bKey), yields(b, bKey, a, aKey)
+	return func(merged, layer *tree.Node) {
+		one(merged, layer)
+		other(merged, layer)
+	}
+}
+
+// onlyIf removes the base's field when the layer sets chooser to another value.
+func onlyIf(field, chooser, value string) conflictRule {
+	return func(merged, layer *tree.Node) {
+		if layer.Has(chooser) && layer.Get(chooser).Text() != value && !layer.Has(field) {
+			merged.Delete(field)
+		}
+	}
+}
+
+func existsTakesNo(values string) conflictRule {
+	return exclusive(func(n *tree.Node) bool {
+		return slices.Contains([]string{"Exists", "DoesNotExist"}, n.Get("operator").Text())
+	}, values, "operator")
+}
+
+func claimsHaveNoGroup(ref, layer *tree.Node) {
+	if layer.Get("kind").Text() == "PersistentVolumeClaim" && ref.Get("apiGroup").Text() != "" && !layer.Has("apiGroup") {
+		ref.Delete(slices.DeleteFunc([]string{"apiGroup", "namespace"}, layer.Has)...)
+	}
+}
+
+func isZeroOrUnset(n *tree.Node, name string) bool {
+	return strings.Trim(n.Get(name).Text(), "0%") == ""
+}
+
+func standsStill(n *tree.Node) bool {
+	return n.Has("maxSurge") && isZeroOrUnset(n, "maxSurge") && isZeroOrUnset(n, "maxUnavailable")
+}
+
+func surgesAndStops(n *tree.Node) bool {
+	return !isZeroOrUnset(n, "maxSurge") && !isZeroOrUnset(n, "maxUnavailable")
+}
+
+// hasWrongDivisor spots millicores beside memory, or megabytes beside CPU.
+func hasWrongDivisor(n *tree.Node) bool {
+	divisor := n.Get("divisor").Text()
+	return divisor != "0" && divisor != "1" && n.Has("resource") && (divisor == "1m") != strings.HasSuffix(n.Get("resource").Text(), ".cpu")
+}
+
+// followServiceAccount lets the deprecated field win, which the API server ignores beside serviceAccountName.
+func followServiceAccount(pod, layer *tree.Node) {
+	if name := layer.Get("serviceAccount").Text(); name != "" && !layer.Has("serviceAccountName") && pod.Has("serviceAccountName") {
+		pod.Set("serviceAccountName", tree.NewLeaf(name))
+	}
+}
+
+// dropStaleHostPorts is for a port that the layer renumbers on the host's network,
+// where a host port must equal the container's, and defaults to it.
+func dropStaleHostPorts(pod, layer *tree.Node) {
+	if pod.Get("hostNetwork").Text() != "true" {
+		return
+	}
+	var written tree.Node
+	for _, container := range layer.Get("containers").Children() {
+		written.Items = append(written.Items, container.Get("ports").Children()...)
+	}
+	numbers, hostPorts := keysIn(&written, "containerPort"), keysIn(&written, "hostPort")
+	for _, container := range pod.Get("containers").Children() {
+		for _, port := range container.Get("ports").Children() {
+			number, onHost := keyOf(port, "containerPort"), keyOf(port, "hostPort")
+			if onHost != number && numbers.Has(number) && !hostPorts.Has(onHost) {
+				port.Delete("hostPort")
+			}
+		}
+	}
+}
+
+func alignClusterIPs(service, layer *tree.Node) {
+	switch all := service.Get("clusterIPs").Children(); {
+	case len(all) == 0 || all[0].Text() == service.Get("clusterIP").Text() || layer.Has("clusterIP") == layer.Has("clusterIPs"):
+	case layer.Has("clusterIP"):
+		service.Delete("clusterIPs")
+	case service.Has("clusterIP"):
+		service.Set("clusterIP", tree.NewLeaf(all[0].Text()))
+	}
+}
+
+func keepOneFamily(service, layer *tree.Node) {
+	for _, name := range []string{"ipFamilies", "clusterIPs"} {
+		if list := service.Get(name); service.Has(name) && !layer.Has(name) && layer.Get("ipFamilyPolicy").Text() == "SingleStack" {
+			list.Items = list.Items[:min(1, len(list.Items))]
+		}
+	}
+}
+
+// fallBackToClusterIP is for a layer that names no type, and so means the default,
+// and that sets what the base's type forbids.
+func fallBackToClusterIP(service, layer *tree.Node) {
+	var forbidden []string
+	switch service.Get("type").Text() {
+	case "ExternalName":
+		forbidden = []string{"clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"}
+		if service.Has("externalIPs") {
+			forbidden = append(forbidden, "externalTrafficPolicy")
+		}
+	case "NodePort", "LoadBalancer":
+		if service.Get("clusterIP").Text() == "None" {
+			forbidden = []string{"clusterIP"}
+		}
+	}
+	if layer.Has("type") || !slices.ContainsFunc(forbidden, layer.Has) {
+		return
+	}
+	var foreign []string
+	for name, types := range schema.ServiceTypes {
+		if !slices.Contains(types, "ClusterIP") {
+			foreign = append(foreign, name)
+		}
+	}
+	exposes := len(keysIn(layer.Get("ports"), "nodePort").Delete("0")) > 0 || layer.Has("externalTrafficPolicy") && !service.Has("externalIPs")
+	if exposes || slices.ContainsFunc(foreign, layer.Has) {
+		return // The layer contradicts itself.
+	}
+	service.Delete(foreign...)
+	switchServiceType(service, "ClusterIP")
+	service.Set("type", tree.NewLeaf("ClusterIP"))
+}
+
+// switchServiceType covers the rules that depend on more than one field's presence.
+func switchServiceType(service *tree.Node, to string) {
+	if to == "NodePort" || to == "LoadBalancer" {
+		if service.Get("clusterIP").Text() == "None" {
+			service.Delete("clusterIP", "clusterIPs")
+		}
+		return
+	}
+	if !service.Has("externalIPs") {
+		service.Delete("externalTrafficPolicy")
+	}
+	for _, port := range service.Get("ports").Children() {
+		port.Delete("nodePort")
+	}
+}

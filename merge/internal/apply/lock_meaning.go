@@ -1,0 +1,42 @@
+package apply
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
+)
+
+// emptyMeansNothing lists the types for which {} is the same as nothing. For most it is
+// not: emptyDir: {} is a volume, and an empty selector selects everything.
+var emptyMeansNothing = []string{
+	"core.Affinity", "core.Capabilities", "core.Lifecycle", "core.NodeAffinity", "core.PodAffinity", "core.PodAntiAffinity",
+	"core.PodDNSConfig", "core.PodSecurityContext", "core.ResourceRequirements", "core.SecurityContext", "meta.ObjectMeta",
+}
+
+// sameMeaning reports whether two values of a field mean the same. Either may be nil.
+func sameMeaning(f *schema.Field, a, b *tree.Node) bool {
+	// Such a field cannot tell a zero from nothing.
+	plain := f.Declared != nil && f.Declared.Type.Kind() != reflect.Pointer && f.Kind != schema.Any
+	isAbsent := func(n *tree.Node) bool {
+		return n == nil || n.Hidden || n.Kind == tree.Null && f.Declared != nil ||
+			n.Kind == tree.Leaf && (plain && isBlank(n) || f.Default != "" && n.Text() == f.Default)
+	}
+	switch {
+	case isAbsent(a) && isAbsent(b):
+		return true
+	case isAbsent(a):
+		return sameMeaning(f, b, nil)
+	case isAbsent(b):
+		if b = nil; a.Kind <= tree.Leaf || !plain && !slices.ContainsFunc(emptyMeansNothing, f.Is) {
+			return false
+		}
+	case a.Kind <= tree.Leaf || a.Kind != b.Kind:
+		return tree.Meaning(f.Schema, a) == tree.Meaning(f.Schema, b)
+	}
+	if a.Kind == tree.List {
+		return slices.EqualFunc(a.Items, b.Children(), func(a, b *tree.Node) bool { return sameMeaning(&schema.Field{Schema: f.Elem}, a, b) })
+	}
+	return !slices.ContainsFunc(sides{was: a, is: b}.names(), func(name string) bool { return !sameMeaning(f.Field(name), a.Get(name), b.Get(name)) })
+}

@@ -1,0 +1,98 @@
+package apply
+
+import (
+	"regexp"
+	"slices"
+
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
+)
+
+const securityContext = "securityContext"
+
+var (
+	containerLists = []string{"containers", "initContainers", "ephemeralContainers"}
+
+	// overridable are the fields by which a container's security context overrides the pod's.
+	// A privileged container escapes the pod's profiles.
+	overridable = []string{"runAsUser", "runAsGroup", "runAsNonRoot", "seLinuxOptions", "seccompProfile", "appArmorProfile", "windowsOptions", "privileged"}
+
+	// grantsPrivilege matches the JSON of a security context that no new container may copy.
+	grantsPrivilege = regexp.MustCompile(`"(privileged|allowPrivilegeEscalation|hostProcess)":true|"runAsUser":0|"(Unconfined|Unmasked|spc_t)"|"add":\[("NET_BIND_SERVICE",|"([^N]|NET_[^B]))`)
+)
+
+// coversContainers reports whether a lock on one field of a pod concerns a list of its containers.
+func coversContainers(locked, list string) bool {
+	return slices.Contains(containerLists, list) && (locked == list || locked == "containers")
+}
+
+// below returns the rest of steps if they lead to the field, or cover it by ending before it.
+func below(steps fieldpath.Path, field string) (rest fieldpath.Path, covered bool) {
+	if len(steps) == 0 {
+		return nil, true
+	}
+	return steps[1:], steps[0].Name == field
+}
+
+// inPod checks the fields of a pod that would sidestep a lock on a security context or a mount.
+func (c *lockChecker) inPod(s *schema.Schema, pod sides, steps fieldpath.Path) {
+	for _, list := range containerLists {
+		chosen, rest := allEntries, steps
+		if coversContainers(steps[0].Name, list) {
+			chosen, rest = cutEntries(steps[1:])
+		} else if steps[0].Name != securityContext {
+			continue
+		}
+		of := s.Child(list)
+		for _, container := range c.pairEntries(of, pod.field(list), chosen, rest) {
+			if inContext, covered := below(rest, securityContext); covered && container.is != nil {
+				c.effectiveContext(of.Elem.Child(securityContext), pod.field(securityContext), container.field(securityContext), inContext)
+			}
+			// A mount is only as fixed as its volume.
+			if inMounts, covered := below(rest, "volumeMounts"); covered {
+				mounts, inMount := cutEntries(inMounts)
+				_, covered = below(inMount, "name")
+				for i, mount := range container.was.Get("volumeMounts").Children() {
+					if covered && admits(of.Elem.Child("volumeMounts"), mounts, mount, i) {
+						c.walk(s.Field("volumes"), pod.field("volumes"), fieldpath.Path{fieldpath.Match("name", keyOf(mount, "name"))})
+					}
+				}
+			}
+		}
+	}
+}
+
+// effectiveContext compares what a container runs with: its own value, or else the pod's.
+func (c *lockChecker) effectiveContext(s *schema.Schema, pod, container sides, steps fieldpath.Path) {
+	for _, name := range overridable {
+		if rest, covered := below(steps, name); covered {
+			own, effective := container.field(name), pod.field(name)
+			if container.was.Has(name) {
+				effective.was, effective.path = own.was, own.path
+			}
+			if container.is.Has(name) {
+				effective.is, effective.path = own.is, own.path
+			}
+			c.walk(s.Field(name), effective, rest)
+		}
+	}
+}
+
+// modelOf returns the base's container whose security context an added one repeats, if
+// steps lead there and that context grants no privilege. Otherwise it returns nil.
+func (c *lockChecker) modelOf(s *schema.Schema, baseList, added *tree.Node, steps fieldpath.Path) *tree.Node {
+	context := added.Get(securityContext)
+	if len(steps) == 0 || steps[0].Name != securityContext || !s.Is("core.Container") || context == nil {
+		return nil
+	}
+	for _, model := range slices.Concat(baseList.Children(), c.containers) {
+		if sameMeaning(s.Field(securityContext), model.Get(securityContext), context) {
+			if text, err := context.JSON(); err == nil && !grantsPrivilege.Match(text) {
+				return model
+			}
+			break
+		}
+	}
+	return nil
+}

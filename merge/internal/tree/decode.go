@@ -1,0 +1,135 @@
+package tree
+
+import (
+	"encoding/json"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
+)
+
+// The JSON types, as errors name them.
+const (
+	AString  = "a string"
+	aNumber  = "a number"
+	aBoolean = "true or false"
+	AList    = "a list"
+	AMap     = "a map of fields"
+)
+
+func (n *Node) jsonType() string {
+	switch {
+	case n.Kind != Leaf:
+		return [...]string{Null: "null", Object: AMap, List: AList}[n.Kind]
+	case n.IsString():
+		return AString
+	case n.Indirect().Kind() == reflect.Bool:
+		return aBoolean
+	}
+	return aNumber
+}
+
+// Expect returns an error unless n is of the JSON type.
+func (n *Node) Expect(want string) error {
+	got, remedy := n.jsonType(), "correct the value or its indentation"
+	switch {
+	case got == want:
+		return nil
+	case got == AString && (want == aNumber || want == aBoolean):
+		remedy = "write it without quotes or other text"
+	case want == AString && n.Kind == Leaf:
+		remedy = "put the value in quotes"
+	case want == AList && got == AMap:
+		remedy = `start each entry with "- "`
+	}
+	return n.Errorf("got %s, want %s; %s", got, want, remedy)
+}
+
+var quantityType = reflect.TypeFor[resource.Quantity]()
+
+// forms stand in for the types' own errors, which quote the value.
+var forms = map[reflect.Type]string{
+	reflect.TypeFor[[]byte]():             "base64 text",
+	reflect.TypeFor[intstr.IntOrString](): `a whole number or a string, like 8080, "http" or "25%"`,
+	reflect.TypeFor[metav1.Duration]():    "a duration like 90s or 1h30m",
+	reflect.TypeFor[metav1.MicroTime]():   "a time like 2006-01-02T15:04:05.000000Z",
+	reflect.TypeFor[metav1.Time]():        "a time like 2006-01-02T15:04:05Z",
+}
+
+// Decode returns n as a scalar or a whole value of type g. Its errors quote no value.
+func Decode(g *schema.GoType, n *Node) (out reflect.Value, err error) {
+	out = reflect.New(g.Type).Elem()
+	want := aNumber
+	switch kind := g.Kind(); {
+	case g.Type == quantityType:
+		return decodeQuantity(n)
+	case g.Decodes, kind == reflect.Slice, kind == reflect.Map, g.Type == numberType:
+		return out, unmarshal(out, n)
+	case kind == reflect.Struct:
+		return out, n.Errorf("a document cannot set the whole value %s; give the type an UnmarshalJSON method, or use WithEntered", g)
+	case kind == reflect.String:
+		out.SetString(n.Text())
+		want = AString
+	case kind == reflect.Bool:
+		out.SetBool(n.Text() == "true")
+		want = aBoolean
+	case !schema.IsScalar(kind):
+		return out, n.Errorf("a document cannot set a %s; set it in the base", g)
+	}
+	if err = n.Expect(want); err == nil && want == aNumber && !decodeNumber(out, n.Text()) {
+		err = n.Errorf("the number does not fit the field's %s; write a smaller or a whole number", g.Kind())
+	}
+	return out, err
+}
+
+func decodeNumber(dst reflect.Value, text string) (fits bool) {
+	const exactBelow = 1 << 53
+	if strings.ContainsAny(text, ".eE") {
+		// An integer may be written as 1e3 or 1000.0.
+		if f, err := strconv.ParseFloat(text, 64); err == nil && -exactBelow < f && f < exactBelow {
+			text = strconv.FormatFloat(f, 'f', -1, 64)
+		}
+	}
+	return json.Unmarshal([]byte(text), dst.Addr().Interface()) == nil
+}
+
+func unmarshal(dst reflect.Value, n *Node) (err error) {
+	defer fieldpath.Recover(&err, dst.Type(), "unmarshal")
+	text, err := n.JSON()
+	if err != nil || json.Unmarshal(text, dst.Addr().Interface()) == nil {
+		return err
+	}
+	if form, ok := forms[dst.Type()]; ok {
+		return n.Errorf("the value is not valid; write %s", form)
+	}
+	return n.Errorf("the value is not a valid %s; write it in that type's JSON form", dst.Type())
+}
+
+// ordinaryQuantity bounds the digits and the exponent. ParseQuantity computes with
+// all the digits that an exponent calls for, so a dozen bytes could take it minutes.
+var ordinaryQuantity = regexp.MustCompile(`^[-+]?\.?\d[\d.]{0,99}(?:[a-zA-Z]{0,2}|[eE][-+]?0*\d\d?)$`)
+
+func decodeQuantity(n *Node) (reflect.Value, error) {
+	if text := strings.TrimSpace(n.Text()); ordinaryQuantity.MatchString(text) {
+		if q, err := resource.ParseQuantity(text); err == nil {
+			return reflect.ValueOf(&q).Elem(), nil
+		}
+	}
+	return reflect.Value{}, n.Errorf("the value is not a quantity; write a number with an optional suffix, like 500m, 0.5 or 2Gi")
+}
+
+// DecodeKey returns the name of entry as a key of the map type t, as encoding/json reads it.
+func DecodeKey(t reflect.Type, entry *Node) (reflect.Value, error) {
+	alone := reflect.New(t).Elem()
+	if unmarshal(alone, &Node{Kind: Object, Items: []*Node{{Name: entry.Name}}}) != nil || alone.Len() != 1 {
+		return alone, entry.Errorf("the key is not a valid %s; correct it", t.Key())
+	}
+	return alone.MapKeys()[0], nil
+}

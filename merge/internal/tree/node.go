@@ -1,0 +1,143 @@
+// Package tree holds values and documents in one form, a tree of objects, lists
+// and leaves. It reads that tree from a Go value or from JSON or YAML, and builds
+// a Go value from it again.
+package tree
+
+import (
+	"encoding/json"
+	"reflect"
+	"slices"
+
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+)
+
+// Kind is the shape of a Node.
+type Kind uint8
+
+// The kinds.
+const (
+	Null Kind = iota
+	Leaf      // a scalar or a whole value
+	Object
+	List
+)
+
+// Node is a value. Its methods that only read take a nil Node for an absent value.
+type Node struct {
+	Kind Kind
+	// Zero marks what an overlay does not set: a struct's field that is zero or
+	// empty, and a null in untyped data.
+	Zero bool
+	// Hidden marks a field that is tagged json:"-".
+	Hidden bool
+	// Respelled marks unquoted YAML that reads back differently, such as no or 1.10.
+	// It may have been meant as text.
+	Respelled bool
+	Line      int32  // in a document, or 0
+	Name      string // in the Object that holds the node
+	// Items are the fields of an Object or the entries of a List. Change an Object's
+	// only through its methods, which keep the index current.
+	Items []*Node
+	// Value is the Go value that the node was read from, with its pointers. For an Object
+	// or a List it gives Build the type, the unexported fields and nothing else.
+	Value reflect.Value
+	// Key is the key of a map's entry, unless Name is that.
+	Key any
+
+	index map[string]int // of a large Object's Items, by name
+}
+
+// NewLeaf returns a leaf that holds value.
+func NewLeaf(value any) *Node { return &Node{Kind: Leaf, Value: reflect.ValueOf(value)} }
+
+// Children returns n.Items.
+func (n *Node) Children() []*Node {
+	if n == nil {
+		return nil
+	}
+	return n.Items
+}
+
+// find returns the position of the first field with the name, or -1.
+func (n *Node) find(name string) int {
+	const searchUpTo = 16
+	if n == nil || n.Kind == List {
+		return -1
+	}
+	if len(n.Items) <= searchUpTo {
+		return slices.IndexFunc(n.Items, func(item *Node) bool { return item.Name == name })
+	}
+	if n.index == nil {
+		n.index = make(map[string]int, len(n.Items))
+		for i, item := range slices.Backward(n.Items) {
+			n.index[item.Name] = i + 1
+		}
+	}
+	return n.index[name] - 1
+}
+
+// Get returns the field at a path of names, or nil.
+func (n *Node) Get(path ...string) *Node {
+	for _, name := range path {
+		at := n.find(name)
+		if at < 0 {
+			return nil
+		}
+		n = n.Items[at]
+	}
+	return n
+}
+
+// Set replaces or adds the field with the name.
+func (n *Node) Set(name string, field *Node) {
+	field.Name = name
+	if at := n.find(name); at >= 0 {
+		n.Items[at] = field
+		return
+	}
+	if n.Items = append(n.Items, field); n.index != nil {
+		n.index[name] = len(n.Items)
+	}
+}
+
+// Delete removes fields.
+func (n *Node) Delete(names ...string) {
+	n.DeleteFunc(func(field *Node) bool { return slices.Contains(names, field.Name) })
+}
+
+// DeleteFunc removes the fields or entries for which remove is true. n may be nil.
+func (n *Node) DeleteFunc(remove func(*Node) bool) {
+	if n != nil {
+		n.Items, n.index = slices.DeleteFunc(n.Items, remove), nil
+	}
+}
+
+// Has reports whether a field has a value. An empty list is none.
+func (n *Node) Has(name string) bool {
+	field := n.Get(name)
+	return field != nil && field.Kind != Null && !field.Zero && (field.Kind != List || len(field.Items) > 0)
+}
+
+// Indirect returns Value without its pointers.
+func (n *Node) Indirect() (v reflect.Value) {
+	if n != nil {
+		v = n.Value
+	}
+	for v.Kind() == reflect.Pointer {
+		v = v.Elem()
+	}
+	return v
+}
+
+var numberType = reflect.TypeFor[json.Number]()
+
+// IsString reports whether n is a leaf that holds a string.
+func (n *Node) IsString() bool {
+	v := n.Indirect()
+	return v.Kind() == reflect.String && v.Type() != numberType
+}
+
+// Errorf returns an error on the node's line.
+func (n *Node) Errorf(format string, args ...any) error {
+	return fieldpath.OnLine(int(n.Line), format, args...)
+}
