@@ -26,35 +26,34 @@ type Credentials struct {
 
 type content struct {
 	values map[string]string
-	public []string // as in feed.Part
-
-	prepare   sync.Once
-	spellings *secret.Spellings
+	// index is made at the first failure, which most credentials never see.
+	index func() *secret.Index
 }
 
 // NewCredentials copies data. Use it to test a builder without a guard.
-func NewCredentials(data map[string][]byte) Credentials { return credentialsOf(&feed.Part{}, data) }
-
-func credentialsOf(p *feed.Part, data map[string][]byte) Credentials {
-	c := &content{values: make(map[string]string, len(data))}
-	for key, value := range data {
-		c.values[keyPath(p.Path, key)] = string(value)
-	}
-	for _, key := range p.Public {
-		c.public = append(c.public, keyPath(p.Path, key))
-	}
-	return Credentials{func() *content { return c }}
+func NewCredentials(data map[string][]byte) Credentials {
+	return joinReadings([]part{{}}, []feed.Reading{feed.Found(data)})
 }
 
-func joinCredentials(parts []*part) Credentials {
-	if len(parts) == 1 {
-		return parts[0].creds
-	}
+// joinReadings takes one reading for each part.
+func joinReadings(parts []part, readings []feed.Reading) Credentials {
 	c := &content{values: map[string]string{}}
-	for _, p := range parts {
-		maps.Copy(c.values, p.creds.load().values)
-		c.public = append(c.public, p.creds.load().public...)
+	var secrets []string
+	for i, p := range parts {
+		for key, value := range readings[i].Data {
+			key = keyPath(p.Path, key)
+			c.values[key] = value
+			if !slices.ContainsFunc(p.Public, func(dir string) bool { return dir == "" || strings.HasPrefix(key+"/", dir+"/") }) {
+				secrets = append(secrets, value)
+			}
+		}
 	}
+	c.index = sync.OnceValue(func() *secret.Index {
+		for _, value := range secrets {
+			secrets = append(secrets, decodeText(value))
+		}
+		return secret.NewIndex(secrets)
+	})
 	return Credentials{func() *content { return c }}
 }
 
@@ -90,22 +89,22 @@ func (c Credentials) Bytes(key string) ([]byte, error) {
 
 // Has reports whether an optional key is present and not blank.
 func (c Credentials) Has(key string) bool {
-	return strings.TrimSpace(decodeText(c.content()[key])) != ""
+	return strings.TrimSpace(decodeText(c.values()[key])) != ""
 }
 
 // Keys returns the names of all keys, sorted.
-func (c Credentials) Keys() []string { return slices.Sorted(maps.Keys(c.content())) }
+func (c Credentials) Keys() []string { return slices.Sorted(maps.Keys(c.values())) }
 
 // Format writes "[redacted]", whatever the verb.
-func (Credentials) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, redacted) }
+func (Credentials) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, secret.Redacted) }
 
 // MarshalText returns "[redacted]", for JSON, YAML and other encoders.
-func (Credentials) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+func (Credentials) MarshalText() ([]byte, error) { return []byte(secret.Redacted), nil }
 
 // LogValue returns "[redacted]".
-func (Credentials) LogValue() slog.Value { return slog.StringValue(redacted) }
+func (Credentials) LogValue() slog.Value { return slog.StringValue(secret.Redacted) }
 
-func (c Credentials) content() map[string]string {
+func (c Credentials) values() map[string]string {
 	if c.isZero() {
 		return nil
 	}
@@ -115,29 +114,11 @@ func (c Credentials) content() map[string]string {
 func (c Credentials) isZero() bool { return c.load == nil }
 
 func (c Credentials) equal(other Credentials) bool {
-	if c.isZero() || other.isZero() {
-		return c.isZero() == other.isZero()
-	}
-	return c.load() == other.load() || maps.Equal(c.content(), other.content())
-}
-
-// spellings is prepared at the first failure, which most credentials never see.
-func (c Credentials) spellings() *secret.Spellings {
-	content := c.load()
-	content.prepare.Do(func() {
-		var values []string
-		for key, value := range content.values {
-			if !slices.ContainsFunc(content.public, func(dir string) bool { _, ok := below(dir, key); return ok }) {
-				values = append(values, value, decodeText(value))
-			}
-		}
-		content.spellings = secret.Prepare(values)
-	})
-	return content.spellings
+	return c.isZero() == other.isZero() && maps.Equal(c.values(), other.values())
 }
 
 func (c Credentials) required(key string) (string, error) {
-	raw, found := c.content()[key]
+	raw, found := c.values()[key]
 	if !found {
 		return "", &keyError{key, fmt.Sprintf("is missing; found %q", c.Keys())}
 	}

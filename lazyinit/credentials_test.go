@@ -89,7 +89,7 @@ func TestCredentialsPrintRedacted(t *testing.T) {
 			outputs = append(outputs, fmt.Sprintf(verb, value))
 		}
 		for _, output := range outputs {
-			if !strings.Contains(output, redacted) {
+			if !strings.Contains(output, "[redacted]") {
 				t.Errorf("%T printed as %s", value, output)
 			}
 		}

@@ -33,7 +33,7 @@ const (
 // kubelet never updates a subPath mount.
 func FromDir(dir string, interval time.Duration) Source {
 	if dir == "" {
-		return Source(feed.Misused(errors.New("FromDir: dir is empty")))
+		return Source(feed.Misused("FromDir: dir is empty"))
 	}
 	return polled("FromDir", "directory "+dir, func(ctx context.Context) (map[string][]byte, error) {
 		return readGeneration(ctx, dir, os.ReadDir)

@@ -78,7 +78,7 @@ func TestDirKeys(t *testing.T) {
 	for _, dir := range []string{plain, mounted} {
 		data, err := readGeneration(background, dir, os.ReadDir)
 		must(t, err)
-		if diff := cmp.Diff(want, NewCredentials(data).content()); diff != "" {
+		if diff := cmp.Diff(want, NewCredentials(data).values()); diff != "" {
 			t.Error(diff)
 		}
 	}
@@ -105,7 +105,7 @@ func TestDirNeverMixesGenerations(t *testing.T) {
 			return os.ReadDir(name)
 		})
 		must(t, err)
-		if diff := cmp.Diff(files("new"), NewCredentials(data).content()); diff != "" {
+		if diff := cmp.Diff(files("new"), NewCredentials(data).values()); diff != "" {
 			t.Errorf("swap at moment %d: %s", swapAt, diff)
 		}
 	}
@@ -144,7 +144,7 @@ func TestDirReadsWhatIsMountedInsideAVolume(t *testing.T) {
 	})
 	must(t, err)
 	want := map[string]string{"token": "a", "ca/ca.crt": "new", "ca/certs/root.crt": "new", "subpath.conf": "c"}
-	if diff := cmp.Diff(want, NewCredentials(data).content()); diff != "" {
+	if diff := cmp.Diff(want, NewCredentials(data).values()); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -12,7 +12,12 @@ import (
 	"github.com/safereconcile/safereconcile/internal/text"
 )
 
-const errorPrefix = "lazyinit: "
+const (
+	errorPrefix = "lazyinit: "
+	// With the fixed words, these keep an error within an Event's 1 KiB.
+	maxSubjectBytes = 200
+	maxCauseBytes   = 700
+)
 
 // Why a guard has no value. Test for these with [errors.Is], which also reaches
 // the cause, as does [errors.As]. No error from a guard satisfies
@@ -30,7 +35,7 @@ var (
 	// exited its goroutine or timed out.
 	ErrBuildFailed = errors.New(errorPrefix + "build failed")
 	// ErrRejected comes with ErrBuildFailed when the builder used [Reject], or
-	// [WithBrake] has stopped the logins.
+	// when new values were invalidated again and again.
 	ErrRejected = errors.New(errorPrefix + "credentials rejected")
 	// ErrClosed means that the guard was closed, or its key forgotten.
 	ErrClosed = errors.New(errorPrefix + "guard is closed")
@@ -43,8 +48,9 @@ var (
 )
 
 // Reject marks a builder's error as the backend refusing these credentials.
-// Trying them again could lock the account, so the guard makes a long pause
-// (see [WithRejectionPause]) unless they change. A builder that only passes on
+// Trying them again could lock the account, so the guard tries three times
+// and then makes the pause of [WithRejectionPause], unless they change.
+// A builder that only passes on
 // another guard's rejection gets the ordinary backoff. Reject(nil) is nil.
 func Reject(err error) error {
 	if err == nil {
@@ -71,7 +77,10 @@ func isRejection(err error) bool {
 
 // RetryAfter returns how long after a guard returned err it is worth asking
 // again. It is 0 if waiting will not help or err is not from a guard. Asking
-// earlier costs nothing, and succeeds if the credentials were mended meanwhile.
+// earlier costs nothing, and succeeds if the credentials were fixed meanwhile.
+//
+// A guard's errors also have the methods RetryAfter and ConditionReason, through
+// which package finalizer shows them as a wait.
 func RetryAfter(err error) time.Duration {
 	var f *failure
 	if errors.As(err, &f) {
@@ -138,24 +147,24 @@ type failure struct {
 	kind error
 	// text holds no countdown: a condition that quotes it must not keep changing.
 	text string
-	// cause is a function so that no printer can reach its unscrubbed text.
+	// cause is a function so that no printer can reach its text.
 	cause      func() error
 	retryAfter time.Duration
 }
 
-// newFailure reads "lazyinit: SUBJECT: KIND: CAUSE".
-func newFailure(subject string, kind, cause error, secrets ...Credentials) *failure {
+// newFailure reads "lazyinit: SUBJECT: KIND: CAUSE". cause must have been redacted.
+func newFailure(subject string, kind, cause error) *failure {
 	line := errorPrefix
 	if subject != "" {
 		line += text.OneLine(subject, maxSubjectBytes) + ": "
 	}
 	line += strings.TrimPrefix(kind.Error(), errorPrefix)
+	if kind == ErrBuildFailed && isRejection(cause) {
+		line += ": credentials rejected"
+	}
 	if cause != nil {
-		if kind == ErrBuildFailed && isRejection(cause) {
-			line += ": credentials rejected"
-		}
 		// A source may wrap the sentinel, whose words are already there.
-		detail := strings.Replace(scrub(cause, secrets), kind.Error(), "", 1)
+		detail := strings.Replace(text.OneLine(textOf(cause), maxCauseBytes), kind.Error(), "", 1)
 		if detail = strings.Trim(strings.ReplaceAll(detail, errorPrefix, ""), ": "); detail != "" {
 			line += ": " + detail
 		}
@@ -163,16 +172,12 @@ func newFailure(subject string, kind, cause error, secrets ...Credentials) *fail
 	return &failure{kind: kind, text: line, cause: func() error { return cause }}
 }
 
-func misuse(subject, problem string) *failure {
-	return newFailure(subject, errMisuse, errors.New(problem))
-}
+func misuse(problem string) error { return newFailure("", errMisuse, errors.New(problem)) }
 
 func (f failure) retryIn(d time.Duration) *failure {
 	f.retryAfter = d
 	return &f
 }
-
-func (f *failure) sameAs(other *failure) bool { return other != nil && f.text == other.text }
 
 func (f *failure) Error() string { return f.text }
 
@@ -184,9 +189,8 @@ func (f *failure) As(target any) bool {
 	if _, ok := target.(*rejection); ok {
 		return false // It has paused this guard, and must not pause one built on it.
 	}
-	if f.kind == ErrSourceFailed {
-		// A source's NotFound is ErrNoCredentials, so only its refusals get through.
-		return errors.As(f.cause(), target)
+	if f.kind == ErrSourceFailed && !apierrors.IsNotFound(f.cause()) {
+		return errors.As(f.cause(), target) // The API server's refusals get through.
 	}
 	return apistatus.AsExceptStatus(f.cause(), target)
 }

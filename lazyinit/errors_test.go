@@ -25,7 +25,7 @@ func buildError(t tester, data map[string][]byte, build func(Credentials) error)
 	var src pushSource
 	g := NewFrom(src.source(), func(_ context.Context, creds Credentials) (int, error) { return 0, build(creds) })
 	defer func() { _ = g.Close() }()
-	src.publish(feed.Reading{Data: data})
+	src.publish(feed.Found(data))
 	err := getErr(g)
 	wantKind(t, err, ErrBuildFailed)
 	return err
@@ -71,15 +71,6 @@ func TestCauseIsReachableButNeverANotFound(t *testing.T) {
 	if Reject(nil) != nil || RetryAfter(errBoom) != 0 || RetryAfter(nil) != 0 {
 		t.Error("something came of nothing")
 	}
-}
-
-func TestOlderReadingIsDropped(t *testing.T) {
-	var b backend
-	var src pushSource
-	g := closing(t, NewFrom(src.source(), b.login))
-	src.publish(feed.Reading{Data: withPassword("new"), Revision: 2})
-	src.publish(feed.Reading{Err: ErrNoCredentials, Revision: 1})
-	mustGet(t, g)
 }
 
 func TestConditionReasonTellsTheCausesApart(t *testing.T) {

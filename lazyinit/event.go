@@ -2,10 +2,15 @@ package lazyinit
 
 import (
 	"context"
-	"fmt"
+	"errors"
+	"sync/atomic"
 	"time"
 
+	"github.com/go-logr/logr"
+	"golang.org/x/time/rate"
 	"k8s.io/klog/v2"
+
+	"github.com/safereconcile/safereconcile/safe"
 )
 
 // Reason says what happened. Its values are fit for metric labels. More may
@@ -23,7 +28,7 @@ const (
 	// read. It is not repeated while the reason stays the same.
 	SourceFailed Reason = "SourceFailed"
 	// Invalidated reports a value dropped after an auth failure. Err is set if
-	// [WithBrake] makes a pause.
+	// the guard now pauses.
 	Invalidated Reason = "Invalidated"
 	// Closed reports that a value, or what a failed build had registered
 	// with [OnClose], has been closed. Err is set if that failed.
@@ -40,61 +45,49 @@ type Event struct {
 	Key string
 	// Duration is how long a build took.
 	Duration time.Duration
-	// Err is the failure, scrubbed of credentials.
+	// Err is the failure, without credentials.
 	Err error
 }
 
-// report is an event on its way to the log and the observers.
-type report struct {
-	Event
-	log klog.Logger
-}
-
 // record queues an event for unlock to deliver. The caller holds g.mu.
-func (g *Guard[T]) record(event Event) { g.recordTo(klog.Background(), event) }
-
-func (g *Guard[T]) recordTo(log klog.Logger, event Event) {
-	g.events = append(g.events, report{event, log})
+func (g *Guard[T]) record(event Event) {
+	ctx := g.context(Credentials{})
+	g.afterUnlock = append(g.afterUnlock, func() { g.notify(ctx, event) })
 }
 
-// unlock delivers what happened under the lock, so that whoever is told of a
-// change finds it made.
-func (g *Guard[T]) unlock() {
-	events, wake := g.events, g.wakeDue
-	g.events, g.wakeDue = nil, false
-	g.mu.Unlock()
-	if wake && g.wake != nil {
-		g.wake()
-	}
-	for _, event := range events {
-		g.notify(event)
-	}
-}
-
-func (g *Guard[T]) notifyClosed(err error) {
-	g.notify(report{Event{Reason: Closed, Err: err}, klog.Background()})
-}
-
-func (g *Guard[T]) notify(r report) {
-	if r.Err == nil && len(g.cfg.observers) == 0 {
-		return
-	}
-	r.Name = g.cfg.name
-	if g.key != nil {
-		r.Key = fmt.Sprint(g.key)
-	}
-	ctx := g.scrubbing(unattended)
-	// The only possible errors below are panics, which safe has logged.
-	if r.Err != nil {
-		_ = protect(ctx, "lazyinit log", func(context.Context) error {
-			g.cfg.failures.log(r, g.cfg.clock.Now())
-			return nil
-		})
-	}
+func (g *Guard[T]) notify(ctx context.Context, event Event) {
+	event.Name, event.Key = g.cfg.name, g.key
 	for _, observe := range g.cfg.observers {
-		_ = protect(ctx, "lazyinit observer", func(ctx context.Context) error {
-			observe(ctx, r.Event)
+		// The only possible error is a panic, which safe has logged.
+		_ = protect(ctx, "observer", func(ctx context.Context) error {
+			observe(ctx, event)
 			return nil
 		})
+	}
+}
+
+// useLoggerOf keeps the logger that it had if the caller has none, as a readiness
+// probe has not. The caller holds g.mu.
+func (g *Guard[T]) useLoggerOf(caller context.Context) {
+	if log, err := logr.FromContext(caller); err == nil {
+		g.log = log
+	}
+}
+
+const logsPerMinute = 5
+
+// failureLogger returns the first observer. All guards of a Keyed or a Pool share
+// it, so that an outage does not write a line for each.
+func failureLogger(cfg *config) func(context.Context, Event) {
+	limiter := rate.NewLimiter(rate.Every(time.Minute/logsPerMinute), logsPerMinute)
+	var skipped atomic.Int64
+	return func(ctx context.Context, e Event) {
+		switch {
+		case e.Err == nil, errors.As(e.Err, new(*safe.PanicError)): // safe has logged a panic, with its stack.
+		case limiter.AllowN(cfg.clock.Now(), 1):
+			klog.FromContext(ctx).Error(e.Err, "Client or credentials failed", "reason", e.Reason, "key", e.Key, "failuresNotLogged", skipped.Swap(0))
+		default:
+			skipped.Add(1)
+		}
 	}
 }

@@ -86,7 +86,7 @@ func ExampleFromFunc() {
 	// true false
 }
 
-// A wrong password is tried once, and stays out of the error.
+// A wrong password is not tried again at once, and stays out of the error.
 func ExampleReject() {
 	vault := lazyinit.FromFunc(func(context.Context) (map[string][]byte, error) {
 		return map[string][]byte{"password": []byte("hunter2")}, nil
@@ -104,12 +104,12 @@ func ExampleReject() {
 
 	for range 2 {
 		_, err := cloud.Get(context.Background())
-		fmt.Println(err, "- retry in", lazyinit.RetryAfter(err).Round(time.Minute))
+		fmt.Println(err, "- retry in", lazyinit.RetryAfter(err).Round(10*time.Second))
 	}
 	// Output:
 	// logging in
-	// lazyinit: build failed: credentials rejected: login with [redacted]: 401 Unauthorized - retry in 15m0s
-	// lazyinit: build failed: credentials rejected: login with [redacted]: 401 Unauthorized - retry in 15m0s
+	// lazyinit: build failed: credentials rejected: login with [redacted]: 401 Unauthorized - retry in 10s
+	// lazyinit: build failed: credentials rejected: login with [redacted]: 401 Unauthorized - retry in 10s
 }
 
 // The value stays open until the callback returns.
@@ -139,7 +139,7 @@ func ExampleWithInvalidateOn() {
 	cloud := lazyinit.New(func(context.Context) (*Client, error) {
 		sessions++
 		return &Client{Session: sessions}, nil
-	}, lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, errUnauthorized) }), lazyinit.WithBrake())
+	}, lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, errUnauthorized) }))
 	defer func() { _ = cloud.Close() }()
 
 	for range 2 {
@@ -258,7 +258,7 @@ func ExamplePool_Use() {
 	clouds := lazyinit.NewPool(lazyinit.FromValue, func(context.Context, string, lazyinit.Credentials) (*Client, error) {
 		sessions++
 		return &Client{Session: sessions}, nil
-	}, lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, errUnauthorized) }), lazyinit.WithBrake())
+	}, lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, errUnauthorized) }))
 	defer func() { _ = clouds.Close() }()
 
 	for _, name := range []string{"photos", "videos"} {
@@ -339,10 +339,9 @@ func ExampleOnCloseContext() {
 }
 
 // Logging in works and every call is refused, so the logins stop.
-func ExampleWithBrake() {
+func ExampleWithInvalidateOn_refusedAgain() {
 	cloud := lazyinit.New(func(context.Context) (*Client, error) { return &Client{}, nil },
-		lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, errUnauthorized) }),
-		lazyinit.WithBrake())
+		lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, errUnauthorized) }))
 	defer func() { _ = cloud.Close() }()
 
 	for range 3 {

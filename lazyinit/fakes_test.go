@@ -3,6 +3,7 @@ package lazyinit
 import (
 	"context"
 	"errors"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -38,80 +39,115 @@ func (c *fakeClock) advance(d time.Duration) {
 	}
 }
 
-func (c *fakeClock) option() Option {
-	return Option{func(cfg *config) error {
-		cfg.clock = c
-		return nil
-	}}
-}
+func (c *fakeClock) option() Option { return Option{func(cfg *config) { cfg.clock = c }} }
 
-// pushSource is an informer under the test's control, for one guard.
+// pushSource is an informer under the test's control, for any number of guards.
 type pushSource struct {
-	publish func(feed.Reading)
-	stops   atomic.Int32
+	mu        sync.Mutex
+	reading   *feed.Reading
+	followers map[*pushFollower]bool
+	stops     atomic.Int32
 }
 
-func (s *pushSource) source() Source {
-	return Source(feed.New("Secret ns/cloud", func(to feed.Subscriber) (feed.Subscription, error) {
-		s.publish = to.Publish
-		return feed.Subscription{Demand: func() bool { return false }, Stop: func() { s.stops.Add(1) }}, nil
-	}))
+type pushFollower struct {
+	feed.Fixed
+	source  *pushSource
+	changed func()
 }
 
-func (s *pushSource) set(password string) { s.publish(feed.Reading{Data: withPassword(password)}) }
-func (s *pushSource) fail(err error)      { s.publish(feed.Reading{Err: err}) }
+func (s *pushSource) source() Source { return s.named("Secret ns/cloud") }
 
-// secretStore is a synced informer under the test's control, for many guards.
+func (s *pushSource) named(name string) Source {
+	return Source(feed.Of(feed.Part{Name: name, Open: func(_ *feed.Streams, changed func()) feed.Subscription {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.followers == nil {
+			s.followers = map[*pushFollower]bool{}
+		}
+		f := &pushFollower{source: s, changed: changed}
+		s.followers[f] = true
+		return f
+	}}))
+}
+
+func (f *pushFollower) Read() feed.Reading { return f.source.latest() }
+
+func (f *pushFollower) Stop() {
+	f.source.mu.Lock()
+	defer f.source.mu.Unlock()
+	delete(f.source.followers, f)
+	f.source.stops.Add(1)
+}
+
+func (s *pushSource) latest() feed.Reading {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reading == nil {
+		return feed.Reading{Unsynced: true}
+	}
+	return *s.reading
+}
+
+func (s *pushSource) publish(r feed.Reading) {
+	s.mu.Lock()
+	s.reading = &r
+	followers := maps.Clone(s.followers)
+	s.mu.Unlock()
+	for f := range followers {
+		f.changed()
+	}
+}
+
+func (s *pushSource) set(password string) { s.publish(feed.Found(withPassword(password))) }
+
+func (s *pushSource) fail(err error) {
+	if last := s.latest(); err != ErrNoCredentials && err != error(errNotFound) {
+		s.publish(feed.Reading{Data: last.Data, Absent: last.Absent, Err: err})
+	} else {
+		s.publish(feed.Reading{Absent: err})
+	}
+}
+
+// secretStore is a synced informer with many Secrets.
 type secretStore struct {
 	mu        sync.Mutex
 	passwords map[string]string
-	readers   map[*feed.Subscriber]string
+	secrets   map[string]*pushSource
 }
 
 func newSecretStore() *secretStore {
-	return &secretStore{passwords: map[string]string{}, readers: map[*feed.Subscriber]string{}}
+	return &secretStore{passwords: map[string]string{}, secrets: map[string]*pushSource{}}
 }
 
-func (s *secretStore) source(name string) Source {
-	return Source(feed.New("Secret "+name, func(to feed.Subscriber) (feed.Subscription, error) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.readers[&to] = name
-		to.Publish(s.reading(name))
-		return feed.Subscription{Demand: func() bool { return true }, Stop: func() {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			delete(s.readers, &to)
-		}}, nil
-	}))
-}
-
-func (s *secretStore) reading(name string) feed.Reading {
-	if s.passwords[name] == "" {
-		return feed.Reading{Err: ErrNoCredentials}
+func (s *secretStore) secret(name string) *pushSource {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.secrets[name] == nil {
+		s.secrets[name] = &pushSource{reading: &feed.Reading{Absent: ErrNoCredentials}}
 	}
-	return feed.Reading{Data: withPassword(s.passwords[name])}
+	return s.secrets[name]
 }
+
+func (s *secretStore) source(name string) Source { return s.secret(name).named("Secret " + name) }
 
 // set deletes the Secret if password is empty.
 func (s *secretStore) set(name, password string) {
-	s.mu.Lock()
-	s.passwords[name] = password
-	reading := s.reading(name)
-	var readers []*feed.Subscriber
-	for to, reads := range s.readers {
-		if reads == name {
-			readers = append(readers, to)
-		}
+	if s.passwords[name] = password; password == "" {
+		s.secret(name).fail(ErrNoCredentials)
+	} else {
+		s.secret(name).set(password)
 	}
-	s.mu.Unlock()
-	feed.Broadcast(readers, reading)
 }
 
-func (s *secretStore) open() int {
+func (s *secretStore) open() (count int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.readers)
+	for _, secret := range s.secrets {
+		secret.mu.Lock()
+		count += len(secret.followers)
+		secret.mu.Unlock()
+	}
+	return count
 }
 
 func withPassword(password string) map[string][]byte {
@@ -157,7 +193,7 @@ func (b *backend) login(ctx context.Context, creds Credentials) (*client, error)
 func (b *backend) loginJoined(ctx context.Context, creds Credentials) (*client, error) {
 	var all []string
 	for _, key := range creds.Keys() {
-		all = append(all, key+"="+creds.content()[key])
+		all = append(all, key+"="+creds.values()[key])
 	}
 	c, err := b.dial(ctx)
 	if c.password = strings.Join(all, " "); strings.Contains(c.password, "wrong") {

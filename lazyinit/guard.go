@@ -2,122 +2,75 @@ package lazyinit
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+
+	"github.com/safereconcile/safereconcile/internal/redact"
 )
 
-// checkPatience is how long Check waits for a build. A kubelet's probe gives up
-// after a second by default.
-const checkPatience = 500 * time.Millisecond
+const (
+	// checkPatience is how long Check waits for a build. A kubelet's probe gives up
+	// after a second by default.
+	checkPatience = 500 * time.Millisecond
+	// retrySoon is when to ask again if no pause says so.
+	retrySoon = time.Second
+)
 
 // Guard holds one value, such as a client, which it builds when that is first
 // needed and again when it is out of date. Make one with [New] or [NewFrom]. All
 // methods are safe for concurrent use.
 type Guard[T any] struct {
-	// ready is the held value until it is outdated or found due for renewal.
-	ready atomic.Pointer[instance[T]]
-	// heard is set once every part of the source has been read.
-	heard   atomic.Bool
-	closing sync.WaitGroup
+	// A caller gets held if there is one. Otherwise it waits for the source or for
+	// the running build, or gets the reason why neither is under way. A build
+	// starts when held is missing or out of date, unless there is a pause.
 
-	// Read-only after construction.
 	cfg     *config
 	build   func(context.Context, Credentials) (T, error)
-	subject string
-	key     any
-	parts   []*part
-	wake    func()   // enqueues the objects that use it; nil outside a Pool
-	broken  *failure // what was wrong with the construction
+	parts   []part
+	subject string // what errors call the guard
+	key     string // for events
+	broken  error  // what was wrong with the constructor's arguments
 
-	// The first row that fits is the guard's state. "-" is nil, zero or false.
-	//
-	//	state     closed heard creds held ready attempt  a caller gets
-	//	closed    set    any   -     -    -     -        ErrClosed
-	//	unread    -      -     -     -    -     -        the first reading, or ErrNotSynced
-	//	ready     -      set   set   set  held  -        held, without the lock
-	//	outgoing  -      set   any   set  -     any      held: being renewed, or kept as the last good
-	//	building  -      set   set   -    -     set      the attempt's result
-	//	missing   -      set   -     -    -     -        sourceErr
-	//	idle      -      set   set   -    -     -        the pause's error until it ends, then a build
-	//
-	// Every write, to ready and heard too, is made under mu.
-	//
-	//	writer                       sets                            clears
-	//	a caller (nextStep)          wanted, reading, attempt        ready and held, by their age
-	//	the source (publish)         heard, creds, sourceErr,        reading, attempt, pause, brake,
-	//	                             attempt; ready on a rollback    ready, held
-	//	the current build (finish)   held and ready, or pause        attempt; on success, pause
-	//	its timer (timeOut)          pause                           attempt
-	//	a refused call (invalidate)  reading, brake, pause           ready, held
-	//	idle expiry (rest)                                           wanted, ready, held
-	//	Close                        closed                          all that is in the table above
-	mu     sync.Mutex
-	closed bool
-	wanted bool // someone has asked for the value
+	secrets atomic.Pointer[knownSecrets]
+	closing sync.WaitGroup
 
+	// The mutex in builds also guards the fields below.
+	*builds[T]
+	closed    bool
+	wanted    bool        // someone has asked for the value
+	log       klog.Logger // of the last caller who started something
+	pending   bool        // the source is being read
 	creds     Credentials // zero while there are none
-	sourceErr *failure
-	reading   chan struct{} // non-nil while callers wait for the source
-
+	sourceErr *failure    // always set if creds is zero after a reading
 	held      *instance[T]
 	overdue   bool // the last value was due for renewal as soon as it was built
-	attempt   *attempt[T]
-	abandoned int
-
-	pause     *pause         // stays after its end, until a build succeeds
-	backoff   wait.DelayFunc // nil until a build fails
-	brake     wait.DelayFunc // nil until a young value is invalidated
-	inherited *refusal       // until the credentials are known
-
-	// waiting is set if, since the last wake, an object may have gone without an
-	// up-to-date value.
-	waiting bool
-	// What unlock has to deliver.
-	wakeDue bool
-	events  []report
 }
 
 // New returns a guard for a value that needs no credentials, or fetches its own.
 // Nothing is built until someone asks.
 //
-// The context given to build is not a caller's. It has no deadline and lives as
-// long as the value, so an SDK may keep it. It is cancelled when the build fails
-// or is abandoned, and when the value is closed. See [OnClose], [RenewAt] and
-// [Reject].
+// The context given to build has the logger of the caller that started it, and
+// nothing else of a caller's. It has no deadline and lives as long as the value,
+// so an SDK may keep it. It is cancelled when the build fails or is abandoned,
+// and when the value is closed. See [OnClose], [RenewAt] and [Reject].
 func New[T any](build func(context.Context) (T, error), opts ...Option) *Guard[T] {
-	g := checkedGuard[T](build == nil, opts)
-	g.build = func(ctx context.Context, _ Credentials) (T, error) { return build(ctx) }
-	g.withoutSource()
-	return g
+	return NewFrom(noSource, func(ctx context.Context, _ Credentials) (T, error) { return build(ctx) }, sourceless(build == nil, opts)...)
 }
 
 // NewFrom returns a guard for a value that is built from the credentials in src,
 // and rebuilt when their content changes. It does not block, and build is called
 // as by [New]. Close the guard to release the source.
 func NewFrom[T any](src Source, build func(context.Context, Credentials) (T, error), opts ...Option) *Guard[T] {
-	g := checkedGuard[T](build == nil, opts)
-	g.build = build
-	if g.broken == nil {
-		g.subscribe(src)
-	}
-	return g
-}
-
-func checkedGuard[T any](nilBuild bool, opts []Option) *Guard[T] {
-	cfg, err := newConfig(opts)
-	g := &Guard[T]{cfg: cfg, subject: cfg.name}
-	switch {
-	case nilBuild:
-		g.broken = misuse(cfg.name, "build is nil")
-	case err != nil:
-		g.broken = newFailure(cfg.name, errMisuse, err)
-	case cfg.idleExpiry != 0:
-		g.broken = misuse(cfg.name, "WithIdleExpiry applies only to NewKeyed, NewKeyedFrom and NewPool")
-	}
+	cfg := newConfig(opts)
+	cfg.require(build != nil, "build is nil")
+	cfg.require(cfg.idleExpiry == 0, "WithIdleExpiry applies only to NewKeyed, NewKeyedFrom and NewPool")
+	g := &Guard[T]{cfg: cfg, build: build, builds: &builds[T]{}}
+	g.open(src)
 	return g
 }
 
@@ -126,52 +79,41 @@ func checkedGuard[T any](nilBuild bool, opts []Option) *Guard[T] {
 // the pause after a failure it returns that failure at once; see [RetryAfter].
 // It also reports a misused constructor.
 //
-// The value was current at some moment during the call, and may be replaced right
-// after: its builder's context is then cancelled and its [OnClose] functions run,
-// even while you use it. If that would harm a call in flight, use [Guard.Use].
-// Either way, ask for each operation and do not store the value.
-func (g *Guard[T]) Get(ctx context.Context) (T, error) {
-	if g != nil {
-		if in := g.ready.Load(); in != nil && in.life == nil {
-			return in.value, nil
-		}
-	}
-	in, err := g.await(ctx)
+// Prefer [Guard.Use]. The guard cannot hide credentials in the errors of a value
+// that it has handed out, and closes that value when it is replaced, even while
+// you use it. Ask for each operation, and do not store the value.
+func (g *Guard[T]) Get(ctx context.Context) (value T, err error) {
+	in, err := g.acquire(ctx)
 	if err != nil {
-		var zero T
-		return zero, err
+		return value, err
 	}
+	g.endUse(in)
 	return in.value, nil
 }
 
 // Use calls fn with the value that [Guard.Get] would return, and keeps that
 // value open until fn returns or panics, even if it is replaced or the guard is
-// closed meanwhile. It returns fn's error as it is. See [WithInvalidateOn].
+// closed meanwhile. See also [WithInvalidateOn].
+//
+// If fn's error spells no credentials, Use returns the identical value. Otherwise
+// it returns an error with the same text except for them, which wraps fn's for
+// [errors.Is] and [errors.As]. A panic goes on, with the credentials hidden too.
 func (g *Guard[T]) Use(ctx context.Context, fn func(context.Context, T) error) error {
 	if fn == nil {
-		return misuse("", "Use: fn is nil")
+		return misuse("Use: fn is nil")
 	}
-	in, err := g.lease(ctx)
+	in, err := g.acquire(ctx)
 	if err != nil {
 		return err
 	}
-	defer g.release(in)
-	err = fn(ctx, in.value)
-	if err != nil && g.cfg.invalidateOn != nil && g.cfg.invalidateOn(err) {
+	defer g.endUse(in)
+	defer redact.Repanic(in.hide)
+	if err = fn(ctx, in.value); err == nil {
+		in.worked.Store(true)
+	} else if g.cfg.invalidateOn != nil && g.cfg.invalidateOn(err) {
 		g.invalidate(func(held *instance[T]) bool { return held == in })
 	}
-	return err
-}
-
-// Invalidate drops the value after an auth failure, so that the next call builds
-// another, and reports whether it did. It does nothing unless failed is still
-// the current value: any number of callers who saw it fail cause one rebuild.
-//
-// Values are compared as by ==, maps and slices by address, and functions by
-// their code. If two builds can give equal values, use [WithInvalidateOn], which
-// does not compare.
-func (g *Guard[T]) Invalidate(failed T) bool {
-	return g.usable() == nil && g.invalidate(func(held *instance[T]) bool { return identical(held.value, failed) })
+	return redacted(err, in.hide)
 }
 
 // Check is a readiness check that passes while the guard has a usable value:
@@ -205,10 +147,10 @@ func (g *Guard[T]) Err() error {
 	}
 	g.mu.Lock()
 	defer g.unlock()
-	if g.closed {
-		return newFailure(g.subject, ErrClosed, nil)
+	if err := g.obstacle(); err != nil && err.kind != ErrNotSynced {
+		return err
 	}
-	return g.standingFailure()
+	return nil
 }
 
 // Close stops the source, cancels a running build without waiting for it, and
@@ -219,40 +161,123 @@ func (g *Guard[T]) Close() error {
 	if g == nil || g.cfg == nil {
 		return g.usable()
 	}
+	return g.startClosing(false)()
+}
+
+// startClosing does not block, and returns the function that waits. If the guard
+// is only evicted, its running build and its rejections stay for the key's next guard.
+func (g *Guard[T]) startClosing(evicted bool) (wait func() error) {
 	g.mu.Lock()
-	if g.closed {
-		g.unlock()
+	defer g.mu.Unlock()
+	if !evicted {
+		g.abandon(ErrClosed)
+	}
+	if !evicted || g.pause.rejections == 0 {
+		g.pause.reset()
+	}
+	last := g.held
+	if !g.closed {
+		g.drop()
+		g.inBackground(func() {
+			for _, p := range g.parts {
+				p.Stop()
+			}
+		})
+		g.closed = true
+		g.signalProgress()
+	}
+	closesLast := last != nil && last.users == 0
+	return func() error {
+		g.closing.Wait()
+		if closesLast {
+			return last.closeErr
+		}
 		return nil
 	}
-	g.closed = true
-	g.abandon(ErrClosed)
-	g.wakeReaders()
-	g.endPause()
-	last := g.held
-	g.held, g.creds = nil, Credentials{}
-	g.ready.Store(nil)
-	g.unlock()
-
-	for _, p := range g.parts {
-		if p.subscription.Stop != nil {
-			p.subscription.Stop()
-		}
-	}
-	defer g.closing.Wait()
-	if last != nil && last.refs.Add(-1) == 0 {
-		err := g.closeScope(last.scope)
-		g.notifyClosed(err)
-		return err
-	}
-	return nil
 }
 
 func (g *Guard[T]) usable() error {
-	switch {
-	case g == nil || g.cfg == nil:
-		return misuse("", "the Guard is nil or zero; make it with New or NewFrom")
-	case g.broken != nil:
-		return g.broken
+	if g == nil || g.cfg == nil {
+		return misuse("the Guard is nil or zero; make it with New or NewFrom")
 	}
-	return nil
+	return g.broken
+}
+
+// acquire returns a value that stays open until endUse.
+func (g *Guard[T]) acquire(ctx context.Context) (*instance[T], error) {
+	if err := g.usable(); err != nil {
+		return nil, err
+	}
+	g.mu.Lock()
+	defer g.unlock()
+	var awaited *instance[T]
+	for !g.closed {
+		// Those who shared a build share its failure, however short the pause.
+		if awaited != nil && awaited.err != nil {
+			return nil, awaited.err
+		}
+		g.demand(ctx)
+		g.dropIfExpired(awaited)
+		g.buildIfDue(ctx)
+		if in := g.held; in != nil {
+			g.waiting = g.waiting || !in.creds.equal(g.creds)
+			in.users++
+			return in, nil
+		}
+		awaited = g.running
+		if g.creds.isZero() {
+			awaited = nil // It is an evicted guard's, and may have other credentials.
+		}
+		switch {
+		case awaited == nil && !g.pending:
+			g.waiting = true
+			return nil, g.obstacle()
+		case awaited != nil && scopeOf(ctx) == awaited.scope:
+			return nil, misuse("the builder asks its own guard for the value it is building")
+		case ctx.Err() != nil:
+			g.waiting = true
+			return nil, g.gaveUp(ctx.Err())
+		}
+		if g.progress == nil {
+			g.progress = make(chan struct{})
+		}
+		progress := g.progress
+		g.unlock()
+		select {
+		case <-progress:
+		case <-ctx.Done():
+		}
+		g.mu.Lock()
+	}
+	return nil, g.obstacle()
+}
+
+// The caller of each function below holds g.mu.
+
+// obstacle returns what keeps the guard from having a current value, or nil.
+func (g *Guard[T]) obstacle() *failure {
+	switch {
+	case g.closed:
+		return newFailure(g.subject, ErrClosed, nil)
+	case g.creds.isZero():
+	case g.abandoned >= maxAbandoned && g.pauseLeft() <= 0 && g.outdated():
+		return newFailure(g.subject, ErrBuildFailed, errTooManyAbandoned).retryIn(retrySoon)
+	case g.pause.err != nil:
+		// The pause may be over, but zero would say that waiting cannot help.
+		return g.pause.err.retryIn(max(g.pauseLeft(), time.Nanosecond))
+	}
+	return g.sourceErr
+}
+
+// gaveUp keeps the last failure in view of callers too hasty to see the next.
+func (g *Guard[T]) gaveUp(ctxErr error) error {
+	awaited := "build"
+	if g.pending {
+		awaited = "source"
+	}
+	cause := fmt.Errorf("stopped waiting for the %s: %w", awaited, ctxErr)
+	if last := g.pause.err; last != nil {
+		cause = fmt.Errorf("%w; before that: %s", cause, last.text)
+	}
+	return newFailure(g.subject, errGaveUp, cause).retryIn(retrySoon)
 }

@@ -10,9 +10,13 @@ import (
 	"net/url"
 	"runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
 )
 
 func TestCallersShareOneBuildAndLeaveOnTheirOwn(t *testing.T) {
@@ -165,18 +169,20 @@ func TestRejectedCredentialsPauseUntilTheyChange(t *testing.T) {
 	var b backend
 	var src pushSource
 	clk := newFakeClock()
-	g := closing(t, NewFrom(src.source(), b.login, clk.option(), WithRejectionPause(time.Hour)))
+	g := closing(t, NewFrom(src.source(), b.login, clk.option()))
 	src.set("wrong")
 	concurrently(50, func() {
-		if err := getErr(g); !errors.Is(err, ErrRejected) || RetryAfter(err) != time.Hour {
+		if err := getErr(g); !errors.Is(err, ErrRejected) || RetryAfter(err) != 10*time.Second {
 			t.Errorf("got %v, retry after %v", err, RetryAfter(err))
 		}
 	})
 
-	// Neither a resync nor an outage of the source is a change.
+	// A resync, an outage and the same Secret created again are no change.
 	src.fail(errBoom)
 	src.set("wrong")
-	clk.advance(59 * time.Minute)
+	src.fail(ErrNoCredentials)
+	src.set("wrong")
+	clk.advance(9 * time.Second)
 	wantKind(t, getErr(g), ErrBuildFailed, "credentials rejected: status 401")
 	b.wantLogins(t, 1)
 
@@ -314,9 +320,6 @@ func TestMisuseIsAnErrorThatNamesTheArgument(t *testing.T) {
 	}
 
 	g := closing(t, New(b.dial))
-	var nilCtx context.Context
-	_, err := g.Get(nilCtx)
-	wantKind(t, err, errMisuse, "ctx is nil")
 	wantKind(t, g.Use(background, nil), errMisuse, "fn is nil")
 	wantKind(t, OnClose(background, g.Close), errMisuse, "ctx is not")
 	wantKind(t, OnClose(mustGet(t, g).ctx, nil), errMisuse, "closeValue is nil")
@@ -362,23 +365,57 @@ func TestObserversMayPanicAndCallTheGuard(t *testing.T) {
 	want(Closed, Invalidated)
 }
 
-func TestReadyGuardAllocatesNothingAndTakesNoLock(t *testing.T) {
+func TestReadyValueCostsNoAllocation(t *testing.T) {
 	var b backend
 	var src pushSource
-	g := closing(t, NewFrom(src.source(), b.login, WithKeepLastGood()))
+	g := closing(t, NewFrom(src.source(), b.login))
 	src.set("right")
-	mustGet(t, g)
-
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	allocs := make(chan float64, 1)
-	go func() {
-		allocs <- testing.AllocsPerRun(100, func() {
-			_, _ = g.Get(background)
-			_ = g.Use(background, func(context.Context, *client) error { return nil })
-		})
-	}()
-	if got := receive(t, allocs); got != 0 {
+	k := closing(t, NewKeyed(b.dialTenant))
+	p, obj := newProvider(t), named("a")
+	p.store.set("cloud", "right")
+	if got := testing.AllocsPerRun(1000, func() {
+		_, getErr := g.Get(background)
+		_, keyedErr := k.Get(background, "a", "uid")
+		_, poolErr := p.Get(background, obj, "cloud")
+		must(t, errors.Join(getErr, keyedErr, poolErr, g.Use(background, succeed)))
+	}); got != 0 {
 		t.Errorf("got %v allocations", got)
+	}
+}
+
+func TestUsersCodeIsReportedToTheCallersLogger(t *testing.T) {
+	var src pushSource
+	src.set("first")
+	dial := func(context.Context, Credentials) (int, error) { return 1, nil }
+	for name, fail := range map[string]func(context.Context){
+		"builder": func(ctx context.Context) {
+			_, _ = closing(t, New(func(context.Context) (int, error) { panic("oops") })).Get(ctx)
+		},
+		"builder after a rotation": func(ctx context.Context) {
+			g := closing(t, NewFrom(src.source(), func(_ context.Context, creds Credentials) (int, error) {
+				if password, _ := creds.Text("password"); password == "second" {
+					panic("oops")
+				}
+				return 1, nil
+			}))
+			_, _ = g.Get(ctx)
+			src.set("second")
+		},
+		"closer": func(ctx context.Context) {
+			g := New(func(ctx context.Context) (int, error) { return 1, OnClose(ctx, func() error { panic("oops") }) })
+			_, _ = g.Get(ctx)
+			_ = g.Close()
+		},
+		"fetch": func(ctx context.Context) {
+			_, _ = closing(t, NewFrom(FromFunc(func(context.Context) (map[string][]byte, error) { panic("oops") }, time.Hour), dial)).Get(ctx)
+		},
+		"source of a key": func(ctx context.Context) {
+			_, _ = closing(t, NewKeyedFrom(func(int) Source { panic("oops") },
+				func(context.Context, int, Credentials) (int, error) { return 1, nil })).Get(ctx, 1, "")
+		},
+	} {
+		var own logBuffer
+		fail(klog.NewContext(background, textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&own)))))
+		eventually(t, "the caller's logger hears of the panic in the "+name, func() bool { return strings.Contains(own.take(), "Observed a panic") })
 	}
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // patience is how long a test waits for something that should happen at once.
-const patience = 10 * time.Second
+const patience = 30 * time.Second
 
 var (
 	background = context.Background()

@@ -21,12 +21,16 @@ const (
 	modelExpire  = 25 * time.Second
 )
 
+type lifetime struct{ renew, expire time.Time }
+
 // gatedBuild is a run of the builder that ends when and how the test says.
 type gatedBuild struct {
 	*client
 	outcome  chan string
 	deadline time.Time
 	life     *lifetime
+	built    time.Time
+	worked   bool
 	returned bool
 	leases   int
 }
@@ -48,15 +52,17 @@ type machine struct {
 
 	secret, ca string
 	password   string // both joined, and empty while there is no secret
-	renewing   bool   // a caller has found held due for renewal
 	sourceErr  error
-	failures   int
-	retryAt    time.Time
-	running    *gatedBuild
-	held       *gatedBuild
-	builds     []*gatedBuild
-	waiters    []*waiter
-	leases     []lease
+	failing    bool // the last build failed, or the last value was refused too soon
+	// The recent failures of the credentials pausedFor.
+	pausedFor                      string
+	failures, refusals, rejections int
+	retryAt                        time.Time
+	running                        *gatedBuild
+	held                           *gatedBuild
+	builds                         []*gatedBuild
+	waiters                        []*waiter
+	leases                         []lease
 }
 
 func TestGuardFollowsItsModel(t *testing.T) {
@@ -134,7 +140,7 @@ func (m *machine) unreturned() []*gatedBuild {
 }
 
 func (m *machine) upToDate() bool {
-	return m.held != nil && m.held.password == m.password && !m.renewing
+	return m.held != nil && m.held.password == m.password && (m.held.life == nil || m.clock.Now().Before(m.held.life.renew))
 }
 
 // lookAtTheClock is what each call does first.
@@ -142,7 +148,6 @@ func (m *machine) lookAtTheClock() {
 	if m.held == nil || m.held.life == nil {
 		return
 	}
-	m.renewing = !m.clock.Now().Before(m.held.life.renew)
 	if !m.clock.Now().Before(m.held.life.expire) {
 		m.held = nil
 	}
@@ -150,7 +155,7 @@ func (m *machine) lookAtTheClock() {
 
 func (m *machine) expectBuildIfDue(t *rapid.T) {
 	if !m.wanted || m.closed || m.password == "" || m.running != nil || m.upToDate() ||
-		m.clock.Now().Before(m.retryAt) || len(m.unreturned()) >= maxAbandoned {
+		m.paused() || len(m.unreturned()) >= maxAbandoned {
 		return
 	}
 	m.running = receive(t, m.started)
@@ -181,7 +186,7 @@ func (m *machine) expectAnswer(t *rapid.T, got result) {
 		wantKind(t, got.err, m.sourceErr)
 	default:
 		wantKind(t, got.err, ErrBuildFailed)
-		if pause := m.retryAt.Sub(m.clock.Now()); pause > 0 && RetryAfter(got.err) != pause {
+		if pause := m.retryAt.Sub(m.clock.Now()); m.paused() && RetryAfter(got.err) != pause {
 			t.Fatalf("told to retry after %v, want %v", RetryAfter(got.err), pause)
 		}
 	}
@@ -201,20 +206,53 @@ func (m *machine) wakeWaiters(t *rapid.T) {
 	}
 }
 
+// expectPause checks the pause that the guard has reported. A refused call's
+// pause counts from the login, which was age ago.
+func (m *machine) expectPause(t *rapid.T, reported error, rejected, refusedCall bool, age time.Duration) {
+	if m.clock.Since(m.retryAt) >= lockoutWindow {
+		m.failures, m.refusals, m.rejections = 0, 0, 0
+	}
+	var shortest, longest time.Duration
+	if rejected {
+		steps := []time.Duration{10 * time.Second, modelPause}
+		if refusedCall {
+			steps = slices.Insert(steps, 0, 0)
+		}
+		longest = steps[min(m.rejections, len(steps)-1)]
+		shortest = longest
+		m.rejections++
+	} else {
+		if !refusedCall {
+			longest = min(modelBackoff<<min(m.failures, 8), modelCap)
+			m.failures++
+		} else if m.refusals++; m.refusals > 1 {
+			longest = min(modelBackoff<<min(m.refusals-1, 8), modelCap)
+		}
+		shortest = longest * 4 / 5
+	}
+	pause := RetryAfter(reported)
+	if pause < shortest-age || pause > max(0, longest-age) {
+		t.Fatalf("pauses for %v, want %v to %v less %v", pause, shortest, longest, age)
+	}
+	m.pausedFor, m.retryAt, m.failing = m.password, m.clock.Now().Add(pause), pause > 0
+}
+
 func (m *machine) expectFailure(t *rapid.T, rejected bool) {
 	m.running = nil
-	m.failures++
-	longest := min(modelBackoff<<min(m.failures-1, 8), modelCap)
-	shortest := longest * 4 / 5
-	if rejected {
-		shortest, longest = modelPause, modelPause
-	}
-	pause := RetryAfter(nextEvent(t, m.events, BuildFailed).Err)
-	if pause < shortest || pause > longest {
-		t.Fatalf("failure %d pauses for %v, want %v to %v", m.failures, pause, shortest, longest)
-	}
-	m.retryAt = m.clock.Now().Add(pause)
+	m.expectPause(t, nextEvent(t, m.events, BuildFailed).Err, rejected, false, 0)
 	m.wakeWaiters(t)
+}
+
+func (m *machine) paused() bool { return m.failing && m.clock.Now().Before(m.retryAt) }
+
+func (m *machine) expectInvalidation(t *rapid.T) {
+	reported, age := nextEvent(t, m.events, Invalidated).Err, m.clock.Since(m.held.built)
+	if m.held.password == m.password && age < provenAfter && !m.paused() {
+		m.expectPause(t, reported, !m.held.worked, true, age)
+	} else if reported != nil {
+		t.Fatalf("the invalidation pauses: %v", reported)
+	}
+	m.held = nil
 }
 
 func (m *machine) change(t *rapid.T) {
@@ -225,8 +263,10 @@ func (m *machine) change(t *rapid.T) {
 	if password == m.password {
 		return
 	}
-	m.password, m.running, m.failures, m.retryAt = password, nil, 0, time.Time{}
-	m.renewing = false
+	m.password, m.running = password, nil
+	if password != "" && password != m.pausedFor {
+		m.pausedFor, m.retryAt, m.failing = "", time.Time{}, false
+	}
 	if !m.keepLastGood {
 		m.held = nil
 	}
@@ -307,7 +347,7 @@ func (m *machine) finish(t *rapid.T, b *gatedBuild) {
 		eventually(t, "an abandoned build is closed", b.isClosed)
 	case outcome == "ok", outcome == "expiring":
 		nextEvent(t, m.events, Built)
-		m.held, m.running, m.failures, m.renewing = b, nil, 0, false
+		m.held, m.running, m.failing, m.failures, b.built = b, nil, false, 0, m.clock.Now()
 		m.wakeWaiters(t)
 	default:
 		m.expectFailure(t, outcome == "reject")
@@ -344,8 +384,9 @@ func (m *machine) endLease(t *rapid.T) {
 	l.of.leases--
 	err := rapid.SampledFrom([]error{nil, io.EOF, errBoom}).Draw(t, "err")
 	l.end(err)
+	l.of.worked = l.of.worked || err == nil
 	if err == errBoom && l.of == m.held {
-		m.held = nil
+		m.expectInvalidation(t)
 	}
 }
 
@@ -358,7 +399,7 @@ func (m *machine) invalidate(t *rapid.T) {
 		t.Fatalf("Invalidate returned %v", dropped)
 	}
 	if b == m.held {
-		m.held = nil
+		m.expectInvalidation(t)
 	}
 }
 
@@ -383,7 +424,7 @@ func (m *machine) check(t *rapid.T) {
 		}
 	}
 	m.guard.mu.Lock()
-	building := m.guard.attempt != nil
+	building := m.guard.running != nil
 	m.guard.mu.Unlock()
 	if building != (m.running != nil) {
 		t.Fatalf("building is %v", building)
@@ -392,7 +433,7 @@ func (m *machine) check(t *rapid.T) {
 	switch err := m.guard.Err(); {
 	case m.closed:
 		wantKind(t, err, ErrClosed)
-	case m.failures > 0, m.password != "" && !m.upToDate() && len(m.unreturned()) >= maxAbandoned && m.running == nil:
+	case m.password != "" && (m.failing || !m.upToDate() && len(m.unreturned()) >= maxAbandoned && m.running == nil):
 		wantKind(t, err, ErrBuildFailed)
 	case m.sourceErr == ErrNotSynced:
 		wantKind(t, err, nil)

@@ -3,7 +3,7 @@ package lazyinit
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/utils/clock"
@@ -14,64 +14,75 @@ import (
 // Option configures a [Guard], a [Pool] or a [Keyed]. The zero Option does nothing.
 // One with a bad argument makes every call report it.
 type Option struct {
-	apply func(*config) error
+	apply func(*config)
 }
 
 // config is shared by all guards of a Keyed or a Pool. Its settings are read-only
-// once it is made.
+// once the constructor has returned.
 type config struct {
-	name           string
-	timeout        time.Duration
-	firstBackoff   time.Duration
-	maxBackoff     time.Duration
-	rejectionPause time.Duration
-	idleExpiry     time.Duration
-	keepLastGood   bool
-	brake          bool
-	invalidateOn   func(error) bool
-	observers      []func(context.Context, Event)
-	clock          clock.WithDelayedExecution
+	name                                                          string
+	timeout, firstBackoff, maxBackoff, rejectionPause, idleExpiry time.Duration
+	keepLastGood                                                  bool
+	sourceless                                                    bool // so a panic's value can hold none of the guard's credentials
+	invalidateOn                                                  func(error) bool
+	observers                                                     []func(context.Context, Event)
+	clock                                                         clock.WithDelayedExecution
+	misuse                                                        error // of the constructor
 
-	streams  feed.Streams
-	failures *failureLog
+	streams feed.Streams
 }
 
-// newConfig returns a usable config even with an error, for the name in it.
-func newConfig(opts []Option) (*config, error) {
+func newConfig(opts []Option) *config {
 	c := &config{
 		timeout:        30 * time.Second,
 		firstBackoff:   500 * time.Millisecond,
 		maxBackoff:     30 * time.Second,
 		rejectionPause: 15 * time.Minute,
 		clock:          clock.RealClock{},
-		failures:       newFailureLog(),
 	}
-	var first error
+	c.observers = append(c.observers, failureLogger(c))
 	for _, opt := range opts {
-		if opt.apply == nil {
-			continue
-		}
-		if err := opt.apply(c); first == nil {
-			first = err
+		if opt.apply != nil {
+			opt.apply(c)
 		}
 	}
-	return c, first
+	c.streams.Clock, c.streams.Timeout = c.clock, c.timeout
+	return c
+}
+
+func (c *config) require(ok bool, problem string) {
+	if !ok {
+		c.misuse = errors.Join(c.misuse, errors.New(problem))
+	}
+}
+
+func (c *config) err() error {
+	if c.misuse == nil {
+		return nil
+	}
+	return newFailure(c.name, errMisuse, c.misuse)
+}
+
+// sourceless returns the options for a constructor that takes no source, and
+// wraps its builder.
+func sourceless(nilBuild bool, opts []Option) []Option {
+	return append(slices.Clip(opts), Option{func(c *config) {
+		c.sourceless = true
+		c.require(!nilBuild, "build is nil")
+	}})
 }
 
 // WithName names the guard in errors, logs and events.
 func WithName(name string) Option {
-	return Option{func(c *config) error {
-		c.name = name
-		return nil
-	}}
+	return Option{func(c *config) { c.name = name }}
 }
 
 // WithTimeout bounds one build, one read of the source, and the context of an
 // [OnCloseContext] function. The default is 30s.
 func WithTimeout(timeout time.Duration) Option {
-	return Option{func(c *config) error {
+	return Option{func(c *config) {
 		c.timeout = timeout
-		return mustBePositive("WithTimeout: timeout", timeout)
+		c.require(timeout > 0, "WithTimeout: timeout must be more than 0")
 	}}
 }
 
@@ -79,21 +90,20 @@ func WithTimeout(timeout time.Duration) Option {
 // up to limit, and is shortened at random by up to a fifth. The defaults are
 // 500ms and 30s.
 func WithBackoff(first, limit time.Duration) Option {
-	return Option{func(c *config) error {
+	return Option{func(c *config) {
 		c.firstBackoff, c.maxBackoff = first, limit
-		if limit < first {
-			return fmt.Errorf("WithBackoff: limit %v is less than first %v", limit, first)
-		}
-		return mustBePositive("WithBackoff: first", first)
+		c.require(first > 0, "WithBackoff: first must be more than 0")
+		c.require(limit >= first, "WithBackoff: limit must not be less than first")
 	}}
 }
 
-// WithRejectionPause sets the pause after a builder returns an error marked by
-// [Reject]. The default is 15m. Changed credentials end it.
+// WithRejectionPause sets the long pause that follows the first few rejections;
+// see [Reject]. No pause after a rejection is longer. The default is 15m. Changed
+// credentials end it.
 func WithRejectionPause(pause time.Duration) Option {
-	return Option{func(c *config) error {
+	return Option{func(c *config) {
 		c.rejectionPause = pause
-		return mustBePositive("WithRejectionPause: pause", pause)
+		c.require(pause > 0, "WithRejectionPause: pause must be more than 0")
 	}}
 }
 
@@ -102,46 +112,26 @@ func WithRejectionPause(pause time.Duration) Option {
 // visible in the log, in [Guard.Err] and to observers. Deleting the Secret then
 // no longer takes the controller's access away.
 func WithKeepLastGood() Option {
-	return Option{func(c *config) error {
-		c.keepLastGood = true
-		return nil
-	}}
+	return Option{func(c *config) { c.keepLastGood = true }}
 }
 
-// WithInvalidateOn makes [Guard.Use] drop the value it passed when the callback
-// returns an error for which isAuthFailure is true. The callback is not run again.
-// Set [WithBrake] too.
+// WithInvalidateOn makes [Guard.Use] drop the value it passed, as [Guard.Invalidate]
+// does, when the callback returns an error for which isAuthFailure is true. The
+// callback is not run again.
 func WithInvalidateOn(isAuthFailure func(error) bool) Option {
-	return Option{func(c *config) error {
-		if isAuthFailure == nil {
-			return errors.New("WithInvalidateOn: isAuthFailure is nil")
-		}
+	return Option{func(c *config) {
 		c.invalidateOn = isAuthFailure
-		return nil
+		c.require(isAuthFailure != nil, "WithInvalidateOn: isAuthFailure is nil")
 	}}
 }
 
-// WithBrake stops a loop of logins that succeed while every call is refused,
-// which can lock an account. Without it, each invalidation costs a login.
-//
-// From the second value in a row that is invalidated within a minute of its
-// build, the guard pauses, and callers get [ErrRejected]. The pause starts at
-// about a second and doubles up to the one set by [WithRejectionPause]. Changed
-// credentials, or a value that lasts a minute, start the count again.
-func WithBrake() Option {
-	return Option{func(c *config) error {
-		c.brake = true
-		return nil
-	}}
-}
-
-// WithIdleExpiry makes a [Keyed] forget keys that have not been used for idle,
-// at the latest half as long again after that. A [Pool] closes only the client,
-// and goes on waking its objects. A single [Guard] refuses it.
+// WithIdleExpiry makes a [Keyed] evict a key that has not been used for idle. A
+// [Pool] closes only the client, and goes on waking its objects. A single [Guard]
+// refuses it.
 func WithIdleExpiry(idle time.Duration) Option {
-	return Option{func(c *config) error {
+	return Option{func(c *config) {
 		c.idleExpiry = idle
-		return mustBePositive("WithIdleExpiry: idle", idle)
+		c.require(idle > 0, "WithIdleExpiry: idle must be more than 0")
 	}}
 }
 
@@ -150,18 +140,8 @@ func WithIdleExpiry(idle time.Duration) Option {
 // informer's, so it must not block or call Close. A panic in it is logged and
 // contained.
 func WithObserver(observe func(context.Context, Event)) Option {
-	return Option{func(c *config) error {
-		if observe == nil {
-			return errors.New("WithObserver: observe is nil")
-		}
+	return Option{func(c *config) {
 		c.observers = append(c.observers, observe)
-		return nil
+		c.require(observe != nil, "WithObserver: observe is nil")
 	}}
-}
-
-func mustBePositive(argument string, d time.Duration) error {
-	if d <= 0 {
-		return fmt.Errorf("%s is %v, want more than 0", argument, d)
-	}
-	return nil
 }

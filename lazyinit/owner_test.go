@@ -2,7 +2,6 @@ package lazyinit
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"testing"
 	"time"
@@ -31,39 +30,52 @@ func TestOwnersThatAskAtOnceShareOneRejection(t *testing.T) {
 	first.leave()
 	wantKind(t, receive(t, first.result).err, errGaveUp)
 	_, err := getAs(k, "hasty")(cancelled())
-	wantKind(t, err, errGaveUp, "last owner")
+	wantKind(t, err, errGaveUp)
 
 	var waiters []*waiter
 	for owner := range 100 {
 		waiters = append(waiters, startWaiter(t, getAs(k, strconv.Itoa(owner))))
 	}
 	close(answer)
-	for _, w := range waiters {
-		if err := receive(t, w.result).err; !errors.Is(err, ErrRejected) {
-			t.Errorf("got %v", err)
-		}
+	for _, replaced := range waiters[:99] {
+		wantKind(t, receive(t, replaced.result).err, ErrClosed)
 	}
+	wantKind(t, receive(t, waiters[99].result).err, ErrBuildFailed, "rejected")
 	b.wantLogins(t, 1)
 }
 
-func TestBuildThatHangsHoldsUpTheNextOwnerForOneTurn(t *testing.T) {
-	clk := newFakeClock()
+func TestBuildThatHangsHoldsUpOnlyAnOwnerWithTheSameCredentials(t *testing.T) {
+	clk, store := newFakeClock(), newSecretStore()
 	builds := make(chan context.Context)
-	k := closing(t, NewKeyed(func(ctx context.Context, _ string) (*client, error) {
+	k := closing(t, NewKeyedFrom(store.source, func(ctx context.Context, _ string, _ Credentials) (*client, error) {
 		builds <- ctx
 		<-ctx.Done()
 		return nil, ctx.Err()
 	}, clk.option()))
-	last := startWaiter(t, getAs(k, "first"))
-	build := receive(t, builds)
-	for _, turn := range []time.Duration{time.Second, 2 * time.Second, 4 * time.Second} {
-		next := startWaiter(t, getAs(k, turn.String()))
-		clk.advance(turn - 1)
-		if build.Err() != nil {
-			t.Fatalf("cancelled before %v", turn)
-		}
-		clk.advance(1)
-		wantKind(t, receive(t, last.result).err, ErrClosed)
-		last, build = next, receive(t, builds)
+	store.set("shared", "red")
+	first := startWaiter(t, getAs(k, "first"))
+	firstBuild := receive(t, builds)
+
+	second := startWaiter(t, getAs(k, "second"))
+	wantKind(t, receive(t, first.result).err, ErrClosed)
+	if firstBuild.Err() != nil {
+		t.Fatal("a login was cancelled, so its rejection would be lost")
 	}
+	clk.advance(30 * time.Second)
+	secondBuild := receive(t, builds) // The first owner's timeout is not the second's failure.
+
+	must(t, k.Forget("shared"))
+	wantKind(t, receive(t, second.result).err, ErrClosed)
+	if secondBuild.Err() == nil {
+		t.Fatal("Forget left the build running")
+	}
+
+	startWaiter(t, getAs(k, "third"))
+	receive(t, builds)
+	k.table.mu.Lock()
+	k.table.evict(k.table.entries["shared"])
+	k.table.mu.Unlock()
+	store.set("shared", "blue")
+	startWaiter(t, getAs(k, "fourth"))
+	receive(t, builds)
 }

@@ -2,139 +2,112 @@ package lazyinit
 
 import (
 	"errors"
-	"math"
+	"math/rand/v2"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 )
 
-const (
-	firstBrakePause = time.Second
-	// provenAfter is the age from which a refusal says that the session has
-	// ended, and not that it never worked.
-	provenAfter = time.Minute
+// lockoutWindow is the time in which no more than three logins are rejected.
+// Failures are forgotten when it has passed since their last pause.
+const lockoutWindow = 3 * time.Minute
+
+// These are the pauses after the first rejections in a row. The pause of
+// WithRejectionPause follows them, and caps them.
+var (
+	// The backend may only be late in getting a new password.
+	afterRejectedLogin = []time.Duration{10 * time.Second, time.Minute}
+	// One refused call can be chance, such as a restart of the backend.
+	afterRefusedCall = []time.Duration{0, 10 * time.Second, lockoutWindow}
 )
 
 var errCallsRefused = Reject(errors.New("logging in works, but calls are refused right after it; check the account's permissions"))
 
-// pause is the last failure, and the time before which no build starts.
+// pause counts the recent failures of one set of credentials.
 type pause struct {
-	err   *failure
-	until time.Time
-	// rejected is set if trying again could lock the account.
-	rejected bool
-	timer    clock.Timer // only in a Pool
-}
-
-// refusal is a pause after a rejection, which outlives an evicted guard.
-type refusal struct {
 	creds Credentials
-	err   *failure
+	// These count the failed builds since the last good one, the refusals of values
+	// that had worked, and the failures of either kind that could lock the account.
+	failures, refusals, rejections int
+	// No build starts before until, if err is set. A successful build clears err.
 	until time.Time
-	brake wait.DelayFunc
+	err   *failure
+	timer clock.Timer // wakes a Pool's objects at until
 }
 
-// growingPauses doubles from first up to limit. The jitter only shortens a pause,
-// so that the limit holds and still spreads replicas out.
-func growingPauses(first, limit time.Duration) wait.DelayFunc {
-	return wait.Backoff{Duration: first - first/5, Cap: limit - limit/5, Factor: 2, Jitter: 0.249, Steps: math.MaxInt}.DelayFunc()
+func (p *pause) reset() {
+	stop(p.timer)
+	*p = pause{}
 }
 
-// bequest returns what the next guard for the same key must know, or nil.
-func (g *Guard[T]) bequest() *refusal {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.pause != nil && g.pause.rejected {
-		return &refusal{g.creds, g.pause.err, g.pause.until, g.brake}
+func stop(timer clock.Timer) {
+	if timer != nil {
+		timer.Stop()
 	}
-	return g.inherited
 }
 
-// inherit must be called before anyone asks for the value.
-func (g *Guard[T]) inherit(r *refusal) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.inherited = r
-	g.resumeInherited()
+// next counts a failure, and returns how long to pause after it. A rejection is a
+// failure that could lock the account. refusedCall says that the build had succeeded.
+func (p *pause) next(cfg *config, rejected, refusedCall bool) time.Duration {
+	if rejected {
+		steps := afterRejectedLogin
+		if refusedCall {
+			steps = afterRefusedCall
+		}
+		if p.rejections++; p.rejections > len(steps) {
+			return cfg.rejectionPause
+		}
+		return min(steps[p.rejections-1], cfg.rejectionPause)
+	}
+	count := &p.failures
+	if refusedCall {
+		count = &p.refusals
+	}
+	if *count++; refusedCall && *count == 1 {
+		return 0
+	}
+	length := cfg.firstBackoff
+	for range *count - 1 {
+		length += min(length, cfg.maxBackoff-length)
+	}
+	// The jitter only shortens a pause, so that the limit holds.
+	return length - rand.N(length/5+1)
 }
 
 // The caller of each function below holds g.mu.
 
-func (g *Guard[T]) resumeInherited() {
-	r := g.inherited
-	if r == nil || g.creds.isZero() {
-		return
+// startPause returns failed with the time that is left of its pause. The pause
+// after a refused call counts from the login, so sessions that outlast it never wait.
+func (g *Guard[T]) startPause(in *instance[T], failed *failure, rejected, refusedCall bool) *failure {
+	p, now := &g.pause, g.cfg.clock.Now()
+	if now.Sub(p.until) >= lockoutWindow {
+		p.reset()
 	}
-	g.inherited = nil
-	if r.creds.equal(g.creds) {
-		g.brake = r.brake
-		_ = g.startPause(r.err, r.until.Sub(g.cfg.clock.Now()), true)
+	length := p.next(g.cfg, rejected, refusedCall)
+	if refusedCall {
+		length = max(0, length-now.Sub(in.built))
 	}
-}
-
-func (g *Guard[T]) fail(a *attempt[T], failed *failure, rejected bool) {
-	if g.backoff == nil {
-		g.backoff = growingPauses(g.cfg.firstBackoff, g.cfg.maxBackoff)
-	}
-	length := g.backoff()
-	if rejected {
-		length = g.cfg.rejectionPause
-	}
-	g.wakeIfWaiting() // Those who left early have yet to hear of the failure.
-	err := g.startPause(failed, length, rejected)
-	if g.attempt == a {
-		a.err = err
-	}
-	g.recordTo(a.log, Event{Reason: BuildFailed, Duration: g.cfg.clock.Since(a.started), Err: err})
-}
-
-// applyBrake follows the invalidation of a value of the given age. It returns
-// the failure that callers now get, if any.
-func (g *Guard[T]) applyBrake(age time.Duration) error {
-	switch {
-	case !g.cfg.brake || age >= provenAfter:
+	p.creds, p.until, p.err = in.creds, now.Add(length), nil
+	if length == 0 {
 		return nil
-	case g.brake == nil:
-		// Once can be chance, such as a restart of the backend.
-		g.brake = growingPauses(min(firstBrakePause, g.cfg.rejectionPause), g.cfg.rejectionPause)
-		return nil
-	case g.pause != nil && g.pause.rejected && g.pauseLeft() > 0:
-		return nil // A rejected renewal has stopped the logins already.
 	}
-	return g.startPause(newFailure(g.subject, ErrBuildFailed, errCallsRefused), g.brake(), true)
-}
-
-func (g *Guard[T]) startPause(failed *failure, length time.Duration, rejected bool) *failure {
-	g.endPause()
-	g.pause = &pause{err: failed.retryIn(length), until: g.cfg.clock.Now().Add(length), rejected: rejected}
+	p.err = failed.retryIn(length)
 	g.waiting = g.waiting || g.held == nil
-	if g.wake != nil {
-		g.pause.timer = g.cfg.clock.AfterFunc(length, func() {
-			g.mu.Lock()
-			defer g.unlock()
-			g.wakeIfWaiting()
+	if b := g.builds; b.wake != nil {
+		stop(p.timer)
+		p.timer = g.cfg.clock.AfterFunc(length, func() {
+			b.mu.Lock()
+			defer b.unlock()
+			b.wakeIfWaiting()
 		})
 	}
-	return g.pause.err
+	return p.err
 }
 
 // pauseLeft is not positive if a build may start.
 func (g *Guard[T]) pauseLeft() time.Duration {
-	if g.pause == nil {
+	if g.pause.err == nil {
 		return 0
 	}
-	return g.pause.until.Sub(g.cfg.clock.Now())
-}
-
-func (g *Guard[T]) endPause() {
-	if g.pause != nil && g.pause.timer != nil {
-		g.pause.timer.Stop()
-	}
-	g.pause = nil
-}
-
-func (g *Guard[T]) forgetFailures() {
-	g.endPause()
-	g.backoff = nil
+	return -g.cfg.clock.Since(g.pause.until)
 }

@@ -3,48 +3,158 @@ package lazyinit
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"strconv"
 	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"pgregory.net/rapid"
 )
 
 var invalidateOnBoom = WithInvalidateOn(func(err error) bool { return err == errBoom })
 
 func refuse(context.Context, *client) error { return errBoom }
 
-func TestBrakeSlowsLoginsWhoseCallsAreRefused(t *testing.T) {
+func succeed(context.Context, *client) error { return nil }
+
+// loginTimes calls use ten times a second, and returns when the backend saw a login.
+func loginTimes(clk *fakeClock, b *backend, length time.Duration, use func()) (times []time.Duration) {
+	for start := clk.Now(); clk.Since(start) < length; clk.advance(100 * time.Millisecond) {
+		before := b.logins.Load()
+		if use(); b.logins.Load() > before {
+			times = append(times, clk.Since(start))
+		}
+	}
+	return times
+}
+
+func wantTimes(t *testing.T, got []time.Duration, want string) {
+	t.Helper()
+	if fmt.Sprint(got) != want {
+		t.Errorf("logged in at %v, want %v", got, want)
+	}
+}
+
+func TestRejectedLoginIsTriedThreeTimesAndThenRarely(t *testing.T) {
 	var b backend
 	var src pushSource
 	clk := newFakeClock()
-	g := closing(t, NewFrom(src.source(), b.login, clk.option(), invalidateOnBoom, WithBrake()))
-	src.set("first")
-	for range 1000 {
-		_ = g.Use(background, refuse)
-		clk.advance(10 * time.Millisecond)
-	}
-	b.wantLogins(t, 5) // At once, again at once, and after about 1, 2 and 4 seconds.
-	for range 20 {
-		clk.advance(RetryAfter(g.Err()))
-		_ = g.Use(background, refuse)
-	}
-	err := getErr(g)
-	wantKind(t, err, ErrBuildFailed, "calls are refused")
-	if pause := RetryAfter(err); !errors.Is(err, ErrRejected) || pause < 12*time.Minute || pause > 15*time.Minute {
-		t.Errorf("got %v for %v", err, pause)
-	}
+	g := closing(t, NewFrom(src.source(), b.login, clk.option()))
+	src.set("wrong")
+	wantTimes(t, loginTimes(clk, &b, 35*time.Minute, func() { _, _ = g.Get(background) }), "[0s 10s 1m10s 16m10s 31m10s]")
+}
 
-	src.set("second")
-	g.Invalidate(mustGet(t, g))
+func TestBackendThatGetsThePasswordLateIsTriedAgainWithinSeconds(t *testing.T) {
+	clk := newFakeClock()
+	agrees := clk.Now().Add(time.Second)
+	g := closing(t, New(func(context.Context) (int, error) {
+		if clk.Now().Before(agrees) {
+			return 0, Reject(errBoom)
+		}
+		return 1, nil
+	}, clk.option()))
+	wantKind(t, getErr(g), ErrBuildFailed, "rejected")
+	clk.advance(20 * time.Second)
 	mustGet(t, g)
 }
 
-func TestBrakeLeavesSessionsThatWorkedAlone(t *testing.T) {
+func TestRejectionPauseEndsAndCapsTheSchedule(t *testing.T) {
+	for pause, want := range map[time.Duration]string{time.Hour: "[0s 10s 1m10s]", 40 * time.Second: "[0s 10s 50s 1m30s]"} {
+		var b backend
+		var src pushSource
+		clk := newFakeClock()
+		g := closing(t, NewFrom(src.source(), b.login, clk.option(), WithRejectionPause(pause)))
+		src.set("wrong")
+		wantTimes(t, loginTimes(clk, &b, 2*time.Minute, func() { _, _ = g.Get(background) }), want)
+	}
+}
+
+func TestRefusedCallsStopTheLoginsWithNoOption(t *testing.T) {
+	for name, refuseCall := range map[string]func(*Guard[*client]){
+		"WithInvalidateOn": func(g *Guard[*client]) { _ = g.Use(background, refuse) },
+		"Invalidate": func(g *Guard[*client]) {
+			c, _ := g.Get(background)
+			g.Invalidate(c)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var b backend
+			var src pushSource
+			clk := newFakeClock()
+			g := closing(t, NewFrom(src.source(), b.login, clk.option(), invalidateOnBoom))
+			src.set("first")
+			wantTimes(t, loginTimes(clk, &b, 20*time.Minute, func() { refuseCall(g) }), "[0s 100ms 10.1s 3m10.1s 18m10.1s]")
+			err := getErr(g)
+			if wantKind(t, err, ErrBuildFailed, "calls are refused"); !errors.Is(err, ErrRejected) {
+				t.Errorf("got %v", err)
+			}
+
+			src.set("second")
+			g.Invalidate(mustGet(t, g))
+			mustGet(t, g)
+		})
+	}
+}
+
+func TestOneRefusedCallAmongGoodOnesGetsOnlyTheBackoff(t *testing.T) {
 	var b backend
 	clk := newFakeClock()
-	g := closing(t, New(b.dial, clk.option(), WithBrake()))
-	for _, age := range []time.Duration{0, provenAfter, provenAfter, 0, provenAfter, 0} {
+	g := closing(t, New(b.dial, clk.option(), invalidateOnBoom))
+	times := loginTimes(clk, &b, 10*time.Minute, func() {
+		_ = g.Use(background, succeed)
+		_ = g.Use(background, refuse)
+	})
+	if err := g.Err(); len(times) > 32 || RetryAfter(err) > 30*time.Second {
+		t.Errorf("got %d logins, and %v for %v", len(times), err, RetryAfter(err))
+	}
+}
+
+func TestShortSessionsThatWorkNeverWait(t *testing.T) {
+	var b backend
+	clk := newFakeClock()
+	g := closing(t, New(b.dial, clk.option(), invalidateOnBoom))
+	for range 20 {
+		must(t, g.Use(background, succeed))
+		clk.advance(30 * time.Second)
+		_ = g.Use(background, refuse)
+	}
+}
+
+func TestNoMixOfFailuresMakesFourRejectionsInThreeMinutes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		clk := newFakeClock()
+		var outcome error
+		var rejections []time.Time
+		k := NewKeyed(func(context.Context, string) (*client, error) {
+			if errors.Is(outcome, ErrRejected) {
+				rejections = append(rejections, clk.Now())
+			}
+			return &client{}, outcome
+		}, clk.option(), invalidateOnBoom, WithIdleExpiry(20*time.Second))
+		defer func() { _ = k.Close() }()
+		for range 60 {
+			outcome = rapid.SampledFrom([]error{nil, Reject(io.EOF), io.EOF}).Draw(t, "login")
+			_ = k.Use(background, "a", rapid.SampledFrom([]types.UID{"1", "2"}).Draw(t, "owner"), func(context.Context, *client) error {
+				rejections = append(rejections, clk.Now())
+				return errBoom
+			})
+			clk.advance(rapid.SampledFrom([]time.Duration{0, 5 * time.Second, time.Minute, 4 * time.Minute}).Draw(t, "step"))
+		}
+		for i := 3; i < len(rejections); i++ {
+			if rejections[i].Sub(rejections[i-3]) < lockoutWindow {
+				t.Fatalf("rejected at %v", rejections[i-3:i+1])
+			}
+		}
+	})
+}
+
+func TestSessionsThatLastAMinuteCauseNoPause(t *testing.T) {
+	var b backend
+	clk := newFakeClock()
+	g := closing(t, New(b.dial, clk.option()))
+	for _, age := range []time.Duration{0, provenAfter, provenAfter, provenAfter, 0, lockoutWindow, 0} {
 		c := mustGet(t, g)
 		clk.advance(age)
 		g.Invalidate(c)
@@ -57,7 +167,7 @@ func TestRejectionOutlivesAnEvictionUnlessTheCredentialsDiffer(t *testing.T) {
 	clk, store := newFakeClock(), newSecretStore()
 	k := closing(t, NewKeyedFrom(store.source, func(ctx context.Context, _ string, creds Credentials) (*client, error) {
 		return b.login(ctx, creds)
-	}, clk.option(), WithIdleExpiry(10*time.Second)))
+	}, clk.option(), WithIdleExpiry(100*time.Millisecond)))
 	wantRejected := func(owner types.UID, logins int32) {
 		t.Helper()
 		_, err := k.Get(background, "shared", owner)
@@ -65,9 +175,7 @@ func TestRejectionOutlivesAnEvictionUnlessTheCredentialsDiffer(t *testing.T) {
 		b.wantLogins(t, logins)
 	}
 	idle := func() {
-		for range 4 {
-			clk.advance(5 * time.Second)
-		}
+		clk.advance(200 * time.Millisecond)
 		eventually(t, "the key expires", func() bool { return store.open() == 0 })
 	}
 	store.set("shared", "wrong")
@@ -80,7 +188,7 @@ func TestRejectionOutlivesAnEvictionUnlessTheCredentialsDiffer(t *testing.T) {
 	}
 	idle()
 	clk.advance(15 * time.Minute)
-	if len(k.refusals) > 0 || clk.HasWaiters() {
+	if len(k.table.entries) > 0 || clk.HasWaiters() {
 		t.Error("something stays of a pause that has ended")
 	}
 	wantRejected("", 2)
@@ -92,19 +200,9 @@ func TestRejectionOutlivesAnEvictionUnlessTheCredentialsDiffer(t *testing.T) {
 	tenantClient(t, k, "shared", "")
 }
 
-func TestBrakeKeepsGrowingPastIdleExpiry(t *testing.T) {
+func TestPausesKeepGrowingPastIdleExpiry(t *testing.T) {
 	var b backend
 	clk := newFakeClock()
-	k := closing(t, NewKeyed(b.dialTenant, clk.option(), invalidateOnBoom, WithBrake(), WithIdleExpiry(2*time.Second)))
-	var pause time.Duration
-	for range 10 {
-		_ = k.Use(background, "a", "", refuse)
-		pause = RetryAfter(k.Err("a"))
-		for waited := time.Duration(0); waited < pause; waited += time.Second {
-			clk.advance(time.Second)
-		}
-	}
-	if b.wantLogins(t, 10); pause < 3*time.Minute {
-		t.Errorf("the ninth pause is %v", pause)
-	}
+	k := closing(t, NewKeyed(b.dialTenant, clk.option(), invalidateOnBoom, WithIdleExpiry(time.Millisecond)))
+	wantTimes(t, loginTimes(clk, &b, 5*time.Minute, func() { _ = k.Use(background, "a", "", refuse) }), "[0s 100ms 10.1s 3m10.1s]")
 }

@@ -1,14 +1,11 @@
 package lazyinit
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"math"
-	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/wait"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
@@ -32,96 +29,65 @@ type fetchFunc = func(context.Context) (map[string][]byte, error)
 // which it does after the time set by [WithTimeout].
 func FromFunc(fetch func(context.Context) (map[string][]byte, error), interval time.Duration) Source {
 	if fetch == nil {
-		return Source(feed.Misused(errors.New("FromFunc: fetch is nil")))
+		return Source(feed.Misused("FromFunc: fetch is nil"))
 	}
 	return polled("FromFunc", "", fetch, interval)
 }
 
 func polled(constructor, name string, fetch fetchFunc, interval time.Duration) Source {
-	if err := mustBePositive(constructor+": interval", interval); err != nil {
-		return Source(feed.Misused(err))
+	if interval <= 0 {
+		return Source(feed.Misused(constructor + ": interval must be more than 0"))
 	}
-	return Source(feed.New(name, func(to feed.Subscriber) (feed.Subscription, error) {
-		ctx, cancel := context.WithCancel(to.Scrubbing)
-		p := &poller{to: to, fetch: fetch, interval: interval, refresh: make(chan struct{}, 1)}
-		var start sync.Once
-		return feed.Subscription{
-			Demand: func() bool {
-				start.Do(func() { go p.run(ctx) })
-				return true
-			},
-			Refresh: p.readSoon,
-			Stop:    cancel,
-		}, nil
-	}))
-}
-
-type poller struct {
-	to       feed.Subscriber
-	fetch    fetchFunc
-	interval time.Duration
-	refresh  chan struct{}
-}
-
-func (p *poller) readSoon() {
-	select {
-	case p.refresh <- struct{}{}:
-	default:
-	}
-}
-
-func (p *poller) run(ctx context.Context) {
-	afterSuccess := wait.Backoff{Duration: min(firstRereadPause, p.interval), Cap: p.interval, Factor: 2, Steps: math.MaxInt}
-	reread := afterSuccess
-	for ctx.Err() == nil {
-		reading := p.read(ctx)
-		pause := p.interval
-		if reading.Err == nil {
-			reread = afterSuccess
-		} else {
-			pause = reread.Step()
-		}
-		timer := p.to.Clock.NewTimer(pause)
-		p.to.Publish(reading)
-		select {
-		case <-timer.C():
-		case <-p.refresh:
-		case <-ctx.Done():
-		}
-		timer.Stop()
-	}
-}
-
-// read calls fetch on a goroutine of its own, to report a timeout even if fetch
-// ignores its context.
-func (p *poller) read(ctx context.Context) feed.Reading {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	timeout := p.to.Clock.NewTimer(p.to.Timeout)
-	defer timeout.Stop()
-
-	result := make(chan feed.Reading, 1)
-	go func() {
-		var reading feed.Reading
-		reading.Err = protect(ctx, "lazyinit fetch", func(ctx context.Context) (err error) {
-			if reading.Data, err = p.fetch(ctx); err == nil && len(reading.Data) == 0 {
-				return ErrNoCredentials
+	poll := func(ctx context.Context, stream *feed.Stream) {
+		afterFailure := firstRereadPause
+		for ctx.Err() == nil {
+			reading := fetchOnce(ctx, stream, fetch)
+			pause := interval
+			if reading.Data != nil {
+				afterFailure = firstRereadPause
+			} else {
+				pause = min(afterFailure, interval)
+				afterFailure = 2 * pause
 			}
-			return err
-		})
-		result <- reading
-	}()
+			timer := stream.Clock.NewTimer(pause)
+			if reading.Err != nil {
+				stream.SetError(reading.Err)
+			} else {
+				stream.Publish(reading)
+			}
+			select {
+			case <-timer.C():
+			case <-stream.Refreshes:
+			case <-ctx.Done():
+			}
+			timer.Stop()
+		}
+	}
+	return Source(feed.Of(feed.Part{Name: name, Open: func(streams *feed.Streams, changed func()) feed.Subscription {
+		// The channel is new, so as an ID it gives each guard a stream of its own.
+		refreshes := make(chan struct{}, 1)
+		follower := streams.Follow(refreshes, changed, poll)
+		follower.Refreshes = refreshes
+		return follower
+	}}))
+}
 
-	select {
-	case reading := <-result:
-		return reading
-	case <-timeout.C():
+func fetchOnce(ctx context.Context, stream *feed.Stream, fetch fetchFunc) feed.Reading {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer stream.AfterTimeout(cancel).Stop()
+	var data map[string][]byte
+	err := protect(ctx, "fetch", func(ctx context.Context) (err error) {
+		data, err = fetch(ctx)
+		return err
+	})
+	// A fetch that failed half way may return what it had got.
+	err = redacted(err, func(message string) string { return hide(message, NewCredentials(data)) })
+	switch {
+	case err == nil && len(data) > 0:
+		return feed.Found(data)
+	case err == nil || says(err, ErrNoCredentials) || apierrors.IsNotFound(err):
+		return feed.Reading{Absent: cmp.Or(err, ErrNoCredentials)}
 	}
-	cancel()
-	timedOut := feed.Reading{Err: fmt.Errorf("no answer after %v: %w", p.to.Timeout, context.DeadlineExceeded)}
-	p.to.Publish(timedOut)
-	if late := <-result; late.Err == nil {
-		return late
-	}
-	return timedOut
+	return feed.Reading{Err: cmp.Or(context.Cause(ctx), err)}
 }

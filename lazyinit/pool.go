@@ -4,33 +4,67 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/safe"
 )
 
 // Pool shares a few clients among many Kubernetes objects, and has an object
-// reconciled again when its credentials change. Make one with [NewPool]. All
-// methods are safe for concurrent use.
+// reconciled again when its credentials change. With controller-runtime, make one
+// with [github.com/safereconcile/safereconcile/lazyinit/ctrlsource.NewPool]. With
+// client-go, use [NewPool], and call [Pool.Notify] and [Pool.Release]. All methods
+// are safe for concurrent use.
 //
-// With each call an object says which connection it uses: a K, such as a struct
-// of the names and the endpoint in its spec. Objects with equal connections,
-// of whatever kind, share one client and one pause after a rejection. A client
-// and its watches are closed when its last object has moved to another
-// connection or been released. An object uses one connection of a pool at a time:
-// if it needs two, such as a source and a destination, make two pools.
+// With each call an object says which connection it uses: a K, such as the name of
+// a Secret, or a struct of the names and the endpoint in its spec. Objects with
+// equal connections, of whatever kind, share one client and one schedule of pauses.
+// A client and its watches are closed when its last object has moved to another
+// connection or been released.
 //
-// With controller-runtime, package
-// [github.com/safereconcile/safereconcile/lazyinit/ctrlsource] connects a pool to
-// the controller. With client-go, call [Pool.Notify] and [Pool.Release].
+// An object that is being deleted keeps every connection that it asks for, since
+// its cleanup may span several accounts. Any other object uses one at a time: if
+// it needs two, such as a source and a destination, make two pools.
 type Pool[K comparable, T any] struct {
-	keyed Keyed[K, T]
+	table table[K, T]
 
-	// Guarded by keyed.mu.
-	users     map[user]*tenant[T]
-	listeners []*listener
+	// These are guarded by table.mu.
+	connections map[user][]*entry[K, T]
+	listeners   sets.Set[*listener]
+}
+
+// user is an object that uses a Pool.
+type user struct {
+	kind objectKind
+	name types.NamespacedName
+}
+
+// objectKind is a Go type where that decides the kind, since a typed object's
+// apiVersion and kind are filled in only at times.
+type objectKind struct {
+	goType reflect.Type
+	stated schema.GroupKind
+}
+
+func kindOf(obj metav1.Object) objectKind {
+	switch obj := obj.(type) {
+	case runtime.Unstructured:
+		return objectKind{stated: obj.GetObjectKind().GroupVersionKind().GroupKind()}
+	case *metav1.PartialObjectMetadata:
+		return objectKind{stated: obj.GroupVersionKind().GroupKind()}
+	}
+	return objectKind{goType: reflect.TypeOf(obj)}
+}
+
+type listener struct {
+	kind    objectKind
+	enqueue func(types.NamespacedName)
 }
 
 // NewPool returns a pool that builds a client for each connection, as [NewFrom]
@@ -42,146 +76,171 @@ type Pool[K comparable, T any] struct {
 // in each copy of an object. Put the namespace in it, or tenants whose Secrets
 // have the same name would share a client.
 func NewPool[K comparable, T any](source func(K) Source, build func(context.Context, K, Credentials) (T, error), opts ...Option) *Pool[K, T] {
-	p := &Pool[K, T]{users: map[user]*tenant[T]{}}
-	k := &p.keyed
-	k.initFrom(source, build, opts)
-	k.wake = p.wake
-	if unfit := unfitForKey(reflect.TypeFor[K]()); unfit != nil {
-		k.broken = misuse(k.cfg.name, fmt.Sprintf("NewPool: the connection holds a %v; use only strings, integers and booleans", unfit))
-	}
+	p := &Pool[K, T]{listeners: sets.New[*listener]()}
+	p.table.init(source, build, opts)
+	p.table.wake = p.wake
+	unfit := unfitForKey(reflect.TypeFor[K]())
+	p.table.cfg.require(unfit == nil, fmt.Sprintf("NewPool: the connection holds a %v; use only strings, integers and booleans", unfit))
 	return p
 }
 
 // Get returns the client for the connection that obj uses now, as [Guard.Get]
 // does. Whether or not that succeeds, obj leaves the connection that it used
 // before. Only obj's kind, namespace and name are kept.
-func (p *Pool[K, T]) Get(ctx context.Context, obj metav1.Object, connection K) (T, error) {
-	t, err := p.enter(obj, connection)
+func (p *Pool[K, T]) Get(ctx context.Context, obj metav1.Object, connection K) (value T, err error) {
+	e, err := p.enter(ctx, obj, connection)
 	if err != nil {
-		var zero T
-		return zero, err
+		return value, err
 	}
-	defer p.keyed.leave(t)
-	return t.guard.Get(ctx)
+	defer p.table.leave(e)
+	return e.guard.Get(ctx)
 }
 
-// Use calls fn with the client that [Pool.Get] would return, and keeps that
-// client open until fn returns, as [Guard.Use] does. With [WithInvalidateOn], an
-// auth failure that fn returns drops the client.
+// Use calls fn with the client that [Pool.Get] would return, as [Guard.Use] does.
+// The client stays open until fn returns, and fn's error comes back without the
+// credentials. With [WithInvalidateOn], an auth failure drops the client.
 func (p *Pool[K, T]) Use(ctx context.Context, obj metav1.Object, connection K, fn func(context.Context, T) error) error {
-	t, err := p.enter(obj, connection)
+	e, err := p.enter(ctx, obj, connection)
 	if err != nil {
 		return err
 	}
-	defer p.keyed.leave(t)
-	return t.guard.Use(ctx, fn)
+	defer p.table.leave(e)
+	return e.guard.Use(ctx, fn)
 }
 
 // Release tells the pool that an object is gone, or needs no client any more. Its
 // kind is that of the first argument, such as &v1.Bucket{}. If it was the last to
 // use its client, that is closed in the background. An unknown object is ignored.
 func (p *Pool[K, T]) Release(kind metav1.Object, name types.NamespacedName) {
-	if p.usable() != nil || nilness.IsNil(kind) {
-		return
-	}
-	who := user{kindOf(kind), name}
-	p.keyed.mu.Lock()
-	defer p.keyed.mu.Unlock()
-	p.detach(who)
+	p.table.mu.Lock()
+	defer p.table.mu.Unlock()
+	p.detach(user{kindOf(kind), name}, nil)
 }
 
 // Objects returns, in no order, the objects of one kind that have used the pool
 // and have not been released. Compare them with a cache to find those that a
 // reconcile brought back after their delete event.
 func (p *Pool[K, T]) Objects(kind metav1.Object) []types.NamespacedName {
-	if p.usable() != nil || nilness.IsNil(kind) {
-		return nil
+	p.table.mu.Lock()
+	defer p.table.mu.Unlock()
+	return namesOf(kindOf(kind), p.connections)
+}
+
+// Notify has the pool call enqueue, until ctx ends, for each object of one kind
+// that should be reconciled again. It does not block. Call it before the workers
+// start. With a client-go workqueue of [types.NamespacedName], or of string keys:
+//
+//	err := pool.Notify(ctx, &v1.Bucket{}, queue.Add)
+//	err := pool.Notify(ctx, &v1.Bucket{}, func(n types.NamespacedName) { queue.Add(cache.ObjectName(n).String()) })
+//
+// Where the lister answers NotFound, call [Pool.Release].
+//
+// An object is enqueued when the credentials of its connection arrive, change or
+// go, and when a pause or a build ends that kept callers from an up-to-date
+// client. The pool has the change by then, so the reconcile sees it. A watch of
+// your own on the Secret cannot promise that.
+//
+// The function enqueue must not block. Give kind in the form, typed or
+// unstructured, in which you pass the objects to [Pool.Get].
+func (p *Pool[K, T]) Notify(ctx context.Context, kind metav1.Object, enqueue func(types.NamespacedName)) error {
+	switch {
+	case nilness.IsNil(kind) || kindOf(kind) == objectKind{}:
+		return misuse("Notify: kind is nil, or unstructured without a kind")
+	case enqueue == nil:
+		return misuse("Notify: enqueue is nil")
 	}
-	want := kindOf(kind)
-	p.keyed.mu.RLock()
-	defer p.keyed.mu.RUnlock()
-	return namesOf(want, p.users)
+	p.table.mu.Lock()
+	defer p.table.mu.Unlock()
+	if err := p.table.err(); err != nil {
+		return err
+	}
+	l := &listener{kindOf(kind), enqueue}
+	p.listeners.Insert(l)
+	context.AfterFunc(ctx, func() {
+		p.table.mu.Lock()
+		defer p.table.mu.Unlock()
+		p.listeners.Delete(l)
+	})
+	return nil
 }
 
 // Close closes every client as [Guard.Close] does, and returns the first
 // failure. Further calls do nothing.
 func (p *Pool[K, T]) Close() error {
-	if p == nil || p.keyed.cfg == nil {
-		return p.usable()
-	}
-	p.keyed.mu.Lock()
-	p.users, p.listeners = nil, nil
-	p.keyed.mu.Unlock()
-	return p.keyed.Close()
-}
-
-func (p *Pool[K, T]) usable() error {
-	if p == nil || p.keyed.cfg == nil {
-		return misuse("", "the Pool is nil or zero; make it with NewPool")
-	}
-	return p.keyed.usable()
+	err := p.table.close()
+	p.table.mu.Lock()
+	defer p.table.mu.Unlock()
+	p.connections = nil
+	return err
 }
 
 // enter makes obj a user of the connection before the guard is asked, so that it
 // is woken for every change that the answer does not show.
-func (p *Pool[K, T]) enter(obj metav1.Object, connection K) (*tenant[T], error) {
-	if err := p.usable(); err != nil {
-		return nil, err
-	}
-	if nilness.IsNil(obj) || obj.GetName() == "" {
-		return nil, misuse(p.keyed.cfg.name, "obj is nil or has no name")
+func (p *Pool[K, T]) enter(ctx context.Context, obj metav1.Object, connection K) (*entry[K, T], error) {
+	switch {
+	case p == nil || p.table.cfg == nil:
+		return nil, misuse("the Pool is nil or zero; make it with NewPool")
+	case nilness.IsNil(obj) || obj.GetName() == "":
+		return nil, misuse("obj is nil or has no name")
 	}
 	who := user{kindOf(obj), types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
-	for {
-		t, err := p.keyed.enter(unattended, connection, "")
-		if err != nil {
-			p.Release(obj, who.name)
-			return nil, err
+	p.table.mu.Lock()
+	defer p.table.mu.Unlock()
+	e, err := p.table.enter(ctx, connection, "")
+	if obj.GetDeletionTimestamp() == nil && !slices.Equal(p.connections[who], []*entry[K, T]{e}) {
+		p.detach(who, e)
+	}
+	if err == nil && !e.users.Has(who) {
+		if p.connections == nil {
+			p.connections = map[user][]*entry[K, T]{}
 		}
-		attached, err := p.attach(who, connection, t)
-		if attached {
-			return t, nil
+		p.connections[who] = append(p.connections[who], e)
+		e.users.Insert(who)
+	}
+	return e, err
+}
+
+// detach takes who off all its connections, and evicts those that nobody uses,
+// except next. The caller holds table.mu.
+func (p *Pool[K, T]) detach(who user, next *entry[K, T]) {
+	for _, e := range p.connections[who] {
+		if len(e.users.Delete(who)) == 0 && e != next {
+			p.table.evict(e)
 		}
-		p.keyed.leave(t)
-		if err != nil {
-			return nil, err
+	}
+	if delete(p.connections, who); len(p.connections) == 0 {
+		p.connections = nil // A map keeps the memory of its largest size.
+	}
+}
+
+func (p *Pool[K, T]) wake(connection K) {
+	due := map[*listener][]types.NamespacedName{}
+	p.table.mu.Lock()
+	if e := p.table.entries[connection]; e != nil {
+		for l := range p.listeners {
+			due[l] = namesOf(l.kind, e.users)
+		}
+	}
+	p.table.mu.Unlock()
+	for l, names := range due {
+		for _, name := range names {
+			l.call(name)
 		}
 	}
 }
 
-// attach reports false if the connection's last user has just closed t.
-func (p *Pool[K, T]) attach(who user, connection K, t *tenant[T]) (bool, error) {
-	p.keyed.mu.Lock()
-	defer p.keyed.mu.Unlock()
-	switch {
-	case p.users == nil:
-		return false, p.keyed.errClosed()
-	case p.keyed.tenants[connection] != t:
-		return false, nil
-	case p.users[who] != t:
-		p.detach(who)
-		if t.users == nil {
-			t.users = map[user]struct{}{}
-		}
-		p.users[who], t.users[who] = t, struct{}{}
-	}
-	return true, nil
+func (l *listener) call(name types.NamespacedName) {
+	defer safe.Recover(context.Background(), nil)
+	l.enqueue(name)
 }
 
-// detach must be called with keyed.mu held.
-func (p *Pool[K, T]) detach(who user) {
-	t := p.users[who]
-	if t == nil {
-		return
+func namesOf[V any](kind objectKind, users map[user]V) (names []types.NamespacedName) {
+	for who := range users {
+		if who.kind == kind {
+			names = append(names, who.name)
+		}
 	}
-	delete(t.users, who)
-	if len(t.users) == 0 {
-		p.keyed.evict(t.guard.key.(K), t)
-	}
-	delete(p.users, who)
-	if len(p.users) == 0 {
-		p.users = map[user]*tenant[T]{} // A map keeps the memory of its largest size.
-	}
+	return names
 }
 
 // unfitForKey returns the type in t, if any, whose copies may be unequal.

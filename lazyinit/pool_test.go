@@ -114,11 +114,11 @@ func TestObjectsShareOneRejectionAndAreWokenWhenItsPauseEnds(t *testing.T) {
 		p.Release(&bucket{}, name)
 	}
 	eventually(t, "the source is closed", func() bool { return p.store.open() == 0 })
-	p.clock.advance(14 * time.Minute)
+	p.clock.advance(9 * time.Second)
 	wantKind(t, p.getErr("a", "shared"), ErrBuildFailed, "rejected")
 	p.wantLogins(t, 1)
 	p.woken.want(t)
-	p.clock.advance(time.Minute)
+	p.clock.advance(time.Second)
 	p.woken.want(t, "a")
 }
 
@@ -161,15 +161,15 @@ func TestObjectThatWentWithoutTheNewClientIsWokenWhenItIsBuilt(t *testing.T) {
 	p.woken.want(t, "a")
 }
 
-func TestRefusedCallsShareOneBrakeAndAreWokenAfterIt(t *testing.T) {
-	p := newProvider(t, invalidateOnBoom, WithBrake())
+func TestRefusedCallsShareOnePauseAndAreWokenAfterIt(t *testing.T) {
+	p := newProvider(t, invalidateOnBoom)
 	p.store.set("cloud", "first")
 	for _, name := range []string{"a", "b", "c", "a"} {
 		_ = p.Use(background, named(name), "cloud", refuse)
 	}
 	p.wantLogins(t, 2)
 	p.woken.want(t)
-	p.clock.advance(firstBrakePause)
+	p.clock.advance(10 * time.Second)
 	p.woken.want(t, "a", "b", "c")
 }
 
@@ -210,8 +210,8 @@ func TestKindsShareClientsButNotNames(t *testing.T) {
 	must(t, p.Notify(background, ofKind("Volume"), volumes.add))
 	must(t, p.Notify(cancelled(), ofKind("Volume"), stopped.add))
 	eventually(t, "a listener goes with its context", func() bool {
-		p.keyed.mu.RLock()
-		defer p.keyed.mu.RUnlock()
+		p.table.mu.Lock()
+		defer p.table.mu.Unlock()
 		return len(p.listeners) == 3
 	})
 	p.store.set("cloud", "first")
@@ -253,7 +253,6 @@ func TestObjectsThatMoveAtOnceGetOnlyTheirOwnOpenClient(t *testing.T) {
 func TestPoolMisuseIsAnError(t *testing.T) {
 	var b backend
 	p := newProvider(t)
-	var nilCtx context.Context
 	_, noObject := p.Get(background, (*bucket)(nil), "")
 	_, nilPool := (*Pool[string, int])(nil).Get(background, named("a"), "")
 	type connection struct{ Ref [1]*string }
@@ -263,14 +262,52 @@ func TestPoolMisuseIsAnError(t *testing.T) {
 		"obj is nil":      noObject,
 		"has no name":     p.getErr("", ""),
 		"Pool is nil":     nilPool,
-		"nil or zero":     new(Pool[string, int]).Close(),
+		"nil or zero":     new(Pool[string, int]).Use(background, named("a"), "", nil),
 		"holds a *string": pointer,
 		"source is nil":   NewPool[string, int](nil, nil).Notify(background, &bucket{}, p.woken.add),
-		"ctx is nil":      p.Notify(nilCtx, &bucket{}, p.woken.add),
 		"kind is nil":     p.Notify(background, nil, p.woken.add),
 		"without a kind":  p.Notify(background, &unstructured.Unstructured{}, p.woken.add),
 		"enqueue is nil":  p.Notify(background, &bucket{}, nil),
 	} {
 		wantKind(t, err, errMisuse, says)
 	}
+}
+
+func TestRejectionCountsEvenIfTheLastObjectLeftDuringTheLogin(t *testing.T) {
+	p := newProvider(t)
+	p.gate = make(chan struct{})
+	p.store.set("cloud", "wrong")
+	for range 5 {
+		_, err := p.Get(cancelled(), named("a"), "cloud")
+		wantKind(t, err, errGaveUp)
+		p.Release(&bucket{}, types.NamespacedName{Name: "a"})
+	}
+	close(p.gate)
+	for range 5 {
+		wantKind(t, p.getErr("a", "cloud"), ErrBuildFailed, "rejected")
+		p.Release(&bucket{}, types.NamespacedName{Name: "a"})
+	}
+	p.wantLogins(t, 1)
+}
+
+func TestObjectThatIsBeingDeletedKeepsEachConnectionItAsksFor(t *testing.T) {
+	p := newProvider(t)
+	p.store.set("old", "red")
+	obj := named("a")
+	obj.DeletionTimestamp = &metav1.Time{}
+	for range 3 {
+		p.mustGet(t, obj, "old")
+		_, err := p.Get(background, obj, "new")
+		wantKind(t, err, ErrNoCredentials)
+	}
+	p.wantLogins(t, 1)
+	p.store.set("new", "blue")
+	p.woken.want(t, "a")
+
+	// An object of the same name that comes later has one connection again.
+	old := p.mustGet(t, obj, "old")
+	p.mustGet(t, named("a"), "new")
+	eventually(t, "the other client is closed", old.isClosed)
+	p.Release(&bucket{}, types.NamespacedName{Name: "a"})
+	eventually(t, "every source is closed", func() bool { return p.store.open() == 0 })
 }

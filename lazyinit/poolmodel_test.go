@@ -50,7 +50,7 @@ func TestPoolFollowsItsModel(t *testing.T) {
 			clock: newFakeClock(), store: newSecretStore(),
 			objects: map[string]*modelObject{}, rejectedAt: map[modelConnection]time.Time{},
 		}
-		opts := []Option{m.clock.option(), WithRejectionPause(modelPause)}
+		opts := []Option{m.clock.option(), WithRejectionPause(modelRenew)}
 		if rapid.Bool().Draw(t, "idleExpiry") {
 			opts = append(opts, WithIdleExpiry(modelBackoff))
 		}
@@ -69,8 +69,8 @@ func TestPoolFollowsItsModel(t *testing.T) {
 			m.release(name)
 		}
 		m.check(t)
-		m.clock.advance(modelPause)
-		if leaked := leakedGoroutines(); leaked != "" || m.clock.HasWaiters() || len(m.pool.keyed.refusals) > 0 {
+		m.clock.advance(modelPause + lockoutWindow)
+		if leaked := leakedGoroutines(); leaked != "" || m.clock.HasWaiters() || len(m.pool.table.entries) > 0 {
 			t.Fatalf("a timer, a pause or a goroutine outlived the objects:\n%s", leaked)
 		}
 	})
@@ -80,7 +80,7 @@ func (m *poolMachine) login(ctx context.Context, connection modelConnection, cre
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.clock.Now()
-	if at, ok := m.rejectedAt[connection]; ok && now.Sub(at) < modelPause {
+	if at, ok := m.rejectedAt[connection]; ok && now.Sub(at) < modelRenew {
 		m.tooSoon = fmt.Errorf("%v logged in %v after a rejection", connection, now.Sub(at))
 	}
 	c, err := m.backend.loginJoined(ctx, creds)
@@ -173,7 +173,7 @@ func (m *poolMachine) check(t *rapid.T) {
 		if obj.saw != m.truth(obj.connection) || !obj.retryAt.IsZero() && !m.clock.Now().Before(obj.retryAt) {
 			t.Fatalf("%s was not woken, and is left with %q", name, obj.saw)
 		}
-		guard, _ := m.pool.keyed.existing(obj.connection)
+		guard, _ := m.pool.table.find(obj.connection)
 		settle(t, guard)
 	}
 	eventually(t, "only connections in use have sources, and one client at most", func() bool {

@@ -1,167 +1,122 @@
 package lazyinit
 
 import (
-	"slices"
+	"cmp"
+	"context"
 	"strings"
+	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
 
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
 
-// part is what a guard knows of one part of its source.
+// retryAfterSource is when to ask again for credentials that are missing or unreadable.
+const retryAfterSource = 5 * time.Second
+
+// part is one open part of a guard's source.
 type part struct {
-	// Read-only after construction.
 	feed.Part
-	subscription feed.Subscription
-
-	// Guarded by the guard's mu. They outlast Close, as a fetch or an observer may.
-	creds    Credentials // zero while missing, and until it could be read
-	previous Credentials // only to scrub: a backend or an SDK may still quote them
-	err      *failure    // set whenever creds is zero, once heard
-	revision uint64
-	heard    bool
-	awaited  bool // it is being read again after an invalidation
+	feed.Subscription
 }
 
-// noCredentials is what a guard without a source builds from.
-var noCredentials = NewCredentials(nil)
-
-func (g *Guard[T]) withoutSource() {
-	g.creds = noCredentials
-	g.heard.Store(true)
-}
-
-func (g *Guard[T]) subscribe(src Source) {
-	var parts []*part
+// open finishes the guard's construction. It sets g.broken or subscribes to src.
+func (g *Guard[T]) open(src Source) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.log, g.pending, g.waiting, g.broken = klog.Background(), true, false, g.cfg.err()
+	g.secrets.Store(&knownSecrets{})
+	parts := src.parts()
 	var names []string
-	for _, spec := range src.parts() {
-		p := &part{Part: spec}
-		if p.Misuse != nil {
+	for _, p := range parts {
+		if p.Misuse != nil && g.broken == nil {
 			g.broken = newFailure(g.subjectOf(p), errMisuse, p.Misuse)
-			return
 		}
 		if p.Name != "" {
 			names = append(names, p.Name)
 		}
-		parts = append(parts, p)
 	}
-	g.parts, g.subject = parts, qualified(g.cfg.name, strings.Join(names, ", "))
-	for _, p := range parts {
-		var err error
-		p.subscription, err = p.Open(feed.Subscriber{
-			Publish: func(r feed.Reading) { g.publish(p, r) },
-			Guard:   g, Scrubbing: g.scrubbing(unattended), Streams: &g.cfg.streams, Clock: g.cfg.clock, Timeout: g.cfg.timeout,
-		})
-		if err != nil {
-			g.broken = newFailure(g.subjectOf(p), ErrSourceFailed, err)
-			return
+	g.subject = g.subjectOf(feed.Part{Name: strings.Join(names, ", ")})
+	if g.broken == nil {
+		for _, p := range parts {
+			g.parts = append(g.parts, part{p, p.Open(&g.cfg.streams, g.sourceChanged)})
 		}
 	}
 }
 
-func (g *Guard[T]) subjectOf(p *part) string {
-	if p.Path == "" {
-		return qualified(g.cfg.name, p.Name)
+// subjectOf reads "GUARD (PATH: PART)", without what is empty.
+func (g *Guard[T]) subjectOf(p feed.Part) string {
+	detail := strings.Trim(p.Path+": "+p.Name, ": ")
+	if g.cfg.name == "" || detail == "" {
+		return g.cfg.name + detail
 	}
-	return qualified(g.cfg.name, strings.TrimSuffix(p.Path+": "+p.Name, ": "))
+	return g.cfg.name + " (" + detail + ")"
 }
 
-func qualified(name, detail string) string {
-	if name == "" || detail == "" {
-		return name + detail
-	}
-	return name + " (" + detail + ")"
-}
-
-// demand asks for the first readings, and returns a part that cannot promise one.
-func (g *Guard[T]) demand() (unsynced *part) {
-	for _, p := range g.parts {
-		if g.heard.Load() || p.subscription.Demand() {
-			continue
-		}
-		g.mu.Lock()
-		if !p.heard {
-			unsynced = p
-		}
-		g.unlock()
-	}
-	return unsynced
-}
-
-func (g *Guard[T]) publish(p *part, r feed.Reading) {
-	// Errors are the user's code, so they are looked into outside the lock.
-	creds, failed := g.interpret(p, r)
-
+func (g *Guard[T]) sourceChanged() {
 	g.mu.Lock()
 	defer g.unlock()
-	if g.closed {
-		return
+	if !g.closed {
+		g.read()
 	}
-	if r.Revision >= p.revision {
-		if failed != nil && !failed.sameAs(p.err) {
-			g.record(Event{Reason: SourceFailed, Err: failed})
-		}
-		// A source that cannot be read has not changed: what it last said stands.
-		unknown := creds.isZero() && failed.kind == ErrSourceFailed
-		if !unknown && !p.creds.equal(creds) {
-			if len(p.creds.content()) > 0 {
-				p.previous = p.creds
-			}
-			p.creds = creds
-		}
-		p.err, p.revision, p.heard, p.awaited = failed, r.Revision, true, false
-	}
-	if !r.More {
-		g.joinParts()
-	}
-}
-
-// interpret returns credentials, a failure, or both.
-func (g *Guard[T]) interpret(p *part, r feed.Reading) (creds Credentials, failed *failure) {
-	if r.Err == nil {
-		return credentialsOf(&p.Part, r.Data), nil
-	}
-	kind := ErrSourceFailed
-	if says(r.Err, ErrNoCredentials) || apierrors.IsNotFound(r.Err) {
-		if p.Optional {
-			return noCredentials, nil
-		}
-		kind = ErrNoCredentials
-	} else if r.Earlier != nil {
-		creds = credentialsOf(&p.Part, r.Earlier)
-	}
-	// A fetch that failed half way may return what it had got.
-	secrets := g.secrets(credentialsOf(&p.Part, r.Data))
-	return creds, newFailure(g.subjectOf(p), kind, r.Err, secrets...).retryIn(retryAfterSource)
 }
 
 // The caller of each function below holds g.mu.
 
-// joinParts derives the guard's credentials, or the reason for none, from its parts.
-func (g *Guard[T]) joinParts() {
-	if slices.ContainsFunc(g.parts, func(p *part) bool { return !p.heard }) {
-		return
+// demand starts the source for the first caller.
+func (g *Guard[T]) demand(caller context.Context) {
+	if !g.wanted {
+		g.useLoggerOf(caller)
+		for _, p := range g.parts {
+			p.Start(g.context(Credentials{}))
+		}
 	}
-	waitEnded := g.reading != nil && !slices.ContainsFunc(g.parts, func(p *part) bool { return p.awaited })
-	if waitEnded {
-		g.wakeReaders()
+	// No event says that an informer has synced.
+	if !g.wanted || g.sourceErr != nil && g.sourceErr.kind == ErrNotSynced {
+		g.wanted = true
+		g.read()
 	}
-	var creds Credentials
-	culprit := slices.IndexFunc(g.parts, func(p *part) bool { return p.creds.isZero() })
-	if culprit < 0 {
-		creds = joinCredentials(g.parts)
-		culprit = max(0, slices.IndexFunc(g.parts, func(p *part) bool { return p.err != nil }))
-	}
-	failed := g.parts[culprit].err
-	changed := !g.creds.equal(creds)
+}
 
-	// The first reading is no news to those who wait for it in their call.
-	if first := !g.heard.Swap(true); changed && !first {
-		g.waiting = true
+// read brings the guard up to date with its source.
+func (g *Guard[T]) read() {
+	wasPending := g.pending
+	readings := make([]feed.Reading, len(g.parts))
+	// The culprit is the first part without credentials, or else one that cannot be read.
+	complete, culprit := true, -1
+	for i, p := range g.parts {
+		r := p.Read()
+		if g.pending = r.Pending; g.pending {
+			return
+		}
+		readings[i] = r
+		lacking := r.Data == nil && (r.Absent == nil || !p.Optional)
+		if complete && (lacking || r.Err != nil) {
+			complete, culprit = !lacking, i
+		}
 	}
-	if changed || waitEnded || creds.isZero() && !failed.sameAs(g.sourceErr) {
+	present := joinReadings(g.parts, readings)
+	var creds Credentials
+	if complete {
+		creds = present
+	}
+	changed := !creds.equal(g.creds)
+	g.rememberSecrets(present, changed)
+
+	var failed *failure
+	if culprit >= 0 {
+		failed = g.sourceFailure(g.parts[culprit].Part, readings[culprit])
+	}
+	newError := failed != nil && (g.sourceErr == nil || g.sourceErr.text != failed.text)
+	if newError && failed.kind != ErrNotSynced {
+		g.record(Event{Reason: SourceFailed, Err: failed})
+	}
+	// The first reading is no news to those who wait for it in their call.
+	first := g.creds.isZero() && g.sourceErr == nil
+	g.waiting = g.waiting || changed && !first
+	if changed || wasPending || newError && !complete {
 		g.wakeIfWaiting()
+		g.signalProgress()
 	}
 	g.sourceErr = failed
 	if changed {
@@ -169,48 +124,31 @@ func (g *Guard[T]) joinParts() {
 	}
 }
 
+func (g *Guard[T]) sourceFailure(p feed.Part, r feed.Reading) *failure {
+	if r.Unsynced {
+		return newFailure(g.subjectOf(p), ErrNotSynced, nil).retryIn(retrySoon)
+	}
+	kind := ErrSourceFailed
+	if r.Err == nil {
+		kind = ErrNoCredentials
+	}
+	return newFailure(g.subjectOf(p), kind, redacted(cmp.Or(r.Err, r.Absent), g.hider(Credentials{}))).retryIn(retryAfterSource)
+}
+
 // change moves to other credentials, or to none.
 func (g *Guard[T]) change(creds Credentials) {
+	g.creds = creds
 	if !creds.isZero() {
 		g.record(Event{Reason: CredentialsChanged})
-	}
-	g.creds, g.brake = creds, nil
-	g.abandon(errSuperseded)
-	g.forgetFailures()
-	switch {
-	case !g.cfg.keepLastGood:
-		g.drop()
-	case g.held != nil && g.held.scope.creds.equal(creds):
-		// A bad rotation was rolled back.
-		g.creds = g.held.scope.creds
-		g.ready.Store(g.held)
-	default:
-		g.ready.Store(nil)
-	}
-	g.resumeInherited()
-	g.buildIfDue(unattended)
-}
-
-// refresh reads the polled parts again, and makes callers wait for them.
-func (g *Guard[T]) refresh() {
-	for _, p := range g.parts {
-		if p.subscription.Refresh != nil && p.err == nil {
-			p.awaited = true
-			g.expectReading()
-			p.subscription.Refresh()
+		if !creds.equal(g.pause.creds) {
+			g.pause.reset()
 		}
 	}
-}
-
-func (g *Guard[T]) expectReading() {
-	if g.reading == nil {
-		g.reading = make(chan struct{})
+	if g.running != nil && !creds.equal(g.running.creds) {
+		g.abandon(errSuperseded)
 	}
-}
-
-func (g *Guard[T]) wakeReaders() {
-	if g.reading != nil {
-		close(g.reading)
-		g.reading = nil
+	if !g.cfg.keepLastGood {
+		g.drop()
 	}
+	g.buildIfDue(context.Background())
 }

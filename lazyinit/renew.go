@@ -2,15 +2,9 @@ package lazyinit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 )
-
-var errBornExpired = errors.New("the value had expired before it could be used; check the times given to RenewAt, and the clock")
-
-// lifetime is what a builder told RenewAt.
-type lifetime struct{ renew, expire time.Time }
 
 // RenewAt says, from a builder, when its value is to be renewed and when it
 // expires:
@@ -34,70 +28,50 @@ func RenewAt(ctx context.Context, renew, expire time.Time) error {
 	s := scopeOf(ctx)
 	switch {
 	case s == nil:
-		return misuse("", "RenewAt: "+notABuilder)
+		return misuse("RenewAt: ctx is not the one given to a builder, nor derived from it")
 	case expire.IsZero():
-		return misuse("", "RenewAt: expire is zero; leave out the call for a value that does not expire")
+		return misuse("RenewAt: expire is zero; leave out the call for a value that does not expire")
 	case expire.Before(renew):
-		return misuse("", fmt.Sprintf("RenewAt: renew is %v after expire", renew.Sub(expire)))
+		return misuse(fmt.Sprintf("RenewAt: renew is %v after expire", renew.Sub(expire)))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.returned:
-		return misuse("", "RenewAt: the builder that was given ctx has returned")
-	case s.life == nil:
-		s.life = &lifetime{renew, expire}
-	default:
-		s.life = &lifetime{earlier(renew, s.life.renew), earlier(expire, s.life.expire)}
+	if s.returned {
+		return misuse("RenewAt: the builder that was given ctx has returned")
+	}
+	first := s.expire.IsZero()
+	if first || renew.Before(s.renew) {
+		s.renew = renew
+	}
+	if first || expire.Before(s.expire) {
+		s.expire = expire
 	}
 	return nil
 }
 
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}
-
-// endBuild returns the value's lifetime, which is nil if it does not expire.
-func (s *scope) endBuild() *lifetime {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.returned = true
-	return s.life
-}
+func (s *scope) expired(now time.Time) bool { return !s.expire.IsZero() && !now.Before(s.expire) }
 
 // The caller of each function below holds g.mu.
 
 // putOffIfOverdue keeps a new value from being renewed at once, over and over.
-func (g *Guard[T]) putOffIfOverdue(life *lifetime, now time.Time) {
-	again := g.overdue
-	if g.overdue = life != nil && !now.Before(life.renew); !g.overdue {
-		return
-	}
+func (g *Guard[T]) putOffIfOverdue(in *instance[T]) {
 	delay := g.cfg.firstBackoff
-	if again {
-		delay = max(delay, life.expire.Sub(now)/2)
+	if g.overdue {
+		delay = max(delay, in.expire.Sub(in.built)/2)
 	}
-	life.renew = earlier(now.Add(delay), life.expire)
+	g.overdue = !in.expire.IsZero() && !in.built.Before(in.renew)
+	if g.overdue {
+		in.renew = in.built.Add(delay)
+	}
 }
 
-// age drops a value that has expired, and lets a build start for one that is due
-// for renewal. It goes by the clock and not by a timer, which could be late.
-func (g *Guard[T]) age(awaited *attempt[T]) {
-	in := g.held
-	if in == nil || in.life == nil {
-		return
-	}
-	switch now := g.cfg.clock.Now(); {
-	case !now.Before(in.life.expire):
+// dropIfExpired goes by the clock and not by a timer, which could be late.
+func (g *Guard[T]) dropIfExpired(awaited *instance[T]) {
+	if in := g.held; in != nil && in.expired(g.cfg.clock.Now()) {
 		g.drop()
-		if awaited != nil && awaited.scope == in.scope && g.attempt == nil {
+		if in == awaited {
 			// Else this caller would log in for as long as it takes to win the race.
-			g.fail(awaited, newFailure(g.subject, ErrBuildFailed, errBornExpired), false)
+			g.fail(in, errBornExpired)
 		}
-	case !now.Before(in.life.renew):
-		g.ready.Store(nil)
 	}
 }

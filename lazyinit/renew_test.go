@@ -13,7 +13,7 @@ func settle[T any](t tester, g *Guard[T]) {
 	eventually(t, "the build ends", func() bool {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		return g.attempt == nil
+		return g.running == nil
 	})
 }
 
@@ -102,7 +102,7 @@ func TestRenewalGivesWayToARotationAndOutlivesAnInvalidation(t *testing.T) {
 		case <-ctx.Done():
 		}
 		return c, errors.Join(err, RenewAt(ctx, clk.Now().Add(time.Second), clk.Now().Add(time.Hour)))
-	}, clk.option(), WithBrake()))
+	}, clk.option()))
 	src.set("first")
 	proceed["first"] <- struct{}{}
 	old := mustGet(t, g)
@@ -142,7 +142,7 @@ func TestValueThatExpiresBeforeItsCallerWakesIsAFailure(t *testing.T) {
 		expire := clk.Now().Add(1500 * time.Microsecond)
 		c, err := b.dial(ctx)
 		return c, errors.Join(err, RenewAt(ctx, expire, expire))
-	}, Option{func(c *config) error { c.clock = clk; return nil }}))
+	}, Option{func(c *config) { c.clock = clk }}))
 	wantKind(t, getErr(g), ErrBuildFailed, "had expired")
 	b.wantLogins(t, 1)
 }
@@ -154,7 +154,7 @@ func TestEarliestTimesCountAndMisuseIsNamed(t *testing.T) {
 		return ctx, errors.Join(RenewAt(ctx, in(time.Minute), in(4*time.Minute)), RenewAt(ctx, in(2*time.Minute), in(3*time.Minute)))
 	}, clk.option()))
 	ctx := mustGet(t, g)
-	if got := *g.ready.Load().life; got != (lifetime{in(time.Minute), in(3 * time.Minute)}) {
+	if got := (lifetime{g.held.renew, g.held.expire}); got != (lifetime{in(time.Minute), in(3 * time.Minute)}) {
 		t.Errorf("got %v", got)
 	}
 	wantKind(t, RenewAt(background, in(0), in(0)), errMisuse, "ctx is not")

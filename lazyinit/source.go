@@ -16,7 +16,10 @@ import (
 // to read, and stops when it is closed.
 type Source feed.Spec
 
-var errZeroSource = errors.New("the Source is zero; get one from FromDir, FromFunc or package secretsource")
+// noSource is what a guard without credentials builds from.
+var noSource = Source(feed.Of(feed.Part{Open: noKeys.Open}))
+
+var noKeys = feed.Fixed(feed.Found(nil))
 
 // Join makes one source of several, for a client that is built from more than
 // one Secret, ConfigMap or value. The builder finds the key "password" of the
@@ -26,15 +29,19 @@ var errZeroSource = errors.New("the Source is zero; get one from FromDir, FromFu
 // rebuilds once. An error names the part that is missing or cannot be read.
 func Join(parts map[string]Source) Source {
 	if len(parts) == 0 {
-		return Source(feed.Misused(errors.New("Join: parts is empty")))
+		return Source(feed.Misused("Join: parts is empty"))
 	}
 	var joined []feed.Part
 	for _, name := range slices.Sorted(maps.Keys(parts)) {
 		if name == "" || strings.Contains(name, "/") {
-			return Source(feed.Misused(fmt.Errorf("Join: the name %q is empty or has a slash", name)))
+			return Source(feed.Misused(fmt.Sprintf("Join: the name %q is empty or has a slash", name)))
 		}
 		for _, p := range parts[name].parts() {
 			p.Path = keyPath(name, p.Path)
+			p.Public = slices.Clone(p.Public)
+			for i, key := range p.Public {
+				p.Public[i] = keyPath(name, key)
+			}
 			joined = append(joined, p)
 		}
 	}
@@ -45,7 +52,7 @@ func Join(parts map[string]Source) Source {
 // endpoint from an object's spec. Its key is the part's name, and it is not
 // secret.
 func FromValue(value string) Source {
-	return Source(feed.Of(feed.Part{Open: constant(map[string][]byte{"": []byte(value)}), Public: []string{""}}))
+	return Source(feed.Of(feed.Part{Open: feed.Fixed{Data: map[string]string{"": value}}.Open, Public: []string{""}}))
 }
 
 // Optional returns a source that has no keys where s would be missing, or where
@@ -58,7 +65,7 @@ func (s Source) Optional() Source {
 		p := &parts[i]
 		p.Optional = true
 		if errors.Is(p.Misuse, feed.ErrUnnamed) {
-			p.Open, p.Misuse = constant(nil), nil
+			p.Open, p.Misuse = noKeys.Open, nil
 		}
 	}
 	return Source(feed.Of(parts...))
@@ -70,19 +77,11 @@ func (s Source) Optional() Source {
 // hidden all the same.
 func (s Source) NotSecret(keys ...string) Source {
 	if slices.Contains(keys, "") {
-		return Source(feed.Misused(errors.New("NotSecret: a key is empty")))
+		return Source(feed.Misused("NotSecret: a key is empty"))
 	}
 	parts := s.parts()
 	for i := range parts {
-		p := &parts[i]
-		p.Public = slices.Clone(p.Public)
-		for _, key := range keys {
-			if _, whole := below(key, p.Path); whole {
-				p.Public = append(p.Public, "")
-			} else if own, ok := below(p.Path, key); ok {
-				p.Public = append(p.Public, own)
-			}
-		}
+		parts[i].Public = slices.Concat(parts[i].Public, keys)
 	}
 	return Source(feed.Of(parts...))
 }
@@ -92,14 +91,7 @@ func (s Source) parts() []feed.Part {
 	if parts := feed.Spec(s).Parts(); len(parts) > 0 {
 		return parts
 	}
-	return []feed.Part{{Misuse: errZeroSource}}
-}
-
-func constant(data map[string][]byte) func(feed.Subscriber) (feed.Subscription, error) {
-	return func(to feed.Subscriber) (feed.Subscription, error) {
-		to.Publish(feed.Reading{Data: data})
-		return feed.Subscription{Demand: func() bool { return true }}, nil
-	}
+	return feed.Misused("the Source is zero; get one from FromDir, FromFunc or package secretsource").Parts()
 }
 
 // keyPath is not path.Join, which would rewrite a key with dots or slashes.
@@ -108,12 +100,4 @@ func keyPath(dir, key string) string {
 		return dir + key
 	}
 	return dir + "/" + key
-}
-
-// below undoes keyPath.
-func below(dir, path string) (key string, ok bool) {
-	if dir == "" || dir == path {
-		return path[len(dir):], true
-	}
-	return strings.CutPrefix(path, dir+"/")
 }

@@ -75,7 +75,7 @@ func TestControllerFollowsItsSecret(t *testing.T) {
 	s.Log("the password changes before the Secret does")
 	s.openstack.SetPassword("third-password")
 	s.openstack.RevokeTokens()
-	// A second young session is refused, so the brake pauses before this login.
+	// A second young session is refused, so the guard pauses before this login.
 	s.eventually("the old password is tried", func() bool { return s.openstack.Logins().Rejected > 1 })
 	load.awaitMore(s, &load.refused)
 	s.storePassword("third-password")

@@ -16,6 +16,19 @@ func NewContext(ctx context.Context, hide func(string) string) context.Context {
 	return context.WithValue(ctx, key{}, hide)
 }
 
+// Repanic is deferred. It lets a panic go on, with a text in place of a string or
+// an error that spells a secret. safe looks past it for the code that panicked.
+func Repanic(hide func(string) string) {
+	value := recover()
+	switch value.(type) {
+	case nil:
+		return
+	case string, error:
+		value = Value(NewContext(context.Background(), hide), value)
+	}
+	panic(value)
+}
+
 // Value returns a panic's value, or a text in its place if it may hold a secret
 // that ctx knows of. ctx may be nil.
 func Value(ctx context.Context, value any) any {

@@ -6,10 +6,12 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/ptr"
@@ -18,10 +20,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
 
-// cluster stands for an API server with one bucket, and for a clientset with no
-// Secret at first.
+// cluster stands for an API server with one bucket, and no Secret at first.
 type cluster struct {
-	secrets *watch.RaceFreeFakeWatcher
+	secrets chan *corev1.Secret
 	server  *httptest.Server
 	cancel  context.CancelFunc
 	stopped chan error
@@ -29,15 +30,17 @@ type cluster struct {
 
 func newCluster(spec map[string]string) (manager.Manager, *cluster) {
 	bucket := Bucket{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "photos", Annotations: spec}}
-	c := &cluster{secrets: watch.NewRaceFreeFake(), stopped: make(chan error)}
+	c := &cluster{secrets: make(chan *corev1.Secret), stopped: make(chan error)}
 	c.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
 		switch query := r.URL.Query(); {
+		case strings.HasSuffix(r.URL.Path, "/secrets"):
+			c.serveSecrets(w, r)
 		case query.Has("sendInitialEvents"):
 			w.WriteHeader(http.StatusBadRequest) // The informer lists instead.
 		case query.Has("watch"):
 			<-r.Context().Done()
 		default:
-			w.Header().Set("Content-Type", "application/json")
 			_ = json.NewEncoder(w).Encode(corev1.PersistentVolumeClaimList{Items: []Bucket{bucket}})
 		}
 	}))
@@ -69,15 +72,24 @@ func (c *cluster) stop() {
 }
 
 func (c *cluster) setSecret(name, key, value string) {
-	c.secrets.Modify(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, Data: map[string][]byte{key: []byte(value)}})
+	c.secrets <- &corev1.Secret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Data:       map[string][]byte{key: []byte(value)},
+	}
 }
 
-func (c *cluster) Secrets(string) *cluster { return c }
-
-func (c *cluster) List(context.Context, metav1.ListOptions) (*corev1.SecretList, error) {
-	return &corev1.SecretList{}, nil
-}
-
-func (c *cluster) Watch(context.Context, metav1.ListOptions) (watch.Interface, error) {
-	return c.secrets, nil
+func (c *cluster) serveSecrets(w http.ResponseWriter, r *http.Request) {
+	if !r.URL.Query().Has("watch") {
+		_ = json.NewEncoder(w).Encode(corev1.SecretList{})
+		return
+	}
+	for http.NewResponseController(w).Flush() == nil {
+		select {
+		case secret := <-c.secrets:
+			_ = json.NewEncoder(w).Encode(metav1.WatchEvent{Type: string(watch.Modified), Object: runtime.RawExtension{Object: secret}})
+		case <-r.Context().Done():
+			return
+		}
+	}
 }

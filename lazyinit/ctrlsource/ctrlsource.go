@@ -1,24 +1,38 @@
-// Package ctrlsource connects a [lazyinit.Pool] to a controller-runtime
-// controller, in one line of its builder:
+// Package ctrlsource gives a controller-runtime controller a [lazyinit.Pool] of
+// clients, one for each Secret that its objects name:
 //
-//	ctrl.NewControllerManagedBy(mgr).
-//		For(&v1.Bucket{}).
-//		WatchesRawSource(ctrlsource.For(mgr, &v1.Bucket{}, r.clouds)).
-//		Complete(r)
+//	b := ctrl.NewControllerManagedBy(mgr).For(&v1.Bucket{})
+//	r.clouds = ctrlsource.NewPool(mgr, b, &v1.Bucket{}, ctrlsource.Secrets(mgr), login)
+//	return b.Complete(r)
 //
-// It is apart from lazyinit because it compiles controller-runtime.
+// and in each Reconcile:
+//
+//	err := r.clouds.Use(ctx, bucket, secretOf(bucket), func(ctx context.Context, cloud *sdk.Client) error {
+//		return cloud.EnsureBucket(ctx, bucket.Name)
+//	})
+//
+// A unit test has no manager, and reads the Secrets of its fake client:
+//
+//	r.clouds = lazyinit.NewPool(ctrlsource.SecretsFrom(fakeClient), login)
+//
+// The package is apart from lazyinit because it compiles controller-runtime.
 package ctrlsource
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -36,15 +50,37 @@ const sweepInterval = time.Minute
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// For returns a source that reconciles the objects of one kind when their
-// credentials in pool change or a pause ends, as [lazyinit.Pool.Notify] says. No
-// predicate filters those requests. It also releases each object that is
-// deleted, and closes the pool when the manager stops.
+// NewPool returns a pool as [lazyinit.NewPool] does, and adds [For] to the controller
+// that b builds. So that controller's objects, which are of the given kind, are
+// woken and released, and the pool is closed with the manager.
+//
+// If a connection is just a Secret, source is [Secrets]. If it is more, join the parts:
+//
+//	secrets, configMaps := ctrlsource.Secrets(mgr), ctrlsource.ConfigMaps(mgr)
+//	r.clouds = ctrlsource.NewPool(mgr, b, &v1.Bucket{}, func(c connection) lazyinit.Source {
+//		return lazyinit.Join(map[string]lazyinit.Source{"auth": secrets(c.secret), "tls": configMaps(c.ca)})
+//	}, login)
+func NewPool[K comparable, T any](mgr manager.Manager, b *builder.Builder, kind client.Object,
+	source func(K) lazyinit.Source, build func(context.Context, K, lazyinit.Credentials) (T, error), opts ...lazyinit.Option,
+) *lazyinit.Pool[K, T] {
+	pool := lazyinit.NewPool(source, build, opts...)
+	b.WatchesRawSource(For(mgr, kind, pool))
+	return pool
+}
+
+// For returns a source for the builder's WatchesRawSource. [NewPool] adds it for
+// you, so call For only to share a pool with a further controller.
+//
+// The source reconciles the objects of one kind when their credentials in pool
+// change or a pause ends, as [lazyinit.Pool.Notify] says. No predicate filters
+// those requests. It releases an object that is deleted. It also releases a live
+// object that loses a finalizer, as one does that leaves the controller's scope,
+// and reconciles that once more in case it still needs its client. The pool is
+// closed after the manager's controllers have stopped, whether or not it ever led.
 //
 // Give it the kind that the controller reconciles, which the manager's cache
 // then already holds, in the form in which you pass the objects to the pool: typed
-// or unstructured. Controllers of several kinds may share a pool, each with a
-// source of its own. A misused argument or pool keeps the controller from starting.
+// or unstructured. A misused argument or pool keeps the controller from starting.
 func For[K comparable, T any](mgr manager.Manager, kind client.Object, pool *lazyinit.Pool[K, T]) source.Source {
 	switch {
 	case nilness.IsNil(mgr):
@@ -54,16 +90,18 @@ func For[K comparable, T any](mgr manager.Manager, kind client.Object, pool *laz
 	case pool == nil:
 		return failing(errors.New("pool is nil"))
 	}
-	// This stops along with the controllers, not before them.
-	if err := mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
-		<-ctx.Done()
-		_ = pool.Close() // The pool logs a failure, which is none of the manager's.
-		return nil
-	})); err != nil {
+	if err := mgr.Add(closer{mgr.GetCache(), pool}); err != nil {
 		return failing(err)
 	}
 	s := &poolSource[K, T]{pool: pool, kind: kind, cache: mgr.GetCache(), interval: sweepInterval}
 	s.SyncingSource = source.Kind[client.Object](mgr.GetCache(), kind, handler.Funcs{
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q queue) {
+			name := client.ObjectKeyFromObject(e.ObjectNew)
+			lostFinalizer := !sets.New(e.ObjectNew.GetFinalizers()...).HasAll(e.ObjectOld.GetFinalizers()...)
+			if lostFinalizer && e.ObjectNew.GetDeletionTimestamp() == nil && slices.Contains(pool.Objects(kind), name) {
+				s.release(name, q)
+			}
+		},
 		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) {
 			s.releaseIfGone(ctx, client.ObjectKeyFromObject(e.Object), q)
 		},
@@ -71,12 +109,28 @@ func For[K comparable, T any](mgr manager.Manager, kind client.Object, pool *laz
 	return s
 }
 
+// closer closes a pool when the manager stops.
+type closer struct {
+	cache cache.Cache
+	pool  io.Closer
+}
+
+// GetCache makes the manager run closer among its caches. Those start on every
+// replica, and stop after the controllers.
+func (c closer) GetCache() cache.Cache { return c.cache }
+
+func (c closer) Start(ctx context.Context) error {
+	<-ctx.Done()
+	_ = c.pool.Close() // The pool logs a failure, which is none of the manager's.
+	return nil
+}
+
 func failing(err error) source.Source {
 	return source.Func(func(context.Context, queue) error { return fmt.Errorf("ctrlsource.For: %w", err) })
 }
 
 type poolSource[K comparable, T any] struct {
-	source.SyncingSource // of the delete events
+	source.SyncingSource // of the kind's own events
 
 	pool     *lazyinit.Pool[K, T]
 	kind     client.Object
@@ -102,8 +156,13 @@ func (s *poolSource[K, T]) String() string { return fmt.Sprintf("lazyinit pool s
 
 func (s *poolSource[K, T]) releaseIfGone(ctx context.Context, name types.NamespacedName, q queue) {
 	if apierrors.IsNotFound(s.cache.Get(ctx, name, s.kind.DeepCopyObject().(client.Object))) {
-		s.pool.Release(s.kind, name)
-		// If it has just been created again, it must ask anew or it would miss its wakes.
-		q.Add(reconcile.Request{NamespacedName: name})
+		s.release(name, q)
 	}
+}
+
+// release enqueues the object too. If it does need a client, as when it has just
+// been created again, it must ask anew or it would miss its wakes.
+func (s *poolSource[K, T]) release(name types.NamespacedName, q queue) {
+	s.pool.Release(s.kind, name)
+	q.Add(reconcile.Request{NamespacedName: name})
 }

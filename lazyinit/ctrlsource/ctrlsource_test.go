@@ -143,6 +143,21 @@ func TestObjectThatAsksAfterItsDeletionIsReleased(t *testing.T) {
 	}
 }
 
+func TestLiveObjectThatLosesAFinalizerIsReleased(t *testing.T) {
+	s := start(t, time.Hour)
+	s.wantPassword(t, "web", "first")
+	for _, name := range []string{"never used", "web"} {
+		finalized := pod(name)
+		finalized.Finalizers = []string{"example.com/cleanup"}
+		s.pods.Modify(finalized)
+		s.pods.Modify(pod(name))
+	}
+	s.wantRequest(t, "web")
+	if left := s.pool.Objects(&corev1.Pod{}); len(left) > 0 {
+		t.Errorf("the pool still has %v", left)
+	}
+}
+
 func TestPoolIsClosedWithTheManager(t *testing.T) {
 	s := start(t, time.Hour)
 	s.stop()

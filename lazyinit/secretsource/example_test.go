@@ -59,7 +59,7 @@ func ExampleFromInformer_tenants() {
 	fmt.Println(err)
 	// Output:
 	// session of admin <nil>
-	// lazyinit: Secret default/green: credentials missing: create the Secret
+	// lazyinit: Secret default/green: credentials missing: there is no such Secret, or the informer does not cover its namespace or labels; create the Secret, or widen the cache
 }
 
 func ExampleWatchConfigMap() {

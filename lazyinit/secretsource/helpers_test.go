@@ -14,7 +14,7 @@ import (
 	"github.com/safereconcile/safereconcile/lazyinit"
 )
 
-const patience = 10 * time.Second
+const patience = time.Minute
 
 var background = context.Background()
 

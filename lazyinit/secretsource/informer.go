@@ -3,8 +3,12 @@ package secretsource
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
@@ -25,11 +29,22 @@ type sharedInformer interface {
 type Secrets struct {
 	informer sharedInformer
 
-	// mu is held across calls to the informer, so event handlers never take it.
-	mu      sync.Mutex
-	guards  int
-	current *mirror
+	// mu is held across calls to the informer, so the event handler never takes it.
+	mu     sync.Mutex
+	guards int
+	mirror *mirror
 }
+
+// mirror is the event handler. It keeps every Secret, sharing the informer's memory,
+// because controller-runtime's informers offer no store in which to look one up.
+type mirror struct {
+	registration cache.ResourceEventHandlerRegistration
+	store        cache.Store
+	streams      feed.Streams // by the key of the Secret
+}
+
+// errNotCached is for an informer, which cannot tell what its cache leaves out.
+var errNotCached = errors.New("there is no such Secret, or the informer does not cover its namespace or labels; create the Secret, or widen the cache")
 
 // FromInformer reads Secrets from a shared informer of *corev1.Secret: a
 // cache.SharedIndexInformer of client-go, or a cache.Informer of
@@ -46,66 +61,90 @@ func FromInformer(informer sharedInformer) *Secrets {
 // Secret returns the source for one Secret.
 func (s *Secrets) Secret(namespace, name string) lazyinit.Source {
 	if s == nil || nilness.IsNil(s.informer) {
-		return lazyinit.Source(feed.Misused(errors.New("secretsource.FromInformer: informer is nil")))
+		return lazyinit.Source(feed.Misused("secretsource.FromInformer: informer is nil"))
 	}
-	if err := validateName(secretKind, namespace, name); err != nil {
-		return lazyinit.Source(feed.Misused(err))
-	}
-	key := cache.NewObjectName(namespace, name).String()
-	return lazyinit.Source(feed.New("Secret "+key, func(to feed.Subscriber) (feed.Subscription, error) {
-		m, err := s.acquire()
-		if err != nil {
-			return feed.Subscription{}, err
-		}
-		m.subscribe(key, &to)
-		return feed.Subscription{
-			// Callers wait for the handler once the informer has synced, so that
-			// "not synced" never follows WaitForCacheSync.
-			Demand: func() bool {
-				synced := s.informer.HasSynced()
-				if synced {
-					m.startSyncPoll(to.Timeout)
-				} else {
-					m.startSyncPollAfter(s.informer.HasSynced, to.Timeout)
-				}
-				return synced
-			},
-			Stop: func() {
-				m.unsubscribe(key, &to)
-				s.release()
-			},
-		}, nil
+	key := namespace + "/" + name
+	return lazyinit.Source(feed.Of(feed.Part{
+		Name:   "Secret " + key,
+		Misuse: validateName(secretKind, namespace, name),
+		Open: func(streams *feed.Streams, changed func()) feed.Subscription {
+			return s.subscribe(key, streams.Timeout, changed)
+		},
 	}))
 }
 
-func (s *Secrets) acquire() (*mirror, error) {
+func (s *Secrets) subscribe(key string, timeout time.Duration, changed func()) feed.Subscription {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.guards == 0 {
-		m := &mirror{
-			data:        map[string]map[string][]byte{},
-			namespaces:  map[string]int{},
-			subscribers: map[string][]*feed.Subscriber{},
-		}
+		s.mirror = &mirror{store: cache.NewStore(cache.DeletionHandlingMetaNamespaceKeyFunc)}
 		var err error
-		if m.registration, err = s.informer.AddEventHandler(m); err != nil {
+		if s.mirror.registration, err = s.informer.AddEventHandler(s.mirror); err != nil {
 			// The informer's own text prints the handler.
-			return nil, errors.New("the informer refused an event handler, as it does once it has stopped")
+			return feed.Fixed{Err: errors.New("the informer refused an event handler, as it does once it has stopped")}
 		}
-		m.ctx, m.stop = context.WithCancel(context.Background())
-		s.current = m
 	}
 	s.guards++
-	return s.current, nil
+	m := s.mirror
+	// The stream's own reading counts while the mirror lacks the Secret. That means
+	// absence only once the handler has seen the whole cache, which no event marks.
+	awaitSync := func(ctx context.Context, stream *feed.Stream) {
+		cache.WaitForCacheSync(ctx.Done(), s.informer.HasSynced)
+		delivered := func(context.Context) (bool, error) { return m.registration.HasSynced(), nil }
+		for ctx.Err() == nil {
+			if wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, timeout, true, delivered) == nil {
+				stream.Publish(feed.Reading{Absent: errNotCached})
+				return
+			}
+			stream.SetError(fmt.Errorf("the informer has not delivered its cache after %v", timeout))
+		}
+	}
+	return &cachedSecret{m.streams.Follow(key, changed, awaitSync), s, m.store, key}
 }
 
-func (s *Secrets) release() {
+// cachedSecret is one guard's subscription.
+type cachedSecret struct {
+	*feed.Follower
+	secrets *Secrets
+	store   cache.Store
+	key     string
+}
+
+func (c *cachedSecret) Read() feed.Reading {
+	// Taken before the lookup, or a Secret that arrives in between would seem absent.
+	otherwise := c.Follower.Read()
+	switch obj, _, _ := c.store.GetByKey(c.key); obj := obj.(type) {
+	case nil:
+		if !c.secrets.informer.HasSynced() {
+			return feed.Reading{Unsynced: true}
+		}
+		return otherwise
+	case *corev1.Secret:
+		return feed.Found(obj.Data)
+	default:
+		return feed.Reading{Err: fmt.Errorf("the informer holds %T, want *v1.Secret", obj)}
+	}
+}
+
+func (c *cachedSecret) Stop() {
+	c.Follower.Stop()
+	s := c.secrets
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.guards--; s.guards == 0 {
-		s.current.stop()
 		// This fails only for a registration that the informer did not make.
-		_ = s.informer.RemoveEventHandler(s.current.registration)
-		s.current = nil
+		_ = s.informer.RemoveEventHandler(s.mirror.registration)
+		s.mirror = nil
 	}
+}
+
+func (m *mirror) OnAdd(obj any, _ bool) { m.apply(m.store.Add, obj) }
+func (m *mirror) OnUpdate(_, obj any)   { m.apply(m.store.Update, obj) }
+func (m *mirror) OnDelete(obj any)      { m.apply(m.store.Delete, obj) }
+
+func (m *mirror) apply(change func(any) error, obj any) {
+	// Both fail only for an object without metadata, which no guard can name.
+	key, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(obj)
+	_ = change(obj)
+	m.streams.Changed(key)
 }

@@ -5,7 +5,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/safereconcile/safereconcile/lazyinit"
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
 
@@ -14,13 +13,6 @@ const (
 	secretKind    = "Secret"
 	configMapKind = "ConfigMap"
 )
-
-// errUncached is for an informer, which cannot tell what its cache leaves out.
-var errUncached = fmt.Errorf("%w: there is no such Secret, or the informer does not cover its namespace", lazyinit.ErrNoCredentials)
-
-func absent(kind string) error {
-	return fmt.Errorf("%w: create the %s", lazyinit.ErrNoCredentials, kind)
-}
 
 // validateName refuses what would otherwise look like a missing object for ever.
 func validateName(kind, namespace, name string) error {

@@ -2,10 +2,8 @@ package secretsource
 
 import (
 	"context"
-	"errors"
 	"reflect"
 	"strings"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,22 +13,19 @@ import (
 
 	"github.com/safereconcile/safereconcile/lazyinit"
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
-	"github.com/safereconcile/safereconcile/safe"
 )
 
-// secretClient is the part of client-go's SecretInterface that Watch needs.
-// Naming that type would compile every API group.
-type secretClient interface {
-	List(context.Context, metav1.ListOptions) (*corev1.SecretList, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
-type configMapClient = listWatcher[*corev1.ConfigMapList]
-
+// listWatcher is the part of client-go's SecretInterface and ConfigMapInterface
+// that is needed. Naming those types would compile every API group.
 type listWatcher[L objectList] interface {
 	List(context.Context, metav1.ListOptions) (L, error)
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
+
+type (
+	secretClient    = listWatcher[*corev1.SecretList]
+	configMapClient = listWatcher[*corev1.ConfigMapList]
+)
 
 type objectList interface {
 	runtime.Object
@@ -49,25 +44,18 @@ type objectList interface {
 //
 // A refusal or an outage is [lazyinit.ErrSourceFailed], for which
 // apierrors.IsForbidden and its like hold, and is retried with backoff. If the
-// Secret was read before, the guard goes on with it.
+// Secret was read before, the guard goes on with it. A watch that ends is resumed
+// at once, without a list. If the API server can no longer resume it, as after a
+// restart, the lists take turns, so that the clientset's other requests get through.
 func Watch[C secretClient](inNamespace func(namespace string) C, namespace, name string) lazyinit.Source {
-	if inNamespace == nil {
-		return lazyinit.Source(feed.Misused(errors.New("secretsource.Watch: inNamespace is nil")))
-	}
-	client := func() listWatcher[*corev1.SecretList] { return inNamespace(namespace) }
-	return lazyinit.Source(feed.Of(watched(client, object{secretKind, namespace, name})))
+	return watched[*corev1.SecretList](inNamespace, object{secretKind, namespace, name})
 }
 
 // WatchConfigMap returns a source that watches one ConfigMap by name, as [Watch]
 // does a Secret. Its keys are those of data and binaryData. They are not secret,
 // so they stay readable in errors.
 func WatchConfigMap[C configMapClient](inNamespace func(namespace string) C, namespace, name string) lazyinit.Source {
-	if inNamespace == nil {
-		return lazyinit.Source(feed.Misused(errors.New("secretsource.WatchConfigMap: inNamespace is nil")))
-	}
-	part := watched(func() configMapClient { return inNamespace(namespace) }, object{configMapKind, namespace, name})
-	part.Public = []string{""}
-	return lazyinit.Source(feed.Of(part))
+	return watched[*corev1.ConfigMapList](inNamespace, object{configMapKind, namespace, name}, "")
 }
 
 type object struct{ kind, namespace, name string }
@@ -78,43 +66,28 @@ type watchID struct {
 	cluster any
 }
 
-func watched[L objectList](client func() listWatcher[L], obj object) feed.Part {
-	if err := validateName(obj.kind, obj.namespace, obj.name); err != nil {
-		return feed.Part{Misuse: err}
+func watched[L objectList, C listWatcher[L]](inNamespace func(string) C, obj object, public ...string) lazyinit.Source {
+	if inNamespace == nil {
+		return lazyinit.Source(feed.Misused("secretsource: inNamespace is nil"))
 	}
-	follow := func(ctx context.Context, to *feed.Subscriber) {
-		// A client that panics shares nothing, and the watcher reports it.
-		id := watchID{obj, to}
-		_ = safe.Do(ctx, func(context.Context) error {
-			if cluster := clusterOf(client()); reflect.ValueOf(cluster).Comparable() {
-				id.cluster = cluster
-			}
-			return nil
-		}, safe.WithOperation("secretsource.Watch"))
-		// The watcher may outlast this guard, and must not keep it in memory.
-		w := &watcher[L]{client: client, name: obj.name, absent: absent(obj.kind), clock: to.Clock, timeout: to.Timeout}
-		to.Streams.Follow(ctx, id, to, func(ctx context.Context, publish func(feed.Reading)) {
-			w.publish = publish
-			w.run(ctx)
-		})
+	w := watcher[L]{client: inNamespace(obj.namespace), watchID: watchID{object: obj}}
+	if w.cluster = clusterOf(w.client); !reflect.ValueOf(w.cluster).Comparable() {
+		w.cluster = &w // It shares nothing.
 	}
-	return feed.Part{Name: obj.kind + " " + obj.namespace + "/" + obj.name, Open: func(to feed.Subscriber) (feed.Subscription, error) {
-		ctx, cancel := context.WithCancel(context.Background())
-		var start sync.Once
-		return feed.Subscription{
-			Demand: func() bool {
-				start.Do(func() { go follow(ctx, &to) })
-				return true
-			},
-			Stop: cancel,
-		}, nil
-	}}
+	return lazyinit.Source(feed.Of(feed.Part{
+		Name:   obj.kind + " " + obj.namespace + "/" + obj.name,
+		Misuse: validateName(obj.kind, obj.namespace, obj.name),
+		Public: public,
+		Open: func(streams *feed.Streams, changed func()) feed.Subscription {
+			return streams.Follow(w.watchID, changed, w.run)
+		},
+	}))
 }
 
 // clusterOf returns what all namespaced clients of one clientset have in common.
 // The name of a Secret is not enough: tenants may be in different clusters, or
 // read as different users.
-func clusterOf[L objectList](client listWatcher[L]) any {
+func clusterOf(client any) any {
 	if typed, ok := client.(interface{ GetClient() rest.Interface }); ok {
 		return typed.GetClient()
 	}

@@ -84,9 +84,9 @@ func TestListThatAnswers404KeepsTheClient(t *testing.T) {
 	awaitUser(t, g, "first")
 
 	c.misrouted.Store(true)
-	(<-c.scripted).Stop()
+	(<-c.scripted).Error(&apierrors.NewResourceExpired("too old").ErrStatus)
 	eventually(t, "the failure shows", func() bool { return g.Err() != nil })
-	if session, err := get(g); session != "session of first" || !errors.Is(g.Err(), lazyinit.ErrSourceFailed) {
+	if session, err := get(g); session != "session of first" || !errors.Is(g.Err(), lazyinit.ErrSourceFailed) || apierrors.IsNotFound(g.Err()) {
 		t.Errorf("got %q, %v; Err is %v", session, err, g.Err())
 	}
 }
@@ -147,7 +147,7 @@ func TestKeyThatComesDuringAnOutageGetsWhatWasLastRead(t *testing.T) {
 	k := newTenants(t, func(int) lazyinit.Source { return secretsource.Watch(c.Secrets, "default", "cloud") })
 	awaitTenant(t, k, 0, "first")
 	c.forbidden.Store(true)
-	(<-c.scripted).Stop()
+	(<-c.scripted).Error(&apierrors.NewResourceExpired("too old").ErrStatus)
 	eventually(t, "the refusal shows", func() bool { return k.Err(0) != nil })
 	awaitTenant(t, k, 1, "first")
 	if !apierrors.IsForbidden(k.Err(1)) {

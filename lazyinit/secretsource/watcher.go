@@ -1,31 +1,41 @@
 package secretsource
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
+	"net"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 	"github.com/safereconcile/safereconcile/safe"
 )
 
-// minWatchLife is when the server is asked to end a watch, before jitter.
-const minWatchLife = 5 * time.Minute
+const (
+	// minWatchLife is when the server is asked to end a watch, before jitter.
+	minWatchLife = 5 * time.Minute
+	// A watch that ends sooner than this is taken for a failure.
+	minHealthyWatch = 250 * time.Millisecond
+	// maxRedialPause caps the backoff, before jitter, while the server cannot be
+	// reached. Such attempts cost the server nothing.
+	maxRedialPause = 2 * time.Second
+	// listQueues is how many first lists, and how many later ones, a clientset has
+	// in its rate limiter at once.
+	listQueues = 4
+)
 
 var reconnectBackoff = wait.Backoff{
 	Duration: 250 * time.Millisecond, Factor: 2, Jitter: 0.5, Cap: 20 * time.Second, Steps: math.MaxInt32,
@@ -34,147 +44,155 @@ var reconnectBackoff = wait.Backoff{
 // watcher is not a cache.Reflector, which retries some failures, a refused
 // connection among them, without telling anyone.
 type watcher[L objectList] struct {
-	client  func() listWatcher[L]
-	name    string
-	absent  error
-	clock   clock.WithDelayedExecution
-	timeout time.Duration
-	publish func(feed.Reading)
-	// told is what the guards last heard of the object itself.
-	told *feed.Reading
+	watchID
+	client listWatcher[L]
+	stream *feed.Stream
+	// life is fixed, since errors quote it and their text must not keep changing.
+	life time.Duration
+	// resourceVersion is where the next watch resumes. If it is empty, a list comes first.
+	resourceVersion string
 }
 
-func (w *watcher[L]) run(ctx context.Context) {
+// run has a value receiver, since one Source may be opened more than once.
+func (w watcher[L]) run(ctx context.Context, stream *feed.Stream) {
+	w.stream, w.life = stream, wait.Jitter(minWatchLife, 1)
 	backoff := reconnectBackoff
 	for ctx.Err() == nil {
-		started := w.clock.Now()
 		// A nil clientset shows only as a panic, on this goroutine.
-		if err := safe.Do(ctx, w.listAndWatch, safe.WithOperation("secretsource.Watch")); err != nil {
-			if apierrors.IsNotFound(err) {
-				// A list is never NotFound, so this says nothing about the object.
-				err = errors.New(err.Error())
-			}
-			failed := feed.Reading{Err: err}
-			if w.told != nil {
-				failed.Earlier = w.told.Data
-			}
-			w.publish(failed)
-		}
-		if w.clock.Since(started) > time.Minute {
+		healthy, err := safe.Call(ctx, w.watch, safe.WithOperation("secretsource.Watch"))
+		if healthy {
 			backoff = reconnectBackoff
+			continue
 		}
-		pause := w.clock.NewTimer(backoff.Step())
+		pause := backoff.Step()
+		if errors.As(err, new(net.Error)) {
+			pause = min(pause, wait.Jitter(maxRedialPause, 1))
+		} else {
+			w.resourceVersion = ""
+		}
+		// A watch that fell behind is routine.
+		if err != nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
+			stream.SetError(err)
+		}
 		select {
-		case <-pause.C():
+		case <-time.After(pause):
 		case <-ctx.Done():
 		}
-		pause.Stop()
 	}
 }
 
-func (w *watcher[L]) listAndWatch(ctx context.Context) error {
-	life := wait.Jitter(minWatchLife, 1)
-	// The deadline ends a connection that died without a word.
-	ctx, cancel := context.WithTimeout(ctx, life+time.Minute)
-	defer cancel()
-
-	timeout := w.clock.AfterFunc(w.timeout, cancel)
-	defer timeout.Stop()
-	changes, err := w.connect(ctx, life)
-	if inTime := timeout.Stop(); err != nil && !inTime {
-		return fmt.Errorf("no answer after %v: %w", w.timeout, context.DeadlineExceeded)
-	}
+// watch follows the object until one watch ends, and reports whether the next can
+// resume at once.
+func (w *watcher[L]) watch(ctx context.Context) (healthy bool, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	changes, err := w.connect(ctx, cancel)
 	if err != nil {
-		return err
+		return false, cmp.Or(context.Cause(ctx), err)
 	}
 	defer changes.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case event, open := <-changes.ResultChan():
-			if !open {
-				return nil
+	defer context.AfterFunc(ctx, changes.Stop)()
+	// This ends a connection that died without a word.
+	defer time.AfterFunc(w.life+time.Minute, changes.Stop).Stop()
+
+	opened := time.Now()
+	for event := range changes.ResultChan() {
+		if event.Type == watch.Error {
+			// With this cause, client-go says that the connection broke or timed out.
+			if err := apierrors.FromObject(event.Object); !apierrors.HasStatusCause(err, "ClientWatchDecoding") {
+				return false, err
 			}
-			if event.Type == watch.Error {
-				return unlessExpired(apierrors.FromObject(event.Object))
+			break
+		}
+		if obj, ok := event.Object.(metav1.Object); ok {
+			w.resourceVersion = obj.GetResourceVersion() // A bookmark has only this.
+		}
+		if reading, ok := w.readingOf(event.Object); ok {
+			if event.Type == watch.Deleted {
+				reading = w.absent()
 			}
-			w.handle(event)
+			w.stream.Publish(reading)
 		}
 	}
+	return time.Since(opened) >= minHealthyWatch, nil
 }
 
-// connect publishes the object only once it has tried to watch. Fake clientsets
-// lose a change made between the two, as a test would right after its first Get.
-func (w *watcher[L]) connect(ctx context.Context, life time.Duration) (watch.Interface, error) {
-	options := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, w.name).String()}
-	list, err := w.client().List(ctx, options)
-	if err != nil {
-		return nil, err
+// connect opens a watch, after a list if it cannot resume. It calls cancel if
+// that takes too long.
+func (w *watcher[L]) connect(ctx context.Context, cancel context.CancelCauseFunc) (watch.Interface, error) {
+	mustList := w.resourceVersion == ""
+	if mustList {
+		// Callers hear of a long queue, but the list keeps its place.
+		queued := w.stream.AfterTimeout(func(error) {})
+		defer awaitTurn(listQueue{w.cluster, w.stream.Read().Pending, rand.N(listQueues)})()
+		queued.Stop()
 	}
-	reading := feed.Reading{Err: w.absent}
-	if err := meta.EachListItem(list, func(item runtime.Object) error {
-		if data, ok := w.dataOf(item); ok {
-			reading = feed.Reading{Data: data}
-		}
-		return nil
-	}); err != nil {
-		return nil, err
-	}
+	defer w.stream.AfterTimeout(cancel).Stop()
 
-	options.ResourceVersion = list.GetResourceVersion()
-	options.TimeoutSeconds = ptr.To(int64(life.Seconds()))
-	changes, err := w.client().Watch(ctx, options)
-	// Under a Role without the verb watch, old news would clear the refusal in
-	// every round, and observers would hear of it anew.
-	if err == nil || !w.hasTold(reading) {
-		w.tell(reading)
+	options := metav1.ListOptions{FieldSelector: "metadata.name=" + w.name}
+	reading := w.stream.Read()
+	if mustList {
+		list, err := w.client.List(ctx, options)
+		if err != nil {
+			return nil, err
+		}
+		reading, w.resourceVersion = w.absent(), list.GetResourceVersion()
+		items, _ := meta.ExtractList(list) // It fails only for what is no list.
+		for _, item := range items {
+			if found, ok := w.readingOf(item); ok {
+				reading = found
+			}
+		}
 	}
+	options.ResourceVersion, options.AllowWatchBookmarks = w.resourceVersion, true
+	options.TimeoutSeconds = ptr.To(int64(w.life.Seconds()))
+	changes, err := w.client.Watch(ctx, options)
+	// The list is published only now. Fake clientsets lose a change made before the
+	// watch, as a test would make right after its first Get.
+	reading.Err = cmp.Or(context.Cause(ctx), err)
+	w.stream.Publish(reading)
 	return changes, err
 }
 
-func (w *watcher[L]) tell(reading feed.Reading) {
-	w.told = &reading
-	w.publish(reading)
+func (w *watcher[L]) absent() feed.Reading {
+	return feed.Reading{Absent: errors.New("create the " + w.kind)}
 }
 
-func (w *watcher[L]) hasTold(reading feed.Reading) bool {
-	return w.told != nil && errors.Is(w.told.Err, reading.Err) && maps.EqualFunc(w.told.Data, reading.Data, bytes.Equal)
-}
-
-func (w *watcher[L]) handle(event watch.Event) {
-	data, ok := w.dataOf(event.Object)
-	if !ok {
-		return
-	}
-	switch event.Type {
-	case watch.Added, watch.Modified:
-		w.tell(feed.Reading{Data: data})
-	case watch.Deleted:
-		w.tell(feed.Reading{Err: w.absent})
-	}
-}
-
-// dataOf checks the name, since fake clientsets ignore the field selector.
-func (w *watcher[L]) dataOf(obj runtime.Object) (data map[string][]byte, ok bool) {
+// readingOf checks the name, since fake clientsets ignore the field selector.
+func (w *watcher[L]) readingOf(obj runtime.Object) (reading feed.Reading, ok bool) {
 	switch obj := obj.(type) {
 	case *corev1.Secret:
-		return obj.Data, obj.Name == w.name
+		return feed.Found(obj.Data), obj.Name == w.name
 	case *corev1.ConfigMap:
-		data = make(map[string][]byte, len(obj.Data)+len(obj.BinaryData))
-		maps.Copy(data, obj.BinaryData)
-		for key, value := range obj.Data {
-			data[key] = []byte(value)
-		}
-		return data, obj.Name == w.name
+		reading = feed.Found(obj.BinaryData)
+		maps.Copy(reading.Data, obj.Data)
+		return reading, obj.Name == w.name
 	}
-	return nil, false
+	return reading, false
 }
 
-// unlessExpired drops the routine end of a watch that fell behind.
-func unlessExpired(err error) error {
-	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
-		return nil
+// listQueue names one queue of lists. First lists have queues of their own, since
+// a caller waits for each.
+type listQueue struct {
+	cluster any
+	first   bool
+	number  int
+}
+
+// lastInQueue maps each listQueue that is not empty to a channel, which is closed
+// when the queue's last list has ended. It is shared by the process, as a
+// clientset's rate limiter is shared by all guards that use it.
+var lastInQueue sync.Map
+
+// awaitTurn keeps thousands of lists from filling the rate limiter, where they
+// would time out together and hold up every other request.
+func awaitTurn(queue listQueue) (endTurn func()) {
+	done := make(chan struct{})
+	if ahead, ok := lastInQueue.Swap(queue, done); ok {
+		<-ahead.(chan struct{})
 	}
-	return err
+	return func() {
+		lastInQueue.CompareAndDelete(queue, done)
+		close(done)
+	}
 }

@@ -11,10 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/config"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
@@ -72,11 +69,7 @@ func newProvider(s *scene, secret secretFunc) *provider {
 
 func startProvider(s *scene, secrets func(*scene, ctrl.Manager) secretFunc) *provider {
 	s.grant("podtemplates", "secrets")
-	mgr, err := ctrl.NewManager(s.limited, ctrl.Options{
-		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{s.namespace: {}}},
-		Metrics:    metricsserver.Options{BindAddress: "0"},
-		Controller: config.Controller{SkipNameValidation: new(true)},
-	})
+	mgr, err := ctrl.NewManager(s.limited, s.managerOptions())
 	expect.NoError(s, err)
 	p := newProvider(s, secrets(s, mgr))
 	expect.NoError(s, ctrl.NewControllerManagedBy(mgr).For(&bucket{}).

@@ -21,16 +21,20 @@ import (
 )
 
 func TestOnAControlPlane(t *testing.T) {
-	cfg := controlplane.Start(t).Config()
+	cfg := controlplane.StartAPIServer(t).Config()
 	ctrl.SetLogger(klog.Logger{})
 	for name, test := range map[string]func(*scene){
-		"each rotation of a watched Secret ends with a reconcile that sees it": func(s *scene) { rotate(s, watchedSecrets) },
-		"so does each of a Secret in the manager's cache":                      func(s *scene) { rotate(s, cachedSecrets) },
-		"an object follows its references and takes its watches with it":       followReferences,
-		"a client-go queue is woken too":                                       clientGoQueue,
-		"10,000 objects on 100 connections":                                    manyObjects,
-		"a watch reports Forbidden until it has its Role":                      watchByName,
-		"an informer may start after its guard":                                lateInformer,
+		"each rotation of a watched Secret ends with a reconcile that sees it":        func(s *scene) { rotate(s, watchedSecrets) },
+		"so does each of a Secret in the manager's cache":                             func(s *scene) { rotate(s, cachedSecrets) },
+		"an object follows its references and takes its watches with it":              followReferences,
+		"a client-go queue is woken too":                                              clientGoQueue,
+		"10,000 objects on 100 connections":                                           manyObjects,
+		"a watch reports Forbidden until it has its Role":                             watchByName,
+		"an informer may start after its guard":                                       lateInformer,
+		"watches catch up after a dropped connection, and let other requests through": reconnect,
+		"a client's timeout does not slow its watch down":                             clientTimeout,
+		"a replica that never leads closes its pool":                                  neverLead,
+		"an object that leaves the scope is released":                                 leaveScope,
 	} {
 		t.Run(name, func(t *testing.T) { test(newScene(t, cfg)) })
 	}

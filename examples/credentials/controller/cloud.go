@@ -15,13 +15,11 @@ import (
 // Cloud is the only way to the block storage client.
 type Cloud = lazyinit.Guard[*gophercloud.ServiceClient]
 
-// NewCloud logs in when first needed, when src changes, and after a 401. The
-// brake slows those logins down if each new session is refused too.
+// NewCloud logs in when first needed, when src changes, and after a 401.
 func NewCloud(src lazyinit.Source) *Cloud {
 	return lazyinit.NewFrom(src.NotSecret("auth-url"), login,
 		lazyinit.WithName("openstack"),
-		lazyinit.WithInvalidateOn(isUnauthorized),
-		lazyinit.WithBrake())
+		lazyinit.WithInvalidateOn(isUnauthorized))
 }
 
 func login(ctx context.Context, creds lazyinit.Credentials) (*gophercloud.ServiceClient, error) {

@@ -1,87 +1,84 @@
-// Package feed is the contract between a guard and a source of credentials.
-// It is private so that it can change while lazyinit.Source stays frozen.
+// Package feed is the contract between a guard and a source of credentials. A
+// source says only that something has changed, and the guard then reads the
+// latest state of all its parts.
 package feed
 
 import (
 	"context"
 	"errors"
 	"slices"
-	"time"
-
-	"k8s.io/utils/clock"
 )
 
 // ErrUnnamed marks the misuse of an empty name, which an optional source may have.
 var ErrUnnamed = errors.New("set it, or mark the source Optional")
 
-// Reading is what a source saw: Data, or Err in its place. Its maps are only
-// read, so they may belong to a cache.
+// Reading is the latest state of a source.
 type Reading struct {
-	Data map[string][]byte
-	// Err matches lazyinit.ErrNoCredentials when they are known to be absent.
-	// Any other error means that the source cannot tell.
+	// Data is nil unless the credentials existed when they were last read. Nobody
+	// writes to it.
+	Data map[string]string
+	// Absent is set if they did not exist then.
+	Absent error
+	// Err is set if the source cannot be read now. Data and Absent still stand.
 	Err error
-	// Earlier is the Data from before such an error, for a guard that came late.
-	Earlier map[string][]byte
-	// Revision orders readings that are published from several goroutines: a
-	// guard drops one that is lower than the last it took.
-	Revision uint64
-	// More says that another part of the same guard gets this reading next.
-	More bool
+	// Pending says that an answer is on its way, and worth waiting for.
+	Pending bool
+	// Unsynced says that an informer has yet to fill its cache, which may take long.
+	Unsynced bool
 }
 
-// Subscriber is one part of a guard, as its source sees it.
-type Subscriber struct {
-	// Publish runs observers, so call it without holding a lock.
-	Publish func(Reading)
-	// Guard is equal for the parts of one guard.
-	Guard any
-	// Scrubbing is the context for the user's code. Under it, safe removes the
-	// guard's credentials from a panic.
-	Scrubbing context.Context
-	// Streams is common to all guards of a Keyed or a Pool, as are the fields below.
-	Streams *Streams
-	Clock   clock.WithDelayedExecution
-	// Timeout bounds one read.
-	Timeout time.Duration
-}
-
-// Broadcast publishes r to all. A guard that joins one Secret under two names
-// sees a single change.
-func Broadcast(all []*Subscriber, r Reading) {
-	last := make(map[any]*Subscriber, len(all))
-	for _, to := range all {
-		last[to.Guard] = to
+// Found returns a reading with a copy of data.
+func Found(data map[string][]byte) Reading {
+	r := Reading{Data: map[string]string{}}
+	for key, value := range data {
+		r.Data[key] = string(value)
 	}
-	for _, to := range all {
-		r.More = last[to.Guard] != to
-		to.Publish(r)
-	}
+	return r
 }
 
-// Subscription is an open source. None of its functions blocks.
-type Subscription struct {
-	// Demand says that a caller needs the first reading. True promises one
-	// within the subscriber's Timeout; false means "not synced yet".
-	Demand func() bool
-	// Refresh makes a polled source read again now. It is nil for a watch.
-	Refresh func()
-	Stop    func()
+// Subscription is an open source. The guard may hold its lock while it calls
+// these methods, so none of them blocks or reports a change.
+type Subscription interface {
+	Read() Reading
+	// Start says that a caller needs a reading. It may be called again. ctx has
+	// the logger and the redaction for the user's code, and never ends.
+	Start(ctx context.Context)
+	// Refresh makes a polled source read again now, and Pending until it has.
+	Refresh()
+	Stop()
 }
+
+// Fixed is a subscription whose reading never changes.
+type Fixed Reading
+
+// Open is the Open of a [Part].
+func (f Fixed) Open(*Streams, func()) Subscription { return f }
+
+// Read returns f.
+func (f Fixed) Read() Reading { return Reading(f) }
+
+// Start does nothing.
+func (Fixed) Start(context.Context) {}
+
+// Refresh does nothing.
+func (Fixed) Refresh() {}
+
+// Stop does nothing.
+func (Fixed) Stop() {}
 
 // Part describes one object, directory or value that a guard reads.
 type Part struct {
 	// Name is what errors call it.
 	Name string
-	// Open subscribes. It may publish before it returns.
-	Open func(Subscriber) (Subscription, error)
-	// Misuse is set instead of Open if the constructor got a bad argument.
+	// Open subscribes. The source later calls changed, while it holds no lock.
+	Open func(streams *Streams, changed func()) Subscription
+	// Misuse is set if the constructor got a bad argument.
 	Misuse error
 	// Path is its name in a join, and goes before each of its keys.
 	Path     string
 	Optional bool
-	// Public lists the keys that are not secret, each with all below it. The
-	// empty key is above all others.
+	// Public lists the keys that are not secret, each with Path before it. A key
+	// stands for all below it, and the empty key is above all others.
 	Public []string
 }
 
@@ -91,13 +88,8 @@ type Spec struct{ parts []Part }
 // Of describes a source with these parts.
 func Of(parts ...Part) Spec { return Spec{parts} }
 
-// New describes a source of one part, which errors call name.
-func New(name string, open func(Subscriber) (Subscription, error)) Spec {
-	return Of(Part{Name: name, Open: open})
-}
-
 // Misused describes a source whose constructor got a bad argument.
-func Misused(err error) Spec { return Of(Part{Misuse: err}) }
+func Misused(problem string) Spec { return Of(Part{Misuse: errors.New(problem)}) }
 
 // Parts returns a shallow copy of the parts.
 func (s Spec) Parts() []Part { return slices.Clone(s.parts) }

@@ -49,7 +49,7 @@ func (r *BucketReconciler) SetupWithManager(mgr ctrl.Manager) error {
 			"auth": secretsource.Watch(core.Secrets, c.namespace, c.secret).NotSecret("username"),
 			"tls":  secretsource.WatchConfigMap(core.ConfigMaps, c.namespace, c.ca),
 		})
-	}, login, lazyinit.WithBrake(), lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, cloud.ErrUnauthorized) }))
+	}, login, lazyinit.WithInvalidateOn(func(err error) bool { return errors.Is(err, cloud.ErrUnauthorized) }))
 
 	buckets := ctrlruntime.Store(mgr, &v1.Bucket{})
 	r.secrets = finalizer.NewHold("provider.example.com/credentials", buckets, ctrlruntime.Store(mgr, &corev1.Secret{}), (*v1.Bucket).Secrets)

@@ -3,6 +3,7 @@ package lazyinit
 import (
 	"context"
 	"errors"
+	"reflect"
 	"runtime"
 	"slices"
 	"strconv"
@@ -60,10 +61,11 @@ func TestIdenticalHandlesTypesThatEqualityCannot(t *testing.T) {
 	one := build()
 	otherHosts, otherInner := one, one
 	otherHosts.hosts, otherInner.inner = build().hosts, 1
-	if !identical(one, one) || !identical[any](one, one) || !identical("token", "token") {
+	same := func(a, b any) bool { return identical(reflect.ValueOf(a), reflect.ValueOf(b)) }
+	if !same(one, one) || !same("token", "token") {
 		t.Error("a value differs from itself")
 	}
-	if identical(one, build()) || identical(one, otherHosts) || identical(one, otherInner) || identical[any](one, 1) {
+	if same(one, build()) || same(one, otherHosts) || same(one, otherInner) || same(one, 1) || same(one, nil) {
 		t.Error("different values are taken for one")
 	}
 }
@@ -195,16 +197,6 @@ func TestRotationUnderLoadNeverServesAClosedOrStaleValue(t *testing.T) {
 		eventually(t, "each client is closed once", func() bool { return c.(*client).closes.Load() == 1 })
 		return true
 	})
-}
-
-func TestClosedInstanceCannotBeLeased(t *testing.T) {
-	var b backend
-	g := New(b.dial)
-	mustGet(t, g)
-	seenByASlowCaller := g.ready.Load()
-	if err := g.Close(); err != nil || seenByASlowCaller.retain() {
-		t.Errorf("leased a closed value; Close returned %v", err)
-	}
 }
 
 func TestCloserGetsALiveBoundedContext(t *testing.T) {

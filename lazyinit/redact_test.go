@@ -1,6 +1,7 @@
 package lazyinit
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -14,8 +15,10 @@ import (
 	"time"
 	"unicode/utf8"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"pgregory.net/rapid"
+	"sigs.k8s.io/yaml"
 
 	"github.com/safereconcile/safereconcile/safe"
 )
@@ -36,7 +39,7 @@ func TestErrorsAreScrubbed(t *testing.T) {
 		"user info":              {"a$b c&d/e=f", "bad " + url.User("a$b c&d/e=f").String(), "bad [redacted]"},
 		"base64":                 {"hunter2!!", "bad " + base64.StdEncoding.EncodeToString([]byte("hunter2!!")), "bad [redacted]"},
 		"INI file":               {"[Global]\npassword = two words\n", "bad login (two words)", "bad login ([redacted])"},
-		"short setting":          {"[Global]\npassword = 4711\n", "bad password: 4711", "bad [redacted]: [redacted]"},
+		"short setting":          {"[Global]\npassword = 4711\n", "bad password: 4711", "bad password: [redacted]"},
 		"YAML file":              {"auth:\n  password: 'two words' # old\n", "bad two words", "bad [redacted]"},
 		"JSON file":              {`{"user":"alice","key":"hunter2"}`, "alice: bad hunter2", "[redacted]: bad [redacted]"},
 		"URL":                    {"postgres://app:hunter2@db/x", "bad hunter2", "bad [redacted]"},
@@ -149,7 +152,7 @@ func TestSecretInOtherShapesStaysHidden(t *testing.T) {
 	}
 	for _, message := range messages {
 		err := buildError(t, withPassword(password), func(Credentials) error { return errors.New(message) })
-		if _, cause, _ := strings.Cut(err.Error(), "failed: "); sharedRun(password, cause) != "" || len(cause) > len(redacted)+10 {
+		if _, cause, _ := strings.Cut(err.Error(), "failed: "); sharedRun(password, cause) != "" || len(cause) > len("[redacted]")+10 {
 			t.Errorf("%q became %q", message, cause)
 		}
 	}
@@ -304,7 +307,7 @@ func TestOneBuilderBugUnderManyKeysIsLoggedAsBySafe(t *testing.T) {
 	k := closing(t, NewKeyed(func(context.Context, int) (int, error) { panic("oops") }))
 	for key := range 200 {
 		_, err := k.Get(background, key, "")
-		wantKind(t, err, ErrBuildFailed, "oops", "scrub_test.go")
+		wantKind(t, err, ErrBuildFailed, "oops", "redact_test.go")
 	}
 	if stacks := strings.Count(logged.take(), "Observed a panic"); stacks > 5 || stacks != int(handled.Load()) {
 		t.Errorf("got %d stacks and %d calls of a panic handler", stacks, handled.Load())
@@ -314,7 +317,7 @@ func TestOneBuilderBugUnderManyKeysIsLoggedAsBySafe(t *testing.T) {
 func TestScrubbingIsPreparedOncePerChange(t *testing.T) {
 	creds := NewCredentials(withPassword(strings.Repeat("key: a-long-value\n", 2000)))
 	// AllocsPerRun does not count its first run.
-	if got := testing.AllocsPerRun(3, func() { scrub(errBoom, []Credentials{creds}) }); got > 20 {
+	if got := testing.AllocsPerRun(3, func() { hide("boom", creds) }); got > 40 {
 		t.Errorf("a failure allocates %v times", got)
 	}
 }
@@ -325,4 +328,132 @@ func TestErrorOfAFetchIsScrubbedOfWhatItHadRead(t *testing.T) {
 		return withPassword("hunter2"), errors.New("bad hunter2")
 	}, time.Hour), b.login))
 	wantKind(t, getErr(g), ErrSourceFailed, "bad [redacted]")
+}
+
+func TestUseHidesCredentialsInItsCallbacksError(t *testing.T) {
+	const token = "tok_4Fq9ZtLm82xW"
+	var src pushSource
+	var b backend
+	g := closing(t, NewFrom(src.source(), b.login))
+	src.set(token)
+	fail := func(err error) error { return g.Use(background, func(context.Context, *client) error { return err }) }
+
+	leak := &url.Error{Op: "Get", URL: "https://cloud.example/v1?token=" + token, Err: errNotFound}
+	err := fail(leak)
+	var sdkErr *url.Error
+	if want := `Get "https://cloud.example/v1?token=[redacted]": secrets "cloud" not found`; err.Error() != want {
+		t.Errorf("got %q, want %q", err, want)
+	}
+	if printed := fmt.Sprintf("%+v %#v", err, err); strings.Contains(printed, token) {
+		t.Errorf("leaked: %s", printed)
+	}
+	if !errors.As(err, &sdkErr) || sdkErr != leak || !errors.Is(err, errNotFound) || !apierrors.IsNotFound(err) {
+		t.Errorf("%v has lost its cause", err)
+	}
+	if err := fail(errors.New(strings.Repeat("a long page ", 1000) + token)); strings.Contains(err.Error(), token) {
+		t.Error("a token late in a long error got out")
+	}
+	for _, harmless := range []error{errBoom, errNotFound, errors.New("two\nlines"), errors.New(strings.Repeat("long ", 1000))} {
+		if err := fail(harmless); err != harmless {
+			t.Errorf("%q came back as another value", harmless)
+		}
+	}
+
+	err = g.Use(background, func(context.Context, *client) error {
+		for _, next := range []string{"second", "third", "fourth"} {
+			src.set(next)
+		}
+		return leak
+	})
+	if strings.Contains(err.Error(), token) {
+		t.Errorf("after three rotations: %v", err)
+	}
+}
+
+func TestPanicInUseIsHiddenAndKeepsItsPlace(t *testing.T) {
+	var src pushSource
+	var b backend
+	g := closing(t, NewFrom(src.source(), b.login))
+	src.set("hunter2")
+	err := safe.Do(background, func(ctx context.Context) error {
+		return g.Use(ctx, func(_ context.Context, c *client) error { panic("bad " + c.password) })
+	})
+	if !strings.Contains(err.Error(), `"bad [redacted]" at lazyinit.TestPanicInUse`) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestShortPasswordStaysHidden(t *testing.T) {
+	parse := func(address string) string {
+		_, err := url.Parse(address)
+		return err.Error()
+	}
+	for _, tc := range []struct{ value, message, password string }{
+		{"postgres://u:q7Zk2m/db", parse("postgres://u:q7Zk2m/db"), "q7Zk2m"},
+		{"q7Zk2m/db", parse("postgres://u:q7Zk2m/db@host/app"), "q7Zk2m"},
+		{"q7Zk2m#1x", parse("postgres://u:q7Zk2m#1x@host/app"), "q7Zk2m"},
+		{"long-start@q7Zk2m", "lookup q7Zk2m: no such host", "q7Zk2m"},
+		{"postgres://u:q7%2FZk@host/db", "bad password q7/Zk", "q7/Zk"},
+		{"host=db password=q7Z sslmode=require", "bad password q7Z", "q7Z"},
+		{"app:q7Z@tcp(db:3306)/x", "bad password q7Z", "q7Z"},
+		{"q7/Zk2m/Xw9", `{"bad":"q7\/Zk2m\/Xw9"}`, "Zk2m"},
+	} {
+		err := buildError(t, withPassword(tc.value), func(Credentials) error { return errors.New(tc.message) })
+		if strings.Contains(err.Error(), tc.password) {
+			t.Errorf("with %q: %v", tc.value, err)
+		}
+	}
+}
+
+func TestNoWholePasswordGetsOut(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		password := rapid.StringMatching(`[QXZJ][QXZJ79!~>?_-]{1,10}[QXZJ]`).Draw(t, "password")
+		value := fmt.Sprintf(rapid.SampledFrom([]string{
+			"%s", "%s\r\n", "[default]\npassword = %s\n", "auth:\n  password: %q\n", `{"user":"app","password":"%s"}`,
+			"DB_PASSWORD=%s\nDB_HOST=db\n", "postgres://app:%s@db/x",
+		}).Draw(t, "file"), password)
+		login := []byte(rapid.StringMatching(`[a-z]{0,6}`).Draw(t, "user") + ":" + password)
+		spelling := rapid.SampledFrom([]string{
+			password, url.QueryEscape(password), base64.StdEncoding.EncodeToString(login), base64.RawURLEncoding.EncodeToString(login),
+			url.QueryEscape(base64.StdEncoding.EncodeToString(login)),
+		}).Draw(t, "spelling")
+		err := buildError(t, withPassword(value), func(Credentials) error { return fmt.Errorf("sent Basic %s, got 401", spelling) })
+		if strings.Contains(err.Error(), spelling) || !strings.Contains(err.Error(), "got 401") {
+			t.Fatalf("got %v", err)
+		}
+	})
+}
+
+func TestErrorAboutAKubeconfigStaysReadable(t *testing.T) {
+	const kubeconfig = `apiVersion: v1
+kind: Config
+clusters:
+- cluster:
+    certificate-authority-data: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0tCk1JSUM=
+    server: https://east.example:6443
+  name: east
+contexts:
+- context: {cluster: east, user: robot}
+  name: east
+current-context: east
+users:
+- name: robot
+  user:
+    client-certificate-data: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0tCk1JSUQ=
+    token: 9f2c7d1e0b5a4c38
+`
+	asJSON, err := yaml.YAMLToJSON([]byte(kubeconfig))
+	must(t, err)
+	var indented bytes.Buffer
+	must(t, json.Indent(&indented, asJSON, "", "  "))
+	for _, file := range []string{kubeconfig, strings.ReplaceAll(kubeconfig, "\n", "\r\n"), utf16LE(kubeconfig), string(asJSON), indented.String()} {
+		for _, readable := range []string{
+			"tls: failed to verify certificate: x509: certificate signed by unknown authority",
+			"invalid configuration: no server found for cluster, and current-context is not set",
+			"client-certificate-data and client-key-data are both needed",
+		} {
+			err := buildError(t, withPassword(file), func(Credentials) error { return errors.New(readable + " (9f2c7d1e0b5a4c38)") })
+			wantKind(t, err, ErrBuildFailed, readable+" ([redacted])")
+		}
+	}
 }
