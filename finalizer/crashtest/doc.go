@@ -26,86 +26,48 @@
 //		crashtest.Delete(w),
 //	}, crashtest.WithOutside(cloud.Disks, cloud.Reset))
 //
-// You write no invariant: each stage must end as it does without faults. go test -v
-// shows progress. A controller that creates its disk before it adds its finalizer fails with:
+// You write no invariant: each stage must end as it does without faults. A controller
+// that creates its disk before it adds its finalizer fails with:
 //
 //	crashtest: stage 1: crash and stay down before update widgets/w
 //	  1. The scenario creates widgets/w.
 //	  2. FAULT: the controller crashes before update widgets/w.
 //	  3. The scenario edits widgets/w.
-//	  4. The scenario deletes widgets/w.
-//	  5. The controller starts again.
-//	Result: in stage 3, after 30s the state differs (-without faults +with; 1 of 1 paths):
-//	  map[string]string{
-//	+ 	"outside.w": "1",
-//	  }
-//	If that is harmless, use WithIgnore; if the controller mends it later, WithTimeout;
-//	if the run without faults had not finished the stage, Stage.Until.
+//	  4.   -spec.size=1  +spec.size=2
+//	  5. The scenario deletes widgets/w.
+//	  6. The controller starts again.
+//	Result: in stage 3, the state differs (-without faults +with; 1 of 1 paths):
+//	+ outside.w: ["1"]
+//	If that is harmless, use WithIgnore; if the controller fixes it later, WithTimeout.
+//	If something has leaked, see "Creating things exactly once" in safereconcile's docs/exactly-once.md.
 //	To run this alone, add crashtest.WithReplay("stage 1: crash and stay down before update widgets/w")
+//	To skip all that leads to it, add crashtest.WithSkip(
+//		"stage 1: crash and stay down before update widgets/w",
+//	)
 //
-// # What is tried
-//
-// Each run has a fresh namespace, a newly started controller and one fault,
-// injected in the transport of the controller's config. Each write is in turn
-//
-//   - refused with a 503;
-//   - applied, with its reply lost;
-//   - preceded by a crash, and followed by one: the controller's context ends, no
-//     further request gets through, and it is started again;
-//   - preceded by a crash that lasts until the scenario's next [Delete].
-//
-// In each stage, the watch of each kind that changes is held back while the others
-// flow, and into later stages for as long as nothing is missing. Then its events arrive
-// late, or the watch breaks and the controller sees only their sum. After a deletion,
-// the break also takes in the next stage.
-//
-// # What is compared
-//
-// Runs are compared by the objects in their namespace, of the kinds that the
-// scenario or the controller writes; by the objects that those create anywhere
-// else, cluster-scoped ones included; and by [WithOutside]. All these objects are
-// removed after each run.
-//
-// Left out are times, the order of lists, values that only trade places between
-// objects, and whatever differs between runs without faults, such as UIDs and
-// generated names. The number of such values still counts. [WithIgnore] leaves out
-// more. A run in which the scenario went on without the controller may have skipped
-// work, so it must only end with nothing extra.
-//
-// A run passes as soon as it rests in the expected state, and fails only after
-// [WithTimeout], and after a run without faults has had as long to come to that state.
-// The scenario must not end with an object that waits for a finalizer.
+// [Calls] makes the calls to your cloud fault points too. [Binary] runs a controller that
+// is a program of its own. [Sweep] says what is tried and what is compared.
 //
 // # The server
 //
 //   - It must be on loopback, unless you add [WithRemoteServer]. A tunnel from
 //     localhost to a real cluster cannot be told apart.
+//   - Each run has a fresh namespace and a newly started controller, whose config has no rate limit.
 //   - Events and Leases get no faults and are not compared. After a crash the
 //     controller's Leases are deleted, so leader election causes no wait.
-//   - envtest has no garbage collector, so the sweep deletes objects whose owners or
-//     namespace are gone. An object that waits only for Kubernetes' own finalizers, as a
-//     claim or a Namespace does there, counts as gone. A controller that waits for it
-//     to go, or for a foreground deletion, needs kube-controller-manager.
+//   - envtest has no garbage collector, so crashtest deletes the objects that Kubernetes'
+//     would. An object that waits only for Kubernetes' own finalizers, as a claim or a Namespace
+//     does there, counts as gone. A controller that waits for it to go needs kube-controller-manager.
 //   - Objects that existed before the run are neither compared nor restored.
-//   - The controller's config has no rate limit.
 //
 // # Limits
 //
-// Use this package for a whole controller, with its Reconcile, watches and
-// predicates. Use finalizertest for the steps of package finalizer: it needs no
-// server, combines faults, and also fails calls to your cloud. Neither sees two
-// replicas at once, or where your fake cloud differs from the real one.
-//
-//   - What is wrong in the same way in every run passes, unless [WithCheck] or
-//     [Stage.Until] finds it.
-//   - Values that are left out need not agree: only [WithCheck] finds a random password
-//     that differs between a Secret and the cloud.
-//   - Reads and calls to other systems never fail, and a crash comes only at a write.
-//   - A crash cannot kill a goroutine or clear a global variable. Make the fake
-//     cloud refuse a context that has ended, as a real client does.
+//   - What is wrong in the same way in every run passes, unless [WithCheck] or [Stage.Until] finds it.
+//   - Identifiers need not agree: only [WithCheck] finds a random password that differs
+//     between a Secret and the cloud.
+//   - A controller whose results depend on the time needs a fixed clock.
+//   - A crash cannot clear a global variable, or stop a deferred function from calling a cloud
+//     that neither uses [Calls] nor heeds its context. With [Binary] it does both.
 //   - Harm that comes after a pause, as from a later requeue, may be missed: see [WithQuiet].
-//   - A write that depends on timing may not recur; the log says that its fault did not
-//     arise. Writes after a stage's last change, such as a heartbeat, get no faults.
-//   - A sweep takes about five runs for each write, and controller-runtime waits 0.2 seconds
-//     at each start, so keep a scenario to a few objects, or see [WithParallel].
+//   - Reads from the API server never fail, and two replicas never run at once.
 package crashtest

@@ -6,25 +6,37 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safereconcile/safereconcile/internal/text"
 )
 
 // journal is what a run shares with its controller's transport.
 type journal struct {
+	*sweep
 	namespace string
-	fault     fault
+	trial     atomic.Pointer[trial] // The fault that is next, or that came last.
 
 	stage, inFlight atomic.Int64
-	answered        atomic.Bool  // A request has returned since the last tick.
-	news            atomic.Bool  // So has another sign of work: a first request for something, or the fault.
-	matched         atomic.Int64 // Writes like the fault's target, less those that failed.
-	struck          atomic.Bool
-	reacting        atomic.Bool // The controller has neither written nor rested since its start or the fault.
-	blind           atomic.Bool // A watch was broken, and has not been opened again.
+	answered        atomic.Bool                   // A request has returned since the last tick.
+	news            atomic.Bool                   // So has another sign of work: a first request for something, or the fault.
+	reacting        atomic.Bool                   // The controller has neither written nor rested since its start or the fault.
+	held            atomic.Pointer[chan struct{}] // While set, the fault's watches wait for it to close.
+	blind           atomic.Bool                   // A watch was broken, and has not been opened again.
+	expired         atomic.Bool                   // A watch was broken, and cannot go on from where it was.
+	oldVersion      atomic.Value                  // The resourceVersion that the fault oldState goes back to.
+	warned          atomic.Bool                   // The controller has sent a Warning Event.
 
-	tracked shared[ref] // Collections in the namespace, and objects created elsewhere.
-	writes  shared[request]
-	watched shared[string] // The resource of each batch of events.
-	story   shared[string]
+	tracked  shared[ref] // Collections in the namespace, and objects created elsewhere.
+	writes   shared[request]
+	created  shared[string] // The resource of each object that the controller has created.
+	rejected shared[string] // The writes that the server will never accept, with its reasons.
+	watched  shared[string] // The resource of each batch of events.
+	panics   shared[error]
+	story    shared[string]
+	contents sync.Map // What each object held after its last write.
 }
 
 // shared is a list that is safe for concurrent use.
@@ -63,28 +75,44 @@ func (j *journal) track(at ref) {
 
 func (j *journal) tracks(at ref) bool { return slices.ContainsFunc(j.tracked.all(), at.same) }
 
-func (r ref) same(other ref) bool {
-	other.resource.Version = r.resource.Version
-	return r == other
-}
-
 // concerns is false for a write to an object that another test left in another namespace.
 func (j *journal) concerns(w request) bool {
 	return !w.bookkeeping() && (w.namespace == j.namespace || w.namespace == "" || w.verb == "create" || j.tracks(w.ref))
 }
 
-// strikes reports whether the run's fault is of one of these kinds and is due now.
-func (j *journal) strikes(due bool, kinds ...string) bool {
-	if !due || !slices.Contains(kinds, j.fault.kind) || j.struck.Swap(true) {
-		return false
-	}
-	j.news.Store(true)
-	j.reacting.Store(true)
-	return true
+// hold holds back the watches that the fault concerns.
+func (j *journal) hold() {
+	held := make(chan struct{})
+	j.held.Store(&held)
 }
 
 // tell adds a line to the story. Those that may be left out are indented.
 func (j *journal) tell(format string, args ...any) { j.story.add(fmt.Sprintf(format, args...)) }
+
+// changes takes the result of a write, and returns the values that the write has removed
+// and added, as "-spec.size=1" and "+spec.size=2". An object's first write has none.
+func (j *journal) changes(written *unstructured.Unstructured) (changes []string) {
+	key, now := written.GetKind()+string(written.GetUID()), sets.New[string]()
+	for _, l := range leaves(leaf{""}, content(written), strings.Clone) {
+		now.Insert(strings.TrimPrefix(strings.Join(l, ""), "."))
+	}
+	if before, known := j.contents.Swap(key, now); known {
+		before := before.(sets.Set[string])
+		for _, value := range sets.List(now.SymmetricDifference(before)) {
+			if before.Has(value) {
+				changes = append(changes, "-"+value)
+			} else if !strings.HasPrefix(value, "metadata.deletion") { // That came from an earlier delete.
+				changes = append(changes, "+"+value)
+			}
+		}
+	}
+	return changes
+}
+
+// summary fits changes into a line of the story.
+func summary(changes []string) string {
+	return text.Flat(strings.Join(append([]string{""}, changes...), "  "), 300)
+}
 
 // numberedStory leaves out the middle of each long row of indented lines.
 func (j *journal) numberedStory() (out string) {

@@ -3,6 +3,7 @@ package crashtest
 import (
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,14 +18,17 @@ type Option struct {
 type check = func(ctx context.Context, namespace string) error
 
 type settings struct {
-	scheme         *runtime.Scheme
-	outside        []outside
-	checks         []check
-	ignored        []*regexp.Regexp
-	quiet, timeout time.Duration
-	replay         string
-	remote         bool
-	parallel       int
+	scheme           *runtime.Scheme
+	outside          []outside
+	checks           []check
+	ignored, skipped patterns
+	quiet, timeout   time.Duration
+	// patience is how long a controller may be idle in a wrong state. Before that state counts
+	// as a failure, a run without faults gets the time confirmation to come to it too.
+	patience, confirmation time.Duration
+	replay                 string
+	remote                 bool
+	parallel               int
 }
 
 type outside struct {
@@ -64,13 +68,32 @@ func WithCheck(check func(ctx context.Context, namespace string) error) Option {
 // segments of a path as a failure prints it, with * for any text:
 //
 //	crashtest.WithIgnore("status.retries", "secrets/*.data.token", "jobs")
+//
+// The number of creates has the path "creates", followed by the resource: "creates.pods".
 func WithIgnore(paths ...string) Option {
-	return Option{func(s *settings) {
-		for _, path := range paths {
-			quoted := regexp.QuoteMeta(strings.ToValidUTF8(strings.Trim(path, ". "), "?"))
-			s.ignored = append(s.ignored, regexp.MustCompile(`(^|[./])`+strings.ReplaceAll(quoted, `\*`, ".*")+`($|[./ ])`))
-		}
-	}}
+	return Option{func(s *settings) { s.ignored.add(`(^|[./])`, paths, `($|[./ =])`) }}
+}
+
+// WithSkip leaves out the faults that a known failure names, so that the test can pass
+// until that is fixed. * stands for any text:
+//
+//	crashtest.WithSkip("stage 1: refuse create secrets/b", "* break the watch of pods")
+func WithSkip(names ...string) Option {
+	return Option{func(s *settings) { s.skipped.add(`^`, names, `($|[.:])`) }}
+}
+
+// patterns are texts in which * stands for anything.
+type patterns []*regexp.Regexp
+
+func (p *patterns) add(before string, texts []string, after string) {
+	for _, text := range texts {
+		quoted := regexp.QuoteMeta(strings.ToValidUTF8(strings.Trim(text, ". "), "?"))
+		*p = append(*p, regexp.MustCompile(before+strings.ReplaceAll(quoted, `\*`, ".*")+after))
+	}
+}
+
+func (p patterns) match(text string) bool {
+	return slices.ContainsFunc(p, func(r *regexp.Regexp) bool { return r.MatchString(text) })
 }
 
 // WithQuiet sets how long nothing must change before a stage without faults counts
@@ -80,11 +103,11 @@ func WithQuiet(d time.Duration) Option {
 	return Option{func(s *settings) { s.quiet = d }}
 }
 
-// WithTimeout sets how long the controller may take to start, to finish a stage and
-// to stop. The default is 30 seconds. Raise it if the controller recovers from an
-// error only by a later requeue.
+// WithTimeout sets how long the controller may take to start, to finish a stage and to
+// stop, and how long it may be idle in a wrong state. By default it has 30 seconds for the
+// first three, and 11 for the last. Raise it if the controller recovers only by a later requeue.
 func WithTimeout(d time.Duration) Option {
-	return Option{func(s *settings) { s.timeout = d }}
+	return Option{func(s *settings) { s.timeout, s.patience, s.confirmation = d, d, d }}
 }
 
 // WithParallel makes n runs at once, which is faster since a run mostly waits. Use it

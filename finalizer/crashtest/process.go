@@ -20,11 +20,13 @@ type process struct {
 	// running is the controller's context. Once cutOff has ended, no request or event gets through.
 	running, cutOff context.Context
 	cancel, cut     context.CancelFunc
-	held            atomic.Pointer[chan struct{}] // While set, the fault's watch waits for it to close.
 	requested       sync.Map
 	started         atomic.Bool // It has made a request.
+	crashed         atomic.Bool
 	exited          chan error
 }
+
+var errHangs = errors.New("after its context ended")
 
 func (r *run) start() {
 	p := &process{journal: r.journal, exited: make(chan error, 1)}
@@ -42,8 +44,19 @@ func (r *run) start() {
 			}
 			p.exited <- err
 		}()
-		err = r.controller(p.running, cfg, r.namespace)
+		err = r.controller(context.WithValue(p.running, Calls{}, Calls{p}), cfg, r.namespace)
 	}()
+}
+
+// startAndSync starts the controller, and gives it time to fill its caches.
+func (r *run) startAndSync() error {
+	r.start()
+	return r.rest(r.reaction())
+}
+
+func (p *process) crash() {
+	p.crashed.Store(true)
+	p.cancel()
 }
 
 // disconnect cuts the process off, and waits for the requests that were already under way.
@@ -67,7 +80,7 @@ func (r *run) stop() (exit, err error) {
 	case exit = <-p.exited:
 		return exit, nil
 	case <-time.After(r.timeout):
-		return nil, fmt.Errorf("the controller has not returned %v after its context ended", r.timeout)
+		return nil, fmt.Errorf("the controller has not returned %v %w", r.timeout, errHangs)
 	}
 }
 
@@ -83,7 +96,7 @@ func (r *run) supervise() error {
 		return err
 	case !crashed && exit == nil:
 		return errors.New("the controller returned nil; it must block until its context ends")
-	case !crashed && (!r.struck.Load() || r.restarted):
+	case !crashed && (!r.trial.Load().struck.Load() || r.restarted):
 		return fmt.Errorf("the controller failed: %w\nIt is started many times in one process: with "+
 			"controller-runtime, set Controller.SkipNameValidation, and Metrics.BindAddress to \"0\"", exit)
 	case !crashed:
@@ -94,7 +107,7 @@ func (r *run) supervise() error {
 	for _, lease := range stale {
 		err = errors.Join(err, r.remove(lease))
 	}
-	if r.fault.kind != stayDown {
+	if r.trial.Load().kind != stayDown {
 		r.resume()
 	}
 	return err
@@ -106,8 +119,8 @@ func (r *run) resume() {
 		r.tell("The controller starts again.")
 		r.restarted = true
 		r.start()
-	} else if held := r.process.held.Swap(nil); held != nil {
-		if r.fault.kind == breakWatch {
+	} else if held := r.held.Swap(nil); held != nil {
+		if r.trial.Load().kind == breakWatch {
 			r.tell("The watch breaks, and those events are lost.")
 		} else {
 			r.tell("Those events arrive.")

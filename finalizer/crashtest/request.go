@@ -31,6 +31,11 @@ func (r ref) label(home string) string {
 	return strings.ReplaceAll(path.Join(kind, r.name), home, Namespace)
 }
 
+func (r ref) same(other ref) bool {
+	other.resource.Version = r.resource.Version
+	return r == other
+}
+
 func (r ref) is(resource string) bool { return r.resource.GroupResource().String() == resource }
 
 const leases = "leases.coordination.k8s.io"
@@ -39,10 +44,13 @@ func (r ref) bookkeeping() bool {
 	return r.is(leases) || r.is("events") || r.is("events.events.k8s.io")
 }
 
-// request has a verb only if it is a watch, or a write that the server stores.
+// request has a verb only if it is a watch, a write that the server stores, or a call to another system.
 type request struct {
 	ref
 	verb, subresource string
+	// Many correct controllers send a routine write on every reconcile, and leave the comparison to the server.
+	routine bool
+	changes []string
 }
 
 func (r request) text(home string) string {
@@ -54,17 +62,23 @@ var (
 	writeVerbs = map[string]string{"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
 )
 
-func parseRequest(req *http.Request) request {
+func parseRequest(req *http.Request, body []byte) (r request) {
 	m, query := apiPath.FindStringSubmatch(req.URL.Path), req.URL.Query()
-	if m == nil || m[1] == "authentication.k8s.io" || m[1] == "authorization.k8s.io" || query.Has("dryRun") {
-		return request{}
+	// A delete has its options in the body. In every encoding, only the value of dryRun spells "All" there.
+	dryRun := query.Has("dryRun") || req.Method == http.MethodDelete && bytes.Contains(body, []byte(metav1.DryRunAll))
+	if m == nil || m[1] == "authentication.k8s.io" || m[1] == "authorization.k8s.io" || dryRun {
+		return r
 	}
-	r := request{ref{schema.GroupVersionResource{Group: m[1], Version: m[2], Resource: m[4]}, m[3], m[5]}, writeVerbs[req.Method], m[6]}
+	r.ref = ref{schema.GroupVersionResource{Group: m[1], Version: m[2], Resource: m[4]}, m[3], m[5]}
+	r.verb, r.subresource = writeVerbs[req.Method], m[6]
+	r.routine = r.subresource != "" || r.verb == "delete" || string(body) == "{}" || strings.Contains(req.Header.Get("Content-Type"), "apply")
 	if r.is("status") || r.is("finalize") {
 		r.ref, r.subresource = namespaceObject(m[3]).ref, m[4]
 	}
 	if watch, _ := strconv.ParseBool(query.Get("watch")); watch {
 		r.verb = "watch"
+	} else if r.verb == "create" && r.name == "" {
+		r.name = nameIn(body, req.Header)
 	}
 	return r
 }

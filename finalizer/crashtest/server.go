@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 	"time"
 
@@ -39,7 +38,7 @@ type object struct {
 	*unstructured.Unstructured
 }
 
-func connect(cfg *rest.Config, remote bool) (*server, error) {
+func newServer(cfg *rest.Config, remote bool) (*server, error) {
 	address, _, err := rest.DefaultServerUrlFor(cfg)
 	if err != nil {
 		return nil, err
@@ -78,6 +77,8 @@ func (s *server) locate(kind schema.GroupVersionKind, namespace, name string) (r
 	}
 	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
 		namespace = ""
+	} else if namespace == "" {
+		return ref{}, errors.New("that kind needs a namespace")
 	}
 	return ref{mapping.Resource, namespace, name}, nil
 }
@@ -102,35 +103,13 @@ func (s *server) read(refs []ref) (objects []object, errs error) {
 	return objects, errs
 }
 
-// collect deletes the objects whose owners or namespace are gone, since envtest has no
-// controllers to do so, and reports whether there were any.
-func (s *server) collect(objects []object) (found bool) {
-	for _, obj := range objects {
-		if obj.GetDeletionTimestamp() == nil && s.isGarbage(obj, objects) {
-			options := inBackground()
-			options.Preconditions = &metav1.Preconditions{ResourceVersion: ptr.To(obj.GetResourceVersion())}
-			err := s.resource(obj.ref).Delete(s.ctx, obj.name, options)
-			found = found || ignoreNotFound(err) == nil || apierrors.IsConflict(err)
-		}
+// currentVersion returns the server's latest resourceVersion, which is the same for every resource.
+func (s *server) currentVersion(at ref) string {
+	list, err := s.resource(at).List(s.ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return "unknown" // The controller's lists will fail, and with them the run.
 	}
-	return found
-}
-
-func (s *server) isGarbage(obj object, known []object) bool {
-	home := namespaceObject(obj.namespace).ref
-	if slices.ContainsFunc(known, func(o object) bool { return o.ref == home && o.GetDeletionTimestamp() != nil }) {
-		return true
-	}
-	owners := obj.GetOwnerReferences()
-	return len(owners) > 0 && !slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool {
-		isOwner := func(o object) bool { return o.GetUID() == owner.UID }
-		at, err := s.locate(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), obj.namespace, owner.Name)
-		if err != nil || slices.ContainsFunc(known, isOwner) {
-			return true
-		}
-		stored, err := s.read([]ref{at})
-		return err != nil || slices.ContainsFunc(stored, isOwner)
-	})
+	return list.GetResourceVersion()
 }
 
 func namespaceObject(name string) object {

@@ -2,7 +2,6 @@ package crashtest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,6 +18,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
+	"github.com/safereconcile/safereconcile/internal/text"
 )
 
 // Namespace stands for the namespace of the current run. It is replaced wherever it
@@ -30,23 +30,26 @@ const Namespace = "crashtest-namespace"
 type Stage struct {
 	verb    string
 	objects []runtime.Object
-	onEach  func(*run, object) error
+	onEach  func(*run, object) (written *unstructured.Unstructured, err error)
 	action  check
 	until   []check
 }
 
-const deletes = "deletes"
+const (
+	creates = "creates"
+	deletes = "deletes"
+)
 
 // Create returns a stage that creates copies of the objects, in order. They go into
 // the run's namespace whichever they name, unless the scenario created that one.
 func Create(objs ...runtime.Object) Stage {
-	return Stage{verb: "creates", objects: objs, onEach: func(r *run, obj object) error {
+	return Stage{verb: creates, objects: objs, onEach: func(r *run, obj object) (*unstructured.Unstructured, error) {
 		obj.SetResourceVersion("")
 		created, err := r.resource(obj.ref).Create(r.ctx, obj.Unstructured, metav1.CreateOptions{})
 		if err == nil {
 			r.track(ref{obj.resource, obj.namespace, created.GetName()})
 		}
-		return err
+		return created, err
 	}}
 }
 
@@ -58,41 +61,41 @@ func Edit[T runtime.Object](obj T, edit func(T)) Stage {
 	if edit == nil {
 		return Stage{}
 	}
-	return Stage{verb: "edits", objects: []runtime.Object{obj}, onEach: func(r *run, at object) error {
+	return Stage{verb: "edits", objects: []runtime.Object{obj}, onEach: func(r *run, at object) (*unstructured.Unstructured, error) {
 		client, typed := r.resource(at.ref), reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
 		stored, err := client.Get(r.ctx, at.name, metav1.GetOptions{})
 		if err != nil {
-			return err
+			return nil, err
 		}
 		errDecode := runtime.DefaultUnstructuredConverter.FromUnstructured(stored.Object, typed)
 		before, errBefore := r.encode(typed)
 		edit(typed)
 		after, errAfter := r.encode(typed)
 		if err := errors.Join(errDecode, errBefore, errAfter); err != nil {
-			return err
+			return nil, err
 		}
 		status, oldStatus := after.Object["status"], before.Object["status"]
 		before.Object["status"], after.Object["status"] = status, status // To compare all else.
 		if !reflect.DeepEqual(before, after) {
 			if stored, err = client.Update(r.ctx, after.Unstructured, metav1.UpdateOptions{}); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		if !reflect.DeepEqual(oldStatus, status) {
 			stored.Object["status"] = status
 			if _, err = client.UpdateStatus(r.ctx, stored, metav1.UpdateOptions{}); apierrors.IsNotFound(err) {
-				_, err = client.Update(r.ctx, stored, metav1.UpdateOptions{}) // The kind has no such subresource.
+				return client.Update(r.ctx, stored, metav1.UpdateOptions{}) // The kind has no such subresource.
 			}
 		}
-		return err
+		return stored, err
 	}}
 }
 
 // Delete returns a stage that deletes the objects with these kinds and names, in order
 // and in the background, as kubectl does. It skips those already gone.
 func Delete(objs ...runtime.Object) Stage {
-	return Stage{verb: deletes, objects: objs, onEach: func(r *run, obj object) error {
-		return ignoreNotFound(r.resource(obj.ref).Delete(r.ctx, obj.name, inBackground()))
+	return Stage{verb: deletes, objects: objs, onEach: func(r *run, obj object) (*unstructured.Unstructured, error) {
+		return nil, ignoreNotFound(r.resource(obj.ref).Delete(r.ctx, obj.name, inBackground()))
 	}}
 }
 
@@ -115,21 +118,46 @@ func (s Stage) invalid() bool {
 		slices.ContainsFunc(s.objects, nilness.IsNil) || slices.ContainsFunc(s.until, nilness.IsNil)
 }
 
+// perform carries out a stage. While the controller is down or behind, its webhook may refuse
+// a step, or an object that it makes may be missing. Such a step is postponed.
 func (r *run) perform(s Stage) error {
+	attempt := func(line string, step func() error) error {
+		r.tell("%s", line)
+		err := step()
+		refused := err != nil && (r.early || r.process == nil)
+		if refused {
+			r.tell("That fails without the controller, and is postponed: %s", text.OneLine(err.Error(), 200))
+			r.early, err = true, nil
+		}
+		// A postponed step must not outlive a deletion that came after it.
+		if refused || s.verb == deletes && r.postponed != nil {
+			r.postponed = append(r.postponed, step)
+		}
+		return err
+	}
 	if s.action != nil {
-		r.tell("The scenario %s.", s.verb)
-		return s.action(r.ctx, r.namespace)
+		return attempt("The scenario "+s.verb+".", func() error { return s.action(r.ctx, r.namespace) })
 	}
 	for i, given := range s.objects {
 		obj, err := r.encode(given)
 		if err != nil {
 			return err
 		}
-		label := obj.label(r.namespace)
-		r.tell("%sThe scenario %s %s.", strings.Repeat("  ", min(i, 1)), s.verb, label)
-		err = r.retry(func() error { return cmp.Or(r.supervise(), s.onEach(r, obj)) })
-		// A controller that is down may not have made the object, which is no loss if it goes again.
-		if err != nil && (!apierrors.IsNotFound(err) || !r.early || r.expected[len(r.stages)-1].has[label] != 0) {
+		line := fmt.Sprintf("%sThe scenario %s %s.", strings.Repeat("  ", min(i, 1)), s.verb, obj.label(r.namespace))
+		if err := attempt(line, func() error {
+			return r.retry(func() error {
+				if err := r.supervise(); err != nil {
+					return err
+				}
+				written, err := s.onEach(r, obj)
+				if written != nil {
+					if changes := r.changes(written); changes != nil {
+						r.tell("%s", summary(changes))
+					}
+				}
+				return err
+			})
+		}); err != nil {
 			return err
 		}
 	}

@@ -3,11 +3,10 @@ package crashtest
 import (
 	"fmt"
 	"maps"
+	"math/bits"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/google/go-cmp/cmp"
 )
 
 // leaf is the way to one value: {"secrets", "/a", ".data", ".key", "=x"}. Names and
@@ -16,21 +15,18 @@ type leaf []string
 
 const outsideRoot = "outside"
 
-var timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?`)
-
-// leaves takes decoded JSON, and makes times and the run's namespace the same in every run.
-func leaves(path leaf, value any, home string) (state []leaf) {
-	then := func(mark string, key any) leaf {
-		return append(slices.Clip(path), mark+timestamp.ReplaceAllString(strings.ReplaceAll(fmt.Sprint(key), home, Namespace), "<time>"))
-	}
+// leaves takes decoded JSON, and passes each name and value through normalize.
+func leaves(path leaf, value any, normalize func(string) string) (state []leaf) {
+	then := func(mark string, key any) leaf { return append(slices.Clip(path), mark+normalize(fmt.Sprint(key))) }
 	switch value := value.(type) {
 	case nil:
 	case map[string]any:
 		for name, field := range value {
-			state = append(state, leaves(then(".", name), field, home)...)
-			if path[0] == outsideRoot {
-				state = append(state, append(then(".", name), "=")) // A set of names has no values.
+			below := leaves(then(".", name), field, normalize)
+			if below == nil && path[0] == outsideRoot {
+				below = []leaf{append(then(".", name), "=")} // A set of names has no values.
 			}
+			state = append(state, below...)
 		}
 	case []any:
 		for _, item := range value {
@@ -41,7 +37,7 @@ func leaves(path leaf, value any, home string) (state []leaf) {
 			} else if fields["type"] != nil {
 				at = then(".", fields["type"])
 			}
-			state = append(state, leaves(at, item, home)...)
+			state = append(state, leaves(at, item, normalize)...)
 		}
 	default:
 		state = []leaf{then("=", value)}
@@ -54,23 +50,28 @@ func leaves(path leaf, value any, home string) (state []leaf) {
 // which gets the first address or ID.
 type fact struct{ path, pool, value string }
 
-// expectation is the state at the end of a stage, less what differs among the runs without faults.
+// expectation is the state at the end of a stage, less the identifiers that differ among the runs without faults.
 type expectation struct {
-	ignored []*regexp.Regexp
-	runs    [][]leaf
-	// Each is a set of runs, as bits: those that have a path, and those that have a key
-	// under it which another lacks. Where all have such keys, they count as *.
-	has, odd map[string]int
-	erratic  map[string]int // Paths that do not even have as many values in each run.
-	facts    []fact
+	ignored patterns
+	runs    []outcome
+	// Each is a set of runs, as bits: those that have a path, and those that have an
+	// identifier under it. Where all have identifiers, those count as *.
+	has, odd  map[string]int
+	facts     []fact
+	confirmed bool // One of the runs has waited long.
 }
 
-func (e *expectation) add(state []leaf) {
-	e.runs, e.has, e.odd, e.erratic = append(e.runs, state), map[string]int{}, map[string]int{}, nil
+// manyDigits matches an address, a port or a time, which two runs may share by chance.
+var manyDigits = regexp.MustCompile(`(\d.*){4}`)
+
+// add takes in a run without faults. An identifier is new in each run. So a value that
+// some runs share and others lack is an outcome, and is not masked.
+func (e *expectation) add(done outcome) {
+	e.runs, e.has, e.odd = append(e.runs, done), map[string]int{}, map[string]int{}
 	for depth, deeper := 0, true; deeper; depth++ {
 		parents := map[string]string{}
 		for i, run := range e.runs {
-			for _, l := range run {
+			for _, l := range run.state {
 				if depth < len(l) {
 					parent := strings.Join(e.masked(l[:depth]), "")
 					parents[parent+l[depth]] = parent
@@ -79,18 +80,14 @@ func (e *expectation) add(state []leaf) {
 			}
 		}
 		for path, parent := range parents {
-			if !e.inAll(e.has[path]) {
-				e.odd[parent] |= e.has[path]
+			runs := e.has[path]
+			if !e.inAll(runs) && (bits.OnesCount(uint(runs)) == 1 || manyDigits.MatchString(path[len(parent):])) {
+				e.odd[parent] |= runs
 			}
 		}
 		deeper = len(parents) > 0
 	}
-	erratic := map[string]int{}
-	for _, other := range e.runs {
-		maps.Copy(erratic, surplus(e.read(state), e.read(other), func(f fact) string { return f.path }))
-	}
-	e.erratic = erratic
-	e.facts = e.read(state)
+	e.facts = e.read(done.state)
 }
 
 func (e *expectation) inAll(runs int) bool { return runs > 0 && runs == 1<<len(e.runs)-1 }
@@ -106,10 +103,6 @@ func (e *expectation) masked(l leaf) (masked leaf) {
 	return masked
 }
 
-func (e *expectation) ignores(path string) bool {
-	return e.erratic[path] != 0 || slices.ContainsFunc(e.ignored, func(p *regexp.Regexp) bool { return p.MatchString(path) })
-}
-
 func (e *expectation) read(state []leaf) (facts []fact) {
 	isName := map[string]bool{}
 	for _, l := range state {
@@ -123,15 +116,15 @@ func (e *expectation) read(state []leaf) (facts []fact) {
 				f.pool += key
 			}
 		}
-		if !e.ignores(f.path) {
+		if !e.ignored.match(f.path) {
 			facts = append(facts, f)
 		}
 	}
 	return facts
 }
 
-// surplus returns how many more facts got has than want, for each key where that is not zero.
-func surplus[K comparable](want, got []fact, key func(fact) K) map[K]int {
+// surplus returns how many more items got has than want, for each key where that is not zero.
+func surplus[T any, K comparable](want, got []T, key func(T) K) map[K]int {
 	count := map[K]int{}
 	for _, f := range got {
 		count[key(f)]++
@@ -155,34 +148,4 @@ func differences(want, got []fact, onlyExtra bool) []string {
 		}
 	}
 	return slices.Sorted(maps.Keys(paths))
-}
-
-// mismatch is a state that may not be the expected one. A run that went on early may
-// have skipped work, so it must only finish its deletions, and end with nothing extra.
-type mismatch struct {
-	want        *expectation
-	got         []leaf
-	early, last bool
-}
-
-func (m *mismatch) paths() []string {
-	return slices.DeleteFunc(differences(m.want.facts, m.want.read(m.got), m.early), func(path string) bool {
-		return m.early && !m.last && !strings.HasSuffix(path, ".metadata.deletionTimestamp")
-	})
-}
-
-func (m *mismatch) Error() string {
-	paths := m.paths()
-	shown := paths[:min(len(paths), 12)]
-	table := func(facts []fact) map[string]string {
-		rows := map[string]string{}
-		for _, f := range slices.SortedFunc(slices.Values(facts), func(a, b fact) int { return strings.Compare(a.value, b.value) }) {
-			if slices.Contains(shown, f.path) {
-				rows[f.path] = strings.TrimPrefix(rows[f.path]+", "+f.value, ", ")
-			}
-		}
-		return rows
-	}
-	return fmt.Sprintf("the state differs (-without faults +with; %d of %d paths):\n%s",
-		len(shown), len(paths), cmp.Diff(table(m.want.facts), table(m.want.read(m.got))))
 }

@@ -18,7 +18,7 @@ func state(t *testing.T, document string) (state []leaf) {
 		if kind, name, ok := strings.Cut(label, "/"); ok {
 			path = leaf{kind, "/" + name}
 		}
-		state = append(state, leaves(path, value, "home-1")...)
+		state = append(state, leaves(path, value, (&journal{namespace: "home-1"}).normalize)...)
 	}
 	return state
 }
@@ -48,8 +48,7 @@ func TestComparison(t *testing.T) {
 		{name: "a generated namespace", first: "w in p/a: {size: 1}", second: "w in q/a: {size: 1}", got: "w in r/a: {size: 1}"},
 		{name: "a leak in a set of random IDs", first: "outside: {p: {}}", second: "outside: {q: {}}", got: "outside: {r: {}, s: {}}", want: "outside.*"},
 		{name: "an empty cloud and a nil one", first: "outside: {disks: []}", got: "outside: {disks: null}"},
-		{name: "an object of one run only hides no other", first: "w/a: {size: 1}, w/b: {size: 1}", second: "w/a: {size: 1}",
-			got: "w/a: {size: 1}, w/b: {size: 1}, w/c: {size: 1}", want: "w/c.size"},
+		{name: "UIDs", first: "w/a: {of: 0a1b2c3d-0000-4000-8000-000000000001}", got: "w/a: {of: 0a1b2c3d-0000-4000-8000-000000000002}"},
 		{name: "an ignored field", ignore: "status.try", first: "w/a: {status: {try: 1, trying: 1}}", got: "w/a: {status: {try: 2, trying: 2}}", want: "w/a.status.trying"},
 		{name: "an ignored pattern", ignore: " w/*.size ", first: "w/a: {size: 1}, s/a: {size: 1}", got: "w/a: {size: 2}, s/a: {size: 2}", want: "s/a.size"},
 		{name: "skipped work", early: true, first: "outside: {a: 2, b: 2}", got: "outside: {a: 1}"},
@@ -64,11 +63,37 @@ func TestComparison(t *testing.T) {
 				test.second = test.first
 			}
 			e := &expectation{ignored: s.ignored}
-			e.add(state(t, test.first))
-			e.add(state(t, test.second))
-			if got := strings.Join((&mismatch{e, state(t, test.got), test.early, true}).paths(), " "); got != test.want {
+			e.add(outcome{state: state(t, test.first)})
+			e.add(outcome{state: state(t, test.second)})
+			if got := strings.Join((&mismatch{want: e, got: state(t, test.got), onlyExtra: test.early}).paths(), " "); got != test.want {
 				t.Errorf("differences at %q, want %q", got, test.want)
 			}
 		})
+	}
+}
+
+func TestIdentifiersAreToldFromOutcomes(t *testing.T) {
+	for _, test := range []struct {
+		name string
+		runs []string
+		want string // The paths at which the first run differs from the last.
+	}{
+		{"a counter of IDs", []string{"w/a: {id: 1}", "w/a: {id: 2}", "w/a: {id: 3}"}, ""},
+		{"random letters", []string{"w/a: {key: xq}", "w/a: {key: pz}", "w/a: {key: mm}"}, ""},
+		{"an address that comes twice", []string{"w/a: {ip: 10.0.0.7}", "w/a: {ip: 10.0.0.7}", "w/a: {ip: 10.0.0.9}"}, ""},
+		{"values that trade places", []string{"w/a: {n: 1}, w/b: {n: 2}", "w/a: {n: 1}, w/b: {n: 2}", "w/a: {n: 2}, w/b: {n: 1}"}, ""},
+		{"a phase", []string{"w/a: {phase: Failed}", "w/a: {phase: Ready}", "w/a: {phase: Ready}"}, "w/a.phase"},
+		{"a number", []string{"w/a: {ready: 3}", "w/a: {ready: 3}", "w/a: {ready: 0}"}, "w/a.ready"},
+		{"a field of one run", []string{"w/a: {size: 1, error: x}", "w/a: {size: 1}"}, "w/a.error"},
+		{"an object of one run", []string{"w/a: {size: 1}, w/b: {size: 1}", "w/a: {size: 1}"}, "w/b.size"},
+		{"one more generated name", []string{"w/p: {size: 1}, w/q: {size: 1}", "w/r: {size: 1}"}, "w/*.size"},
+	} {
+		e := &expectation{}
+		for _, run := range test.runs {
+			e.add(outcome{state: state(t, run)})
+		}
+		if got := strings.Join((&mismatch{want: e, got: e.runs[0].state}).paths(), " "); got != test.want {
+			t.Errorf("%s: differences at %q, want %q", test.name, got, test.want)
+		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -15,13 +14,9 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
-	"github.com/safereconcile/safereconcile/internal/text"
 )
 
-const (
-	maxWrites = 200
-	noStage   = -1
-)
+const maxWrites = 200
 
 // A Controller runs the code under test until ctx ends, and returns once that has
 // stopped. It is called for each run and again after each crash, never twice at once
@@ -30,39 +25,92 @@ const (
 // The scenario's objects are in namespace. The controller may watch only that, or all.
 type Controller func(ctx context.Context, cfg *rest.Config, namespace string) error
 
-// Sweep runs the scenario twice without faults and then once for each fault, and fails
-// the test at the first run that comes to a different state. With Ginkgo, pass GinkgoTB().
+// Sweep runs the scenario without faults and then with each fault, and fails the test if a run
+// comes to a different state. It reports each distinct failure once. With Ginkgo, pass GinkgoTB().
 //
 // cfg needs an administrator's rights. No other copy of the controller may be running
 // against that server. The scenario may take at most 200 writes.
+//
+// # What is tried
+//
+// Each write, and each call through [Calls], is in turn
+//
+//   - refused;
+//   - applied, with its reply lost;
+//   - preceded by a crash, and followed by one: nothing more gets through, the
+//     controller's context ends, and it is started again;
+//   - preceded by a crash that lasts until the scenario's next [Delete]. A step that fails
+//     meanwhile, as when the controller's webhook is down, is postponed.
+//
+// In each stage, the watch of each kind that changes is held back while the others
+// flow, and into later stages for as long as nothing is missing. Then its events arrive
+// late, or the watch breaks and the controller sees only their sum.
+//
+// If a stage creates something after an earlier one has deleted, the controller is then restarted
+// with caches that show the time of that deletion, as behind a lagging API server.
+//
+// To save time, a run may have a fault in each stage; a failure is shown with one fault alone.
+// Writes after a stage's last change, such as a heartbeat, get no faults. A write that depends on
+// timing may not recur. The log names its fault, and the test fails if no fault of that kind arose.
+//
+// # What is compared
+//
+// Runs are compared by the objects in their namespace, of the kinds that the
+// scenario or the controller writes; by the objects that those create anywhere
+// else; and by [WithOutside]. All these objects are removed after each run. A fault must also
+// not cause more creates, apart from the retry of one whose reply was lost.
+//
+// Left out are times, the order of lists, values that only trade places between objects, and
+// identifiers, which are new in every run. The number of such values still counts. Any other
+// difference between runs without faults is a race, and fails the test.
+//
+// A run in which the scenario went on without the controller may have skipped work, so it
+// must only end with nothing extra. The scenario must not end with an object that waits for a finalizer.
 func Sweep(t testing.TB, cfg *rest.Config, controller Controller, scenario []Stage, opts ...Option) {
 	t.Helper()
-	s := &sweep{t: t, controller: controller, stages: scenario, present: map[schema.GroupVersionResource]bool{},
-		settings: settings{scheme: scheme.Scheme, quiet: time.Second, timeout: 30 * time.Second, parallel: 1}}
-	for _, opt := range opts {
-		if opt.apply != nil {
-			opt.apply(&s.settings)
-		}
+	s := newSweep(t, controller, opts)
+	s.stages = scenario
+	err := s.connect(cfg)
+	for again := err == nil; again; again = err == nil && s.expected == nil {
+		err = s.sweep()
 	}
-	if err := s.sweep(cfg); err != nil {
-		t.Errorf("crashtest: %v", err)
-	}
+	s.finish(err)
 }
 
+// sweep is a series of runs of one controller.
 type sweep struct {
 	settings
 	*server
 	t          testing.TB
 	controller Controller
 	stages     []Stage
+	findings   map[string]*finding // By their causes.
+	loggedAt   time.Time
 
 	// The runs without faults teach the rest.
-	expected []*expectation
-	pristine []fact                               // The outside state before the first.
-	present  map[schema.GroupVersionResource]bool // The kinds that turn up in the namespace.
+	clean        []*run
+	expected     []*expectation
+	settle       time.Duration                        // How long nothing must change before a stage counts as finished.
+	longestPause time.Duration                        // That the controller has made in its work.
+	pristine     []fact                               // The outside state before the first run.
+	present      map[schema.GroupVersionResource]bool // The kinds that turn up in the namespace.
 }
 
-func (s *sweep) validate(cfg *rest.Config) error {
+func newSweep(t testing.TB, controller Controller, opts []Option) *sweep {
+	s := &sweep{t: t, controller: controller, findings: map[string]*finding{}, present: map[schema.GroupVersionResource]bool{},
+		settings: settings{scheme: scheme.Scheme, quiet: time.Second, timeout: 30 * time.Second,
+			patience: 11 * time.Second, confirmation: 5500 * time.Millisecond, parallel: 1}}
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&s.settings)
+		}
+	}
+	s.settle = s.quiet
+	return s
+}
+
+// connect checks the arguments, and then the server.
+func (s *sweep) connect(cfg *rest.Config) (err error) {
 	switch invalid := slices.IndexFunc(s.stages, Stage.invalid); {
 	case cfg == nil || s.controller == nil || len(s.stages) == 0:
 		return errors.New("cfg, controller and scenario are all required")
@@ -77,99 +125,99 @@ func (s *sweep) validate(cfg *rest.Config) error {
 	case s.parallel < 1 || s.parallel > 1 && len(s.outside) > 0:
 		return errors.New("WithParallel needs a positive number, and cannot stand beside WithOutside, whose state the runs would share")
 	}
-	return nil
+	s.server, err = newServer(cfg, s.remote)
+	return err
 }
 
-func (s *sweep) sweep(cfg *rest.Config) (err error) {
+// sweep tries every fault. It returns early, with nothing expected, if it has to start again.
+func (s *sweep) sweep() error {
 	s.t.Helper()
-	if err := s.validate(cfg); err != nil {
+	clear(s.findings)
+	if err := s.learn(); err != nil {
 		return err
 	}
-	if s.server, err = connect(cfg, s.remote); err != nil {
-		return err
-	}
-	var clean [2]*run
-	for i := range clean {
-		if clean[i], err = s.sample(noStage); err != nil {
-			return fmt.Errorf("without any fault, %w\n%s", err, clean[i].numberedStory())
-		}
-	}
-	faults := slices.DeleteFunc(plan(clean[0], clean[1]), func(f fault) bool { return s.replay != "" && s.replay != f.String() })
-	if clean[1].planned == 0 {
+	clean := s.clean[1]
+	faults := slices.DeleteFunc(s.plan(s.clean[0], clean), func(f fault) bool {
+		return s.replay != "" && s.replay != f.String() || s.skipped.match(f.String())
+	})
+	if clean.planned == 0 {
 		return fmt.Errorf("the controller changed nothing through the config it was given; it must watch the namespace "+
-			"it is given, or all, and if it needs over %v to begin, use WithQuiet\n%s", s.quiet, clean[1].numberedStory())
-	} else if len(faults) == 0 && s.replay != "" {
-		return fmt.Errorf("WithReplay names %q, which is not a fault of these writes:\n%s", s.replay, clean[1].numberedStory())
+			"it is given, or all, and if it needs over %v to begin, use WithQuiet\n%s", s.quiet, clean.numberedStory())
+	} else if len(faults) == 0 {
+		return fmt.Errorf("WithSkip leaves no fault, or WithReplay names %q, which is not a fault of these writes:\n%s", s.replay, clean.numberedStory())
 	}
-	s.t.Logf("crashtest: %d writes without faults; left out of the comparison: %s", clean[1].planned, s.leftOut())
-	tried, arose := 0, 0
-	for together := range slices.Chunk(faults, s.parallel) {
-		for _, r := range s.try(noStage, together...) {
-			verdict := "did not arise"
-			if struck, err := s.judge(r); err != nil {
+	s.t.Logf("crashtest: %d writes, %d faults; left out of the comparison: times, UIDs and [%s]", clean.planned, len(faults), s.leftOut())
+
+	arose := map[fault]bool{} // A fault that was due and did not arise is false.
+	for queue := pack(faults); len(queue) > 0; {
+		s.progress(len(queue), queue[0])
+		now := queue[:min(s.parallel, len(queue))]
+		queue = queue[len(now):]
+		for _, r := range together(now, s.try) {
+			again, err := s.judge(r, arose)
+			if err != nil || s.expected == nil {
 				return err
-			} else if struck {
-				arose, verdict = arose+1, "ok"
 			}
-			tried++
-			s.t.Logf("crashtest: run %d of %d, %v: %s (%v)", tried, len(faults), r.fault, verdict, r.took)
+			queue = append(queue, pack(again)...)
 		}
 	}
-	if arose == 0 {
-		return errors.New("no fault arose, so nothing was tested")
+
+	missed := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return arose[f] })
+	for _, f := range missed {
+		if !slices.ContainsFunc(faults, func(o fault) bool { return o.kind == f.kind && arose[o] }) && len(s.findings) == 0 {
+			return fmt.Errorf("no fault like %q arose, so that kind was not tested; the controller does not repeat what it did without faults", f)
+		}
 	}
-	s.t.Logf("crashtest: passed; %d of %d faults arose", arose, len(faults))
+	s.t.Logf("crashtest: %d of %d faults arose; those that did not: %q", len(faults)-len(missed), len(faults), missed)
 	return nil
 }
 
-// sample makes a run without faults, and adds its states to those expected.
-func (s *sweep) sample(slow int) (*run, error) {
-	r := s.try(slow, fault{})[0]
-	for i := 0; r.err == nil && i < len(r.outcomes); i++ {
-		if i == len(s.expected) {
-			s.expected = append(s.expected, &expectation{ignored: s.ignored})
-		}
-		s.expected[i].add(r.outcomes[i].state)
-	}
-	return r, r.err
-}
-
-// judge reports whether a run's fault arose, or why the run has failed.
-func (s *sweep) judge(r *run) (struck bool, err error) {
+// judge reports a run's failure, and returns those of its faults that need another run.
+func (s *sweep) judge(r *run, arose map[fault]bool) (again []fault, err error) {
 	s.t.Helper()
-	f, err := r.fault, r.err
-	if err == nil {
-		return r.struck.Load(), nil
+	struck := r.struck()
+	var blamed *trial
+	if r.err != nil && r.trials == nil {
+		return nil, r.err // It has not even begun.
+	} else if r.err != nil {
+		blamed = append(r.trials[:1:1], struck...)[len(struck)] // The stages before the last fault ended well.
 	}
-	advice := ""
-	if m := (*mismatch)(nil); errors.As(err, &m) {
-		// Two runs can agree by chance, or both be cut short by a busy machine or a later requeue.
-		s.t.Logf("crashtest: %v: the state differs; checking with as long a run without faults", f)
-		if _, err := s.sample(int(r.stage.Load())); err == nil && len(m.paths()) == 0 {
-			s.t.Logf("crashtest: it differs without faults too, so the stage may need Until; now left out: %s", s.leftOut())
-			return s.judge(s.try(noStage, f)[0])
+	for _, f := range r.trials {
+		// A write that depends on timing gets a second chance.
+		if _, second := arose[f.fault]; f != blamed && (r.err != nil || !f.struck.Load() && !second) {
+			again = append(again, f.fault)
 		}
-		advice = "If that is harmless, use WithIgnore; if the controller mends it later, WithTimeout;\n" +
-			"if the run without faults had not finished the stage, Stage.Until.\n"
+		arose[f.fault] = arose[f.fault] || f.struck.Load()
 	}
-	if !r.struck.Load() {
-		advice += "This came before the fault, so the controller does not always behave alike without one.\n"
+	if r.err == nil {
+		return again, nil
 	}
-	return false, fmt.Errorf("%v\n%sResult: %s\n%sTo run this alone, add crashtest.WithReplay(%q)",
-		f, r.numberedStory(), strings.TrimSpace(err.Error()), advice, f)
-}
 
-// leftOut lists what differs among the runs without faults.
-func (s *sweep) leftOut() string {
-	var paths []string
-	for _, e := range s.expected {
-		paths = slices.AppendSeq(paths, maps.Keys(e.erratic))
-		for _, f := range e.facts {
-			if f.value == "*" && !strings.HasSuffix(f.path, ".uid") || strings.HasSuffix(f.path, "*") {
-				paths = append(paths, f.path)
+	if s.findings[r.cause(r.err)] == nil && !errors.Is(r.err, errHangs) {
+		alone := func() ([]fault, error) {
+			more, err := s.judge(s.try([]fault{blamed.fault}), arose)
+			return append(again, more...), err
+		}
+		if len(struck) > 1 {
+			return alone()
+		}
+		if r.differs() != nil {
+			if err := s.confirm(int(r.stage.Load())); err != nil || s.expected == nil {
+				return nil, err
+			} else if r.differs() == nil {
+				return alone()
 			}
 		}
 	}
-	slices.Sort(paths)
-	return text.OneLine(strings.Join(append(slices.Compact(paths), "times and UIDs"), ", "), 1000)
+	advice := "If that is harmless, use WithIgnore; if the controller fixes it later, WithTimeout.\n"
+	if len(struck) == 0 {
+		advice = "This came before the fault, so the controller does not always behave alike without one.\n"
+	} else if strings.Contains(r.cause(r.err), outsideRoot) {
+		advice += "If something has leaked, see \"Creating things exactly once\" in safereconcile's docs/exactly-once.md.\n"
+	}
+	r.report(blamed.String(), fmt.Sprintf("in stage %d, ", r.stage.Load()+1), advice)
+	if errors.Is(r.err, errHangs) {
+		return nil, errors.New("no further fault was tried, since that controller is still running")
+	}
+	return again, nil
 }

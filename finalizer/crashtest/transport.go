@@ -2,21 +2,18 @@ package crashtest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-var errStopped = errors.New("crashtest: the controller has been stopped")
-
-// refusal has no Retry-After, with which client-go would hide it from the controller.
-const refusal = `{"apiVersion":"v1","kind":"Status","status":"Failure","code":503,` +
-	`"reason":"ServiceUnavailable","message":"crashtest: the write was refused"}`
-
-// transport carries the requests of one process, and injects the run's fault.
+// transport carries the requests of one process to the API server.
 type transport struct {
 	*process
 	next http.RoundTripper
@@ -26,90 +23,116 @@ type transport struct {
 func (t transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	t.inFlight.Add(1)
-	defer t.inFlight.Add(-1)
-	defer t.answered.Store(true)
 	req = req.Clone(req.Context())
 	body, err := buffer(&req.Body)
-	if t.cutOff.Err() != nil {
-		return nil, errStopped
-	} else if err := errors.Join(err, req.Context().Err()); err != nil {
+	if err := cmp.Or(err, req.Context().Err()); err != nil {
 		return nil, err
 	}
-	r := parseRequest(req)
+	r := parseRequest(req, body)
 	t.started.Store(true)
 	if _, again := t.requested.LoadOrStore(r.verb+req.URL.Path, nil); !again {
 		t.news.Store(true)
 	}
-	if r.verb == "create" && r.name == "" {
-		r.name = nameIn(body, req.Header)
+	if r.verb == "" || r.verb == "watch" {
+		return t.read(req, r)
 	}
-	if r.verb != "" && r.verb != "watch" {
-		// A cancelled write could still land after the restart, or after the cleanup.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(req.Context()), requestTimeout)
-		defer cancel()
-		return t.write(req.WithContext(ctx), r)
+	if r.bookkeeping() && bytes.Contains(body, []byte("Warning")) {
+		t.warned.Store(true)
+	}
+	return t.write(req, r)
+}
+
+func (t transport) read(req *http.Request, r request) (*http.Response, error) {
+	defer t.busy()()
+	if t.cutOff.Err() != nil {
+		return nil, errStopped
+	}
+	f, query := t.trial.Load(), req.URL.Query()
+	// An informer fills its cache by a streaming list, or by a list that, unlike a live read, names a version.
+	streams, versioned := query.Has("sendInitialEvents"), query.Has("resourceVersion")
+	switch {
+	case f.kind == oldState && t.held.Load() != nil && streams:
+		return failure(req, http.StatusBadRequest), nil // The informer falls back on a list.
+	case f.kind == oldState && t.held.Load() != nil && versioned && r.verb == "":
+		query.Set("resourceVersion", fmt.Sprint(t.oldVersion.Load()))
+		query.Set("resourceVersionMatch", "Exact")
+		req.URL.RawQuery = query.Encode()
+	case r.is(f.target) && (streams || versioned) && t.expired.Swap(false) && r.verb == "watch" && !streams:
+		// Behind a proxy, a broken watch looks like one that has merely ended, and would be resumed.
+		return failure(req, http.StatusGone), nil
 	}
 	resp, err := t.next.RoundTrip(req)
 	if err == nil && r.verb == "watch" && resp.StatusCode == http.StatusOK {
 		events := watchBody{resp.Body, t.process, r.ref}
 		context.AfterFunc(t.running, func() { _ = events.Close() })
 		resp.Body = events
-		if r.is(t.fault.target) {
+		if r.is(f.target) {
 			t.blind.Store(false)
 		}
 	}
 	return resp, err
 }
 
-func (t transport) write(req *http.Request, w request) (*http.Response, error) {
-	text := w.text(t.namespace)
-	target := t.stage.Load() == int64(t.fault.stage) && slices.Contains(w.targets(t.namespace), t.fault.target)
-	due := target && t.matched.Add(1) > int64(t.fault.earlier)
-	if t.strikes(due, refuse) {
-		t.tell("FAULT: %s is refused.", text)
-		return &http.Response{StatusCode: http.StatusServiceUnavailable, Request: req,
-			Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(refusal))}, nil
-	} else if t.strikes(due, crashBefore, stayDown) {
-		t.tell("FAULT: the controller crashes before %s.", text)
-		t.cancel() // Before the write returns, so that the controller cannot make up for the error.
-		return nil, errStopped
-	}
-
-	resp, err := t.next.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := buffer(&resp.Body)
-	succeeded := resp.StatusCode < http.StatusMultipleChoices
-	if at := w.ref; succeeded && at.namespace == t.namespace {
-		t.track(at)
-	} else if at.name = nameIn(reply, resp.Header); resp.StatusCode == http.StatusCreated && w.subresource == "" && at.name != "" {
-		t.track(at)
-	}
-	if t.concerns(w) && succeeded {
-		t.writes.add(w)
-		t.reacting.Store(false)
-		t.tell("  %s", text)
-	} else if t.concerns(w) {
-		t.tell("  %s (%s)", text, resp.Status)
-	}
-
-	if target && !succeeded {
-		t.matched.Add(-1)
-	} else if t.strikes(due, loseReply) {
-		t.tell("FAULT: the reply to %s is lost.", text)
-		err = errors.New("crashtest: the reply was lost")
-	} else if t.strikes(due, crashAfter) {
-		t.tell("FAULT: the controller crashes after %s.", text)
-		t.cancel()
-	}
-	if t.cutOff.Err() != nil {
-		return nil, errStopped
-	} else if err != nil {
-		return nil, err
+func (t transport) write(req *http.Request, w request) (resp *http.Response, err error) {
+	// Every client reads JSON, whatever it asked for.
+	req.Header.Set("Accept", "application/json")
+	req.Header.Del("Accept-Encoding")
+	// A cancelled write could still land after the restart, or after the cleanup.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(req.Context()), requestTimeout)
+	defer cancel()
+	counts := false
+	fault := t.inject(req.Context(), w, func() bool {
+		var reply []byte
+		if resp, err = t.next.RoundTrip(req.WithContext(ctx)); err == nil {
+			reply, err = buffer(&resp.Body)
+			counts = t.note(w, resp.StatusCode, reply)
+		}
+		return err == nil && resp.StatusCode < http.StatusMultipleChoices
+	})
+	switch {
+	case errors.Is(fault, errRefused):
+		return failure(req, http.StatusServiceUnavailable), nil
+	case fault != nil || err != nil:
+		return nil, cmp.Or(fault, err)
+	case counts: // A create whose reply the controller never got may be repeated.
+		t.created.add(w.resource.Resource)
 	}
 	return resp, nil
+}
+
+// note records the server's reply to a write, and reports whether the write counts as a create.
+func (t transport) note(w request, code int, reply []byte) bool {
+	result := object{w.ref, &unstructured.Unstructured{}}
+	_ = result.UnmarshalJSON(reply) // An empty object will do.
+	result.name = result.GetName()
+	succeeded, created := code < http.StatusMultipleChoices, code == http.StatusCreated && w.subresource == "" && result.name != ""
+	if created || succeeded && w.namespace == t.namespace {
+		t.track(result.ref)
+	}
+	switch {
+	case !t.concerns(w):
+		return false
+	case succeeded && w.verb != "delete":
+		w.changes = t.changes(result.Unstructured)
+		fallthrough
+	case succeeded:
+		t.wrote(w)
+	case code == http.StatusBadRequest || code == http.StatusForbidden || code == http.StatusUnprocessableEntity:
+		t.rejected.add(fmt.Sprint(w.text(t.namespace), "\n", result.Object["message"]))
+		fallthrough
+	default:
+		t.tell("  %s (%s)", w.text(t.namespace), http.StatusText(code))
+	}
+	// Any controller with a cache may recreate a child before it sees that the owner is gone.
+	return created && !t.isGarbage(result, nil)
+}
+
+// failure has no Retry-After, with which client-go would hide it from the controller.
+func failure(req *http.Request, code int) *http.Response {
+	status := fmt.Sprintf(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"reason":%q,"message":%q}`,
+		code, strings.ReplaceAll(http.StatusText(code), " ", ""), errRefused)
+	return &http.Response{StatusCode: code, Request: req,
+		Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(status))}
 }
 
 // buffer reads and closes a body, and puts a copy in its place.
@@ -136,14 +159,15 @@ func (w watchBody) Read(buf []byte) (int, error) {
 	if n > 0 && !w.of.bookkeeping() {
 		w.watched.add(w.of.resource.GroupResource().String())
 	}
-	if held := w.held.Load(); n > 0 && held != nil && w.of.is(w.fault.target) {
-		w.struck.Store(true)
+	if f, held := w.trial.Load(), w.held.Load(); n > 0 && held != nil && (w.of.is(f.target) || f.kind == oldState) {
+		f.struck.Store(true)
 		select {
 		case <-*held:
 		case <-w.cutOff.Done():
 		}
-		if w.fault.kind == breakWatch {
+		if f.kind == breakWatch {
 			w.blind.Store(true)
+			w.expired.Store(true)
 			n, err = 0, errors.New("crashtest: the watch was broken")
 		}
 	}

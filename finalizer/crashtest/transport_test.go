@@ -35,7 +35,7 @@ func TestRequestsAreRecognized(t *testing.T) {
 	} {
 		method, target, _ := strings.Cut(line, " ")
 		got := ""
-		if r := parseRequest(httptest.NewRequest(method, target, nil)); r.verb != "" {
+		if r := parseRequest(httptest.NewRequest(method, target, nil), nil); r.verb != "" {
 			got = r.text("home")
 		}
 		if got != want {
@@ -67,6 +67,56 @@ func TestNamesAreReadInEveryEncoding(t *testing.T) {
 	}
 }
 
+func TestADryRunDeleteIsNoWrite(t *testing.T) {
+	for _, info := range scheme.Codecs.SupportedMediaTypes() {
+		for want, dryRun := range map[string][]string{"": {metav1.DryRunAll}, "delete": nil} {
+			options := inBackground()
+			options.DryRun = dryRun
+			body := runtime.EncodeOrDie(scheme.Codecs.EncoderForVersion(info.Serializer, corev1.SchemeGroupVersion), &options)
+			if got := parseRequest(httptest.NewRequest("DELETE", "/api/v1/namespaces/home/secrets/a", nil), []byte(body)); got.verb != want {
+				t.Errorf("in %s, a delete with dryRun %v has the verb %q", info.MediaType, dryRun, got.verb)
+			}
+		}
+	}
+}
+
+func processWith(f fault) *process {
+	p := &process{journal: &journal{sweep: &sweep{}, namespace: "home"}}
+	p.trial.Store(&trial{fault: f})
+	p.running, p.cancel = context.WithCancel(context.Background())
+	p.cutOff = p.running
+	return p
+}
+
+func TestWhatReachesACloudAndTheController(t *testing.T) {
+	// Three calls follow each other, and the fault is at the second.
+	for kind, want := range map[string]struct{ made, seen string }{
+		refuse:      {"1 3", "1 error 3"},
+		loseReply:   {"1 2 3", "1 error 3"},
+		crashBefore: {"1", "1 error error"},
+		crashAfter:  {"1 2", "1 error error"},
+	} {
+		var made, seen []string
+		c := Calls{processWith(fault{kind: kind, target: "call Create", earlier: 1})}
+		for _, id := range []string{"1", "2", "3"} {
+			got, err := Call(c, "Create", func() (string, error) {
+				made = append(made, id)
+				return id, nil
+			})
+			if err != nil {
+				got += "error"
+			}
+			seen = append(seen, got)
+		}
+		if strings.Join(made, " ") != want.made || strings.Join(seen, " ") != want.seen {
+			t.Errorf("%s: the cloud got %v and the controller saw %v, want %+v", kind, made, seen, want)
+		}
+	}
+	if err := CallsOf(context.Background()).Do("Create", nil); err == nil || !strings.Contains(err.Error(), "Controller was given") {
+		t.Errorf("a call with another context returned %v", err)
+	}
+}
+
 func TestWhatReachesTheServerAndTheController(t *testing.T) {
 	// Three writes and a read follow each other, and the fault is at the second write.
 	for kind, want := range map[string]struct{ applied, seen string }{
@@ -76,9 +126,7 @@ func TestWhatReachesTheServerAndTheController(t *testing.T) {
 		stayDown:    {"1", "201 error error error"},
 		crashAfter:  {"1 2", "201 error error error"},
 	} {
-		p := &process{journal: &journal{namespace: "home", fault: fault{kind: kind, target: "update secrets/a", earlier: 1}}}
-		p.running, p.cancel = context.WithCancel(context.Background())
-		p.cutOff = p.running
+		p := processWith(fault{kind: kind, target: "update secrets/a", earlier: 1})
 		var applied, seen []string
 		client := transport{p, roundTripper(func(req *http.Request) (*http.Response, error) {
 			body, err := io.ReadAll(req.Body)

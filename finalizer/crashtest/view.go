@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -13,10 +15,12 @@ import (
 
 // view is the latest look at the run's objects and the outside state.
 type view struct {
-	state       []leaf
-	facts       []fact
-	terminating []string // Objects that wait for a custom finalizer.
-	changedAt   int      // How many writes of the stage came before the last change.
+	state        []leaf
+	facts        []fact
+	terminating  []string      // Objects that wait for a custom finalizer.
+	changedAt    int           // How many writes of the stage came before the last change.
+	pause        time.Duration // The longest time that has passed before a change.
+	nearlyMissed bool          // A change came so late that its stage had almost counted as finished.
 }
 
 // look updates the view, and returns the paths that have changed.
@@ -29,24 +33,19 @@ func (r *run) look() (changed []string, err error) {
 	if r.collect(objects) {
 		r.news.Store(true)
 	}
-	plain := expectation{ignored: r.ignored}
 	r.view.terminating = nil
 	for _, obj := range objects {
 		label := obj.label(r.namespace)
 		if obj.GetDeletionTimestamp() != nil {
-			if !slices.ContainsFunc(obj.GetFinalizers(), custom) || plain.ignores(label) {
+			if !slices.ContainsFunc(obj.GetFinalizers(), custom) || r.ignored.match(label) {
 				continue // As good as gone.
 			}
 			r.view.terminating = append(r.view.terminating, fmt.Sprint(label, " ", obj.GetFinalizers()))
 		}
-		for _, noise := range []string{"apiVersion", "kind", "metadata.namespace", "metadata.creationTimestamp",
-			"metadata.resourceVersion", "metadata.generation", "metadata.managedFields"} {
-			unstructured.RemoveNestedField(obj.Object, strings.Split(noise, ".")...)
-		}
 		kind, name, _ := strings.Cut(label, "/")
-		state = append(state, leaves(leaf{kind, "/" + name}, obj.Object, r.namespace)...)
+		state = append(state, leaves(leaf{kind, "/" + name}, content(obj.Unstructured), r.normalize)...)
 	}
-	facts := plain.read(state)
+	facts := r.unmasked(state)
 	if changed = differences(r.view.facts, facts, false); len(changed) > 0 {
 		r.view.changedAt = int(r.inFlight.Load()) + len(r.writes.all())
 	}
@@ -54,9 +53,27 @@ func (r *run) look() (changed []string, err error) {
 	return changed, nil
 }
 
-// custom is false for the finalizers that the API server adds, which nothing removes on envtest.
-func custom(finalizer string) bool {
-	return finalizer != "orphan" && finalizer != "foregroundDeletion" && !strings.HasPrefix(finalizer, "kubernetes.io/")
+func (s *settings) unmasked(state []leaf) []fact {
+	return (&expectation{ignored: s.ignored}).read(state)
+}
+
+// content removes from obj what says nothing about the controller's work, and returns the rest.
+func content(obj *unstructured.Unstructured) map[string]any {
+	for _, noise := range []string{"apiVersion", "kind", "metadata.namespace", "metadata.creationTimestamp",
+		"metadata.resourceVersion", "metadata.generation", "metadata.managedFields"} {
+		unstructured.RemoveNestedField(obj.Object, strings.Split(noise, ".")...)
+	}
+	return obj.Object
+}
+
+var (
+	timestamp = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?`)
+	uid       = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+)
+
+// normalize makes times, UIDs and the run's namespace the same in every run.
+func (j *journal) normalize(s string) string {
+	return uid.ReplaceAllString(timestamp.ReplaceAllString(strings.ReplaceAll(s, j.namespace, Namespace), "<time>"), "<uid>")
 }
 
 func (r *run) readOutside() (state []leaf, err error) {
@@ -66,7 +83,7 @@ func (r *run) readOutside() (state []leaf, err error) {
 		if err := cmp.Or(err, json.Unmarshal(data, &value)); err != nil {
 			return nil, fmt.Errorf("the snapshot of WithOutside: %w", err)
 		}
-		state = append(state, leaves(leaf{outsideRoot}, value, r.namespace)...)
+		state = append(state, leaves(leaf{outsideRoot}, value, r.normalize)...)
 	}
 	return state, nil
 }
@@ -78,9 +95,9 @@ func (r *run) resetOutside() error {
 		o.reset()
 	}
 	state, err := r.readOutside()
-	facts := (&expectation{ignored: r.ignored}).read(state)
-	if r.expected == nil {
-		r.pristine = facts
+	facts := r.unmasked(state)
+	if r.pristine == nil {
+		r.pristine = append([]fact{}, facts...)
 	} else if len(facts) > len(r.pristine) {
 		return fmt.Errorf("the reset function of WithOutside leaves %s from the run before", differences(r.pristine, facts, true)[0])
 	}

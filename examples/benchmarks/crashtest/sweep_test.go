@@ -23,9 +23,7 @@ import (
 
 // BenchmarkSweep sweeps a controller-runtime controller that makes 20 writes.
 func BenchmarkSweep(b *testing.B) {
-	ctrl.SetLogger(logr.Discard())
-	klog.SetLogger(logr.Discard())
-	cfg := controlplane.StartAPIServer(b, widget.CRDs).Config()
+	cfg := start(b)
 	for _, parallel := range []int{1, 5} {
 		b.Run(fmt.Sprint("parallel=", parallel), func(b *testing.B) { sweep(b, cfg, parallel) })
 	}
@@ -56,4 +54,36 @@ func sweep(b *testing.B, cfg *rest.Config, parallel int) {
 	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/sweep")
 	b.ReportMetric(float64(len(runs))/float64(b.N), "runs/sweep")
 	b.ReportMetric(runs[len(runs)/2].Seconds(), "s/median-run")
+}
+
+// BenchmarkFailure measures how much longer a sweep takes for a bug that it finds.
+func BenchmarkFailure(b *testing.B) {
+	cfg := start(b)
+	scenario := []crashtest.Stage{crashtest.Create(widget.New("w", widget.Spec{}))}
+	var extra time.Duration
+	for b.Loop() {
+		began, spy := time.Now(), &recorder{TB: b}
+		crashtest.Sweep(spy, cfg, widget.TwoSecrets(true).Run, scenario)
+		if !spy.failed {
+			b.Error("the bug was not found")
+		}
+		between := time.Now()
+		crashtest.Sweep(b, cfg, widget.TwoSecrets(false).Run, scenario)
+		extra += between.Sub(began) - time.Since(between)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(extra.Seconds()/float64(b.N), "s/failure")
+}
+
+type recorder struct {
+	testing.TB
+	failed bool
+}
+
+func (r *recorder) Errorf(string, ...any) { r.failed = true }
+
+func start(b *testing.B) *rest.Config {
+	ctrl.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	return controlplane.StartAPIServer(b, widget.CRDs).Config()
 }

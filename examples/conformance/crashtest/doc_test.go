@@ -5,7 +5,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
@@ -23,29 +22,42 @@ import (
 
 // testDoc holds the two blocks of the package's doc to what really runs and is printed.
 func testDoc(t *testing.T, cfg *rest.Config) {
-	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	read := func(path string) string {
-		data, err := os.ReadFile(path)
-		expect.NoError(t, err)
-		return string(data)
-	}
-	doc := words(strings.ReplaceAll(read("../../../finalizer/crashtest/doc.go"), "\n//", "\n"))
+	const doc = "../../../finalizer/crashtest/doc.go"
 	together(t, map[string]func(*testing.T){
 		"the first use": func(t *testing.T) {
-			_, body, _ := strings.Cut(read("doc_test.go"), "\nfunc firstUse(t *testing.T, cfg *rest.Config, cloud *v1.Cloud) {")
-			if body = strings.TrimSuffix(body, "}\n"); body == "" || !strings.Contains(doc, words(body)) {
-				t.Errorf("the doc does not show:%s", body)
-			}
+			showsCode(t, doc, "doc_test.go", "\nfunc firstUse(t *testing.T, cfg *rest.Config, cloud *v1.Cloud) {", "\n}\n")
 			firstUse(t, cfg, &v1.Cloud{})
 		},
 		"the failure": func(t *testing.T) {
-			failure := planted["a finalizer added after provisioning"].build(true).mustFail(t, cfg, []string{"after 3s"},
-				crashtest.WithReplay("stage 1: crash and stay down before update widgets/w"), crashtest.WithTimeout(3*time.Second))
-			if !strings.Contains(doc, words(strings.Replace(failure, "after 3s", "after 30s", 1))) {
-				t.Error("the doc shows another failure")
-			}
+			shows(t, doc, planted["a finalizer added after provisioning"].build(true).mustFail(t, cfg, []string{"Result"},
+				crashtest.WithReplay("stage 1: crash and stay down before update widgets/w"), short))
 		},
 	})
+}
+
+func read(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	expect.NoError(t, err)
+	return string(data)
+}
+
+// shows fails unless the page has the text, however it is indented.
+func shows(t *testing.T, page, text string) {
+	words := func(text string) string {
+		return strings.Join(strings.Fields(strings.ReplaceAll(text, "\n//", "\n")), " ")
+	}
+	if text == "" || !strings.Contains(words(read(t, page)), words(text)) {
+		t.Errorf("%s does not show:\n%s", page, text)
+	}
+}
+
+// showsCode is shows for the part of a source file between two marks. An empty end is the end of the file.
+func showsCode(t *testing.T, page, file, start, end string) {
+	_, code, _ := strings.Cut(read(t, file), start)
+	if end != "" {
+		code, _, _ = strings.Cut(code, end)
+	}
+	shows(t, page, code)
 }
 
 type WidgetReconciler struct {

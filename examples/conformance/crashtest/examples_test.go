@@ -42,7 +42,7 @@ func TestExamples(t *testing.T) {
 	expect.NoError(t, errors.Join(ipam.AddToScheme(scheme.Scheme), secrethold.AddToScheme(scheme.Scheme)))
 	t.Parallel() // Only now, since the scheme has no lock.
 	cfg := controlplane.Start(t, os.DirFS("../../ipam/crds"), os.DirFS("../../secrethold/crds"), os.DirFS("../../templates/crds")).Config()
-	sweeps := map[string]func(*testing.T){}
+	sweeps := map[string]func(*testing.T){"collector": func(t *testing.T) { testRealCollector(t, cfg) }}
 	for name, build := range map[string]func(*testing.T) subject{
 		"ipam": ipamExample, "secrethold": secretholdExample, "templates": templatesExample,
 		"credentials": credentialsExample, "loadbalancer": loadBalancerExample,

@@ -3,12 +3,14 @@ package crashtest
 import (
 	"flag"
 	"fmt"
+	"log"
 	"os"
 	"path"
 	"regexp"
-	"strings"
+	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,9 +29,18 @@ import (
 
 var long = flag.Bool("long", false, "also run the sweeps that take minutes")
 
+// These shorten the wait for a failure.
+var (
+	short  = crashtest.WithTimeout(5 * time.Second)
+	slower = crashtest.WithTimeout(10 * time.Second)
+)
+
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
+	if len(os.Args) == 4 && os.Args[1] == asController {
+		log.Fatal(runAsController(os.Args[2], os.Args[3]))
+	}
 	os.Exit(m.Run())
 }
 
@@ -39,12 +50,16 @@ func TestWithoutControllerManager(t *testing.T) {
 	cfg := controlplane.StartAPIServer(t, widget.CRDs).Config()
 	before := inventory(t, cfg)
 	together(t, map[string]func(*testing.T){
-		"planted":  func(t *testing.T) { testPlantedBugs(t, cfg) },
-		"shapes":   func(t *testing.T) { testShapes(t, cfg) },
-		"mistakes": func(t *testing.T) { testMistakes(t, cfg) },
-		"timing":   func(t *testing.T) { testTiming(t, cfg) },
-		"doc":      func(t *testing.T) { testDoc(t, cfg) },
-		"options":  func(t *testing.T) { testOptions(t, cfg) },
+		"planted":   func(t *testing.T) { testPlantedBugs(t, cfg) },
+		"shapes":    func(t *testing.T) { testShapes(t, cfg) },
+		"mistakes":  func(t *testing.T) { testMistakes(t, cfg) },
+		"timing":    func(t *testing.T) { testTiming(t, cfg) },
+		"doc":       func(t *testing.T) { testDoc(t, cfg) },
+		"options":   func(t *testing.T) { testOptions(t, cfg) },
+		"trust":     func(t *testing.T) { testTrust(t, cfg) },
+		"calls":     func(t *testing.T) { testCalls(t, cfg) },
+		"binary":    func(t *testing.T) { testBinary(t, cfg) },
+		"collector": func(t *testing.T) { testStandInCollector(t, cfg) },
 	})
 	for name := range inventory(t, cfg) {
 		if !before[name] {
@@ -81,6 +96,17 @@ func together(t *testing.T, tests map[string]func(*testing.T)) {
 	group.Wait()
 }
 
+// skipAsPrinted returns the option that a failure suggests.
+func skipAsPrinted(t *testing.T, failure string) crashtest.Option {
+	var names []string
+	for _, line := range regexp.MustCompile(`(?m)^\t(".*"),$`).FindAllStringSubmatch(failure, -1) {
+		name, err := strconv.Unquote(line[1])
+		expect.NoError(t, err)
+		names = append(names, name)
+	}
+	return crashtest.WithSkip(names...)
+}
+
 // subject is all that a sweep needs but a server.
 type subject struct {
 	run      crashtest.Controller
@@ -114,10 +140,7 @@ type recorder struct {
 	log     []string
 }
 
-// go-cmp varies its spaces on purpose.
-func (r *recorder) Errorf(format string, args ...any) {
-	r.failure += strings.ReplaceAll(fmt.Sprintf(format, args...), "\u00a0", " ")
-}
+func (r *recorder) Errorf(format string, args ...any) { r.failure += fmt.Sprintf(format, args...) }
 
 func (r *recorder) Logf(format string, args ...any) {
 	r.log = append(r.log, fmt.Sprintf(format, args...))

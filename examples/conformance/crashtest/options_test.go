@@ -29,12 +29,12 @@ func testOptions(t *testing.T, cfg *rest.Config) {
 	together(t, map[string]func(*testing.T){
 		"a failure names the setting that replays it alone": func(t *testing.T) {
 			failure := buggy.mustFail(t, cfg, nil, one, crashtest.WithTimeout(2*time.Second))
-			if !strings.HasSuffix(failure, `crashtest.WithReplay("stage 1: crash after create secrets/a")`) {
+			if !strings.Contains(failure, `crashtest.WithReplay("stage 1: crash after create secrets/a")`) {
 				t.Error("the failure is not of the fault that was asked for")
 			}
 			spy := &recorder{TB: t}
 			correct.sweep(spy, cfg, one)
-			if log := strings.Join(spy.log, "\n"); spy.failure != "" || !strings.Contains(log, "run 1 of 1, stage 1: crash after create secrets/a: ok") {
+			if log := strings.Join(spy.log, "\n"); spy.failure != "" || !strings.Contains(log, "1 of 1 faults arose") {
 				t.Errorf("failure %q, log:\n%s", spy.failure, log)
 			}
 		},
@@ -62,10 +62,10 @@ func testOptions(t *testing.T, cfg *rest.Config) {
 			correct.mustFail(t, remote, []string{"cluster.invalid is not on loopback"})
 			correct.sweep(t, remote, one, crashtest.WithRemoteServer())
 		},
-		"what two runs without faults agree on by chance is no failure": func(t *testing.T) {
+		"a time that two runs without faults share by chance is no failure": func(t *testing.T) {
 			var starts atomic.Int64
 			subject{run: func(ctx context.Context, cfg *rest.Config, namespace string) error {
-				value := fmt.Sprint(max(2, starts.Add(1)))
+				value := fmt.Sprint("12:0", max(2, starts.Add(1)))
 				return widget.ForWidgets(func(ctx context.Context, c client.Client, w *widget.Widget) error {
 					w.Status.Value = value
 					return c.Status().Update(ctx, w)

@@ -32,7 +32,7 @@ var planted = map[string]struct {
 
 	"crash between a delete and a write": {func(bug bool) subject {
 		return subject{run: widget.Resize(bug).Run, scenario: []crashtest.Stage{crashtest.Create(widget.Claim("data"), sized(1)), resize(2)}}
-	}, []string{`FAULT: .*delete statefulsets/w`, `(?m)^-.*persistentvolumeclaims/data\.metadata\.annotations\.size": +"2"`}},
+	}, []string{`FAULT: .*delete statefulsets/w`, `(?m)^-.*persistentvolumeclaims/data\.metadata\.annotations\.size: \["2"\]`}},
 
 	"crash before a status write": {func(bug bool) subject {
 		return subject{run: widget.ScaleDown(bug).Run, scenario: []crashtest.Stage{crashtest.Create(widget.Claim("data-1"), sized(2)), resize(1)}}
@@ -40,7 +40,7 @@ var planted = map[string]struct {
 
 	"a reply is lost": {func(bug bool) subject {
 		return subject{run: widget.Addresses(bug).Run, scenario: []crashtest.Stage{crashtest.Create(sized(1), widget.New("child", widget.Spec{Parent: "w"}))}}
-	}, []string{`FAULT: the reply to update widgets/w/status is lost`, `status\.reserved": +"child, child"`}},
+	}, []string{`FAULT: the reply to update widgets/w/status is lost`, `status\.reserved: \["child" "child"\]`}},
 
 	"a stale cache": {func(bug bool) subject {
 		secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "w"}}
@@ -68,13 +68,38 @@ var planted = map[string]struct {
 	"Proceed is ignored": {func(bug bool) subject {
 		return inCloud(func(cloud *widget.Cloud) widget.Setup { return onLibrary(cloud, false, bug) })
 	}, []string{`FAULT`, `outside\.w`}},
+
+	"an undo that a crash prevents": {func(bug bool) subject {
+		return inCloud(func(cloud *widget.Cloud) widget.Setup { return widget.Undo(cloud, bug) })
+	}, []string{`crash and stay down before update widgets/w/status`, `(?m)^\+.*outside\.w`}},
+
+	"a cluster-scoped child with a namespaced owner": {func(bug bool) subject {
+		return subject{run: widget.Role(bug).Run, scenario: []crashtest.Stage{crashtest.Create(sized(1)), crashtest.Delete(sized(0))}}
+	}, []string{`(?m)^\+.*clusterroles/crashtest-namespace`}},
+
+	"too many children under a stale cache": {func(bug bool) subject {
+		return subject{run: widget.Replicas(bug).Run, scenario: []crashtest.Stage{crashtest.Create(sized(1))}}
+	}, []string{`FAULT: events for configmaps are held back`, `created and deleted configmaps without need`}},
+
+	"a delete is refused": {func(bug bool) subject {
+		return subject{run: widget.Inventory(bug).Run, scenario: []crashtest.Stage{crashtest.Create(sized(1)), resize(2)}}
+	}, []string{`refuse delete configmaps/size-1`, `update widgets/w/status +-status\.reserved=size-1 +\+status\.reserved=size-2`, `(?m)^\+.*configmaps/size-1`}},
+
+	"a cloud's reply is lost": {func(bug bool) subject {
+		fake := &widget.FakeAddresses{}
+		return withAddresses(fake, bug, func(calls crashtest.Calls) widget.AddressAPI { return faultyCloud{fake, calls} })
+	}, []string{`lose the reply to call Create`, `(?m)^\+.*outside\.\*`, `Creating things exactly once`}},
+
+	"a restart sees an old state": {func(bug bool) subject {
+		return subject{run: widget.NamedData(bug).Run, scenario: []crashtest.Stage{crashtest.Create(sized(1)), crashtest.Delete(sized(0)), crashtest.Create(sized(1))}}
+	}, []string{`sees the old state\.\n(.*\n)*.*delete configmaps/w`, `created and deleted configmaps without need`}},
 }
 
 func testPlantedBugs(t *testing.T, cfg *rest.Config) {
 	tests := map[string]func(*testing.T){}
 	for name, bug := range planted {
 		tests["caught/"+name] = func(t *testing.T) {
-			bug.build(true).mustFail(t, cfg, bug.failure, crashtest.WithTimeout(5*time.Second))
+			bug.build(true).mustFail(t, cfg, bug.failure, short)
 		}
 		tests["mended/"+name] = func(t *testing.T) { bug.build(false).sweep(t, cfg) }
 	}

@@ -126,7 +126,7 @@ func testShapes(t *testing.T, cfg *rest.Config) {
 				crashtest.WithReplay("stage 1: crash after patch limitranges/a"))
 			expect.NoError(t, others.Delete(t.Context(), "left", metav1.DeleteOptions{}))
 		},
-		"the controller serves a webhook": func(t *testing.T) { withWebhook(t, cfg).sweep(t, cfg) },
+		"the controller serves a webhook": func(t *testing.T) { withWebhook(t, cfg, "", "*").sweep(t, cfg) },
 		"the scenario stands in for a missing controller": func(t *testing.T) {
 			mirror := widget.ForWidgets(func(ctx context.Context, c client.Client, w *widget.Widget) error {
 				set := &appsv1.StatefulSet{}
@@ -284,7 +284,7 @@ func copier(ctx context.Context, cfg *rest.Config, namespace string) error {
 }
 
 // withWebhook's Widget cannot be written unless its controller is up, and has been for a while.
-func withWebhook(t *testing.T, cfg *rest.Config) subject {
+func withWebhook(t *testing.T, cfg *rest.Config, bugs string, operations ...admissionv1.OperationType) subject {
 	var up atomic.Bool
 	hook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if !up.Load() {
@@ -295,24 +295,25 @@ func withWebhook(t *testing.T, cfg *rest.Config) subject {
 		(&admission.Webhook{Handler: allow}).ServeHTTP(w, req)
 	}))
 	t.Cleanup(hook.Close)
-	labels := map[string]string{"webhook": "true"}
+	name := rand.String(8)
+	labels := map[string]string{"webhook": name}
 	hooks := kubernetes.NewForConfigOrDie(cfg).AdmissionregistrationV1().ValidatingWebhookConfigurations()
 	_, err := hooks.Create(t.Context(), &admissionv1.ValidatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: "widgets"},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Webhooks: []admissionv1.ValidatingWebhook{{
 			Name: "crash.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(admissionv1.SideEffectClassNone),
 			ClientConfig:   admissionv1.WebhookClientConfig{URL: &hook.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: hook.Certificate().Raw})},
 			ObjectSelector: &metav1.LabelSelector{MatchLabels: labels},
-			Rules: []admissionv1.RuleWithOperations{{Operations: []admissionv1.OperationType{admissionv1.OperationAll},
+			Rules: []admissionv1.RuleWithOperations{{Operations: operations,
 				Rule: admissionv1.Rule{APIGroups: []string{"crash.example.com"}, APIVersions: []string{"v1"}, Resources: []string{"widgets"}}}},
 		}},
 	}, metav1.CreateOptions{})
 	expect.NoError(t, err)
-	t.Cleanup(func() { expect.NoError(t, hooks.Delete(context.Background(), "widgets", metav1.DeleteOptions{})) })
+	t.Cleanup(func() { expect.NoError(t, hooks.Delete(context.Background(), name, metav1.DeleteOptions{})) })
 
-	s := inCloud(func(cloud *widget.Cloud) widget.Setup { return widget.Disks(cloud, "") })
+	s := inCloud(func(cloud *widget.Cloud) widget.Setup { return widget.Disks(cloud, bugs) })
 	run, w := s.run, sized(1)
-	w.Labels, s.scenario = labels, []crashtest.Stage{crashtest.Create(w), crashtest.Delete(w)}
+	w.Labels, s.scenario = labels, []crashtest.Stage{crashtest.Create(w), resize(2), crashtest.Delete(w)}
 	s.run = func(ctx context.Context, cfg *rest.Config, namespace string) error {
 		time.Sleep(100 * time.Millisecond)
 		up.Store(true)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -33,10 +34,17 @@ func ForWidgets(sync func(context.Context, client.Client, *Widget) error, owned 
 	}
 }
 
+// errLookAgain asks for another reconcile in a moment.
+var errLookAgain = errors.New("look again")
+
 type objectFunc func(context.Context, *Widget) error
 
 func (f objectFunc) Reconcile(ctx context.Context, w *Widget) (ctrl.Result, error) {
-	return ctrl.Result{}, f(ctx, w)
+	err := f(ctx, w)
+	if errors.Is(err, errLookAgain) {
+		return ctrl.Result{RequeueAfter: 100 * time.Millisecond}, nil
+	}
+	return ctrl.Result{}, err
 }
 
 // Child returns the metadata of an object that w owns.

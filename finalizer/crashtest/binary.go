@@ -1,0 +1,67 @@
+package crashtest
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"os"
+	"os/exec"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/rest"
+)
+
+// Kubeconfig stands for the path of the kubeconfig file in the arguments of [Binary].
+const Kubeconfig = "crashtest-kubeconfig"
+
+const kubeconfigFormat = `{"apiVersion": "v1", "kind": "Config", "current-context": "crashtest",
+"clusters": [{"name": "crashtest", "cluster": {"server": %q}}], "users": [{"name": "crashtest", "user": {}}],
+"contexts": [{"name": "crashtest", "context": {"cluster": "crashtest", "user": "crashtest", "namespace": %q}}]}`
+
+// Binary returns a Controller that runs the program at path, and kills it for a crash.
+//
+// The program gets a kubeconfig in $KUBECONFIG, which leads to a proxy on loopback.
+// [Kubeconfig] and [Namespace] are replaced in args. If the program exits by itself, the
+// failure shows the end of its output. Turn off its client's rate limit, if it has a flag for that.
+//
+//	crashtest.Binary("bin/manager", "--kubeconfig", crashtest.Kubeconfig, "--metrics-bind-address=0")
+func Binary(path string, args ...string) Controller {
+	return func(ctx context.Context, cfg *rest.Config, namespace string) error {
+		server, _, _ := rest.DefaultServerUrlFor(cfg) // The sweep has checked the address.
+		transport, err := rest.TransportFor(cfg)
+		if err != nil {
+			return err
+		}
+		// The proxy has an administrator's rights, so it serves only those who have read the kubeconfig.
+		secret := "/" + string(uuid.NewUUID())
+		proxy := httptest.NewServer(http.StripPrefix(secret, &httputil.ReverseProxy{
+			Transport: transport,
+			ErrorLog:  log.New(io.Discard, "", 0),
+			Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(server) },
+		}))
+		defer proxy.Close()
+
+		file, err := os.CreateTemp("", "kubeconfig")
+		if err != nil {
+			return err
+		}
+		defer os.Remove(file.Name()) //nolint:errcheck // The file is of no use once the proxy has closed.
+		_, _ = fmt.Fprintf(file, kubeconfigFormat, proxy.URL+secret, namespace)
+		if err := file.Close(); err != nil {
+			return err
+		}
+
+		command := exec.CommandContext(ctx, path)
+		for _, arg := range args {
+			command.Args = append(command.Args, strings.NewReplacer(Kubeconfig, file.Name(), Namespace, namespace).Replace(arg))
+		}
+		command.Env = append(os.Environ(), "KUBECONFIG="+file.Name())
+		output, err := command.CombinedOutput()
+		return fmt.Errorf("%s has ended (%v):\n%s", path, err, output[max(0, len(output)-4000):])
+	}
+}
