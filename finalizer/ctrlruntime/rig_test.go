@@ -175,9 +175,12 @@ func (l *lines) await(text string, times int) {
 	await(fmt.Sprintf("%q, %d times", text, times), func() bool { return len(l.with(text)) >= times })
 }
 
+func poll(holds func() bool) error {
+	return wait.PollUntilContextTimeout(background, 5*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return holds(), nil })
+}
+
 func await(what string, holds func() bool) {
-	err := wait.PollUntilContextTimeout(background, 2*time.Millisecond, time.Minute, true, func(context.Context) (bool, error) { return holds(), nil })
-	if err != nil {
+	if err := poll(holds); err != nil {
 		log.Panicf("waiting for %s: %v", what, err)
 	}
 }

@@ -1,0 +1,61 @@
+package ctrlruntime
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	utilwait "k8s.io/apimachinery/pkg/util/wait"
+	testingclock "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/safereconcile/safereconcile/finalizer"
+)
+
+func TestEventsFollowAWaitWithoutAReconcile(t *testing.T) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	c := fake.NewClientBuilder().Build()
+	k := &kind{gvk: corev1.SchemeGroupVersion.WithKind("Pod"), blank: &corev1.Pod{}, clients: clients{c, c}}
+	clock := testingclock.NewFakeClock(time.Now())
+	w, err := newWaits("example.com/cleanup")
+	if err != nil {
+		t.Fatal(err)
+	}
+	w.clock = clock
+	go w.run(ctx)
+
+	// awaitEvents lets time pass, and fails if more than limit does.
+	awaitEvents := func(message string, count int, limit time.Duration) (total int) {
+		t.Helper()
+		var events corev1.EventList
+		stepped := false
+		if err := utilwait.PollUntilContextTimeout(ctx, time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+			if !stepped && clock.HasWaiters() {
+				clock.Step(limit)
+				stepped = true
+			}
+			err, found := c.List(ctx, &events), 0
+			for _, event := range events.Items {
+				if event.Message == message {
+					found++
+				}
+			}
+			return found >= count, err
+		}); err != nil {
+			t.Fatalf("waiting for %d Events with %q: %v", count, message, err)
+		}
+		return len(events.Items)
+	}
+
+	for i := range 100 {
+		w.show(ctx, k, types.NamespacedName{Name: "a"}, "uid", finalizer.Result{Reason: finalizer.StepWaiting, Message: fmt.Sprint("request ", i)})
+	}
+	if total := awaitEvents("request 99", 1, time.Second); total != 2 {
+		t.Errorf("100 messages at once gave %d Events, want the first and the last", total)
+	}
+	awaitEvents("request 99", 2, 59*time.Minute) // The server keeps an Event for an hour.
+}
