@@ -16,7 +16,8 @@
 //
 // A step returns [NotYet] while it waits. [StepIf] is a step for some objects only,
 // as under a retain policy. [WithScope] also cleans up an object that stops being
-// yours, and [WithSkip] offers a way out of a cleanup that cannot succeed.
+// yours, [WithPause] leaves one alone for a while, and [WithSkip] offers a way out
+// of a cleanup that cannot succeed.
 //
 // # Objects that depend on each other
 //
@@ -47,8 +48,8 @@
 //
 //   - An object is provisioned only once its finalizer is stored, and not after
 //     the controller has seen that it is being deleted.
-//   - Steps run in the order given, from the first in every reconcile. They get the
-//     object as the API server has it, with the same UID and with the finalizer.
+//   - Steps run in the order given, from the first in every reconcile. Each gets the
+//     object as the API server has it just then, with the same UID and the finalizer.
 //   - The finalizer is removed only after all steps succeed in one reconcile, or
 //     through [WithSkip]. No timeout or failed read removes it.
 //   - A write never drops or reorders another owner's finalizer, touches a new

@@ -4,6 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
+	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
 // An Option is a step or a setting for [New]. Steps run in the order given;
@@ -70,7 +75,18 @@ func WithPause[T Object](paused func(T) bool) Option[T] {
 // a parent that is being deleted can keep new children out. For such a kind, make
 // the class immutable and filter the controller's events by it.
 func WithScope[T Object](inScope func(T) bool) Option[T] {
-	return Option[T]{func(f *Finalizer[T]) error { return setOnce("WithScope", &f.wiring.InScope, inScope) }}
+	// An object may enter the scope by a label, which a generation predicate would hide.
+	wakeOnEntry := func(enqueue wiring.Enqueue) cache.ResourceEventHandlerFuncs {
+		return cache.ResourceEventHandlerFuncs{UpdateFunc: onUpdate(func(old, obj T) {
+			if inScope(obj) && !inScope(old) {
+				enqueue(objects.Key(obj))
+			}
+		})}
+	}
+	return Option[T]{func(f *Finalizer[T]) error {
+		f.wiring.Watches = append(f.wiring.Watches, wiring.Watch{Origin: f.calls.Origin, Handler: wakeOnEntry})
+		return setOnce("WithScope", &f.wiring.InScope, inScope)
+	}}
 }
 
 func setOnce[T Object](option string, setting *func(T) bool, test func(T) bool) error {

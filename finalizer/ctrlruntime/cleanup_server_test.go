@@ -102,7 +102,7 @@ func (s *site) unpause(obj client.Object) {
 func (s *site) move(fields ...string) budget {
 	var all []budget
 	for i := range 11 {
-		all = append(all, s.budget(fmt.Sprint("moved-", i, "-"), fields...))
+		all = append(all, s.budget(fmt.Sprintf("moved-%02d", i), fields...))
 	}
 	for _, b := range all {
 		s.awaitDid("provisioned "+b.Name, 1)

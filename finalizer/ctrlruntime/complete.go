@@ -48,8 +48,8 @@ import (
 // deletion that they drop waits for an event that they let through.
 // GenerationChangedPredicate drops the deletion of kinds that have no generation,
 // such as ConfigMaps. No predicate sees a retry: to pause an object, use
-// [finalizer.WithPause]. Only an object that leaves [finalizer.WithScope] is cleaned
-// up whatever the predicates say.
+// [finalizer.WithPause]. Whatever the predicates say, an object that leaves
+// [finalizer.WithScope] is cleaned up, and one that comes back is provisioned.
 //
 // # Held objects
 //

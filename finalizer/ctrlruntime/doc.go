@@ -20,25 +20,29 @@
 // only once deleteBucket has succeeded. The package works with controller-runtime
 // v0.19 and later.
 //
+// [WithCondition] keeps a Ready condition for you. [Reconciler] returns the same
+// reconciler without a manager, for a unit test.
+//
 // # Why an object waits
 //
 // [Complete] shows each object that waits for a parent or for something that it
-// uses, or whose deletion is held up:
+// uses, whose provision returns [finalizer.NotYet], that is paused, or whose
+// deletion is held up:
 //
 //   - A log line and an Event, whose reason is the [finalizer.Reason], when the
-//     reason or the step changes. Kubernetes takes no new Events in a namespace
-//     that is being deleted.
+//     cause changes and every 20 minutes while it lasts. Kubernetes takes no new
+//     Events in a namespace that is being deleted.
 //   - The gauge safereconcile_waiting_objects, with the labels kind and reason, in
 //     controller-runtime's registry.
 //   - A status condition, with [WithCondition].
 //
-// An error from provision is only logged, by controller-runtime, as one from
-// Reconcile is. Show it in a condition of your own.
+// Any other error from provision is logged by controller-runtime. With a Ready or
+// Available condition, it is also shown in these three ways.
 //
 // # Keeping your own Reconcile
 //
 // Call [finalizer.Finalizer.Reconcile] first in it, and add the Finalizer's
 // handlers with [Watch]. Showing waits is then up to you. The repository's
 // docs/migrating-from-controllerutil.md has recipes for a deferred patch helper,
-// for reconcile.AsReconciler, and for children in a second cluster.
+// for a hold, for reconcile.AsReconciler, and for children in a second cluster.
 package ctrlruntime

@@ -36,7 +36,7 @@ func ExampleComplete() {
 		log.Fatal(err)
 	}
 	err = ctrlruntime.Complete(ctrl.NewControllerManagedBy(mgr).For(&corev1.Service{}), fin, createRecord,
-		ctrlruntime.WithCondition("Blocked"), ctrlruntime.WithResync(time.Hour)) // Both are optional.
+		ctrlruntime.WithCondition("Ready"), ctrlruntime.WithResync(time.Hour)) // Both are optional.
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -68,14 +68,31 @@ func ExampleStore() {
 }
 
 // A unit test needs no manager.
-func ExampleClientStore() {
+func ExampleReconciler() {
+	ctx := context.Background()
 	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}}
 	c := fake.NewClientBuilder().WithObjects(service).Build()
-	fin, err := finalizer.New("example.com/dns", ctrlruntime.ClientStore(c, c, client.RawPatch, &corev1.Service{}, &corev1.ServiceList{}))
+	provision := func(context.Context, *corev1.Service) (ctrl.Result, error) {
+		return ctrl.Result{}, finalizer.NotYet("the address is being assigned", time.Minute)
+	}
+
+	fin, err := finalizer.New("example.com/dns", ctrlruntime.Store(ctrlruntime.FromClient(c), &corev1.Service{}))
 	if err != nil {
 		log.Fatal(err)
 	}
-	service, res, err := fin.Reconcile(context.Background(), service)
-	fmt.Println(service.Kind, service.Finalizers, res.Proceed, err)
-	// Output: Service [example.com/dns] true <nil>
+	reconciler, err := ctrlruntime.Reconciler(fin, provision, ctrlruntime.WithCondition("Ready"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	res, err := reconciler.Reconcile(ctx, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(service)})
+	fmt.Println(res.RequeueAfter, err)
+
+	if err := c.Get(ctx, client.ObjectKeyFromObject(service), service); err != nil {
+		log.Fatal(err)
+	}
+	ready := service.Status.Conditions[0]
+	fmt.Println(ready.Type, ready.Status, ready.Message)
+	// Output:
+	// 1m0s <nil>
+	// Ready False provisioning is waiting: the address is being assigned (example.com/dns)
 }

@@ -102,7 +102,7 @@ func (r *reconciler[T]) reconcileOwn(ctx context.Context, key types.NamespacedNa
 	if err != nil && !gone {
 		return next, err
 	}
-	state, lag := r.tracker.begin(key, obj.GetResourceVersion())
+	state, lag := r.tracker.noteVersion(key, obj.GetResourceVersion())
 	if lag > 0 {
 		return requeue(lag, nil)
 	}
@@ -115,6 +115,7 @@ func (r *reconciler[T]) reconcileOwn(ctx context.Context, key types.NamespacedNa
 		next, err = requeue(res.RequeueAfter, err)
 	} else {
 		obj, next, err = r.reconcile(ctx, obj, state)
+		r.tracker.noteVersion(key, obj.GetResourceVersion()) // Its own writes hide nothing.
 	}
 	releaseErr := r.releaseUnwatched(ctx, state, obj, &next)
 	if gone && !res.Stuck() && len(state.uses) == 0 {

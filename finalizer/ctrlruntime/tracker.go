@@ -25,7 +25,7 @@ type tracker struct {
 
 // tracked is what is known of one object. The tracker's lock guards the versions.
 type tracked struct {
-	// reconciled is the version that the last reconcile began with. It is empty before the first.
+	// reconciled is the newest version that a reconcile has seen. It is empty before the first.
 	reconciled string
 	// changed is the version in which the object was deleted or lost a finalizer.
 	// While that is newer than reconciled, a predicate has dropped the event or
@@ -51,9 +51,9 @@ func (t *tracker) track(key types.NamespacedName) *tracked {
 	return t.objects[key]
 }
 
-// begin notes that a reconcile has read a version of an object, which is empty if it
+// noteVersion notes that a reconcile has seen a version of an object, which is empty if it
 // was not found. If the event was for a newer one, lag is how long to wait for that.
-func (t *tracker) begin(key types.NamespacedName, version string) (state *tracked, lag time.Duration) {
+func (t *tracker) noteVersion(key types.NamespacedName, version string) (state *tracked, lag time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	state = t.track(key)

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -32,12 +33,15 @@ func TestThePageQuotesTheRecipes(t *testing.T) {
 	expect.NoError(t, err)
 	source, err := os.ReadFile("../../callsites/recipes.go")
 	expect.NoError(t, err)
+	holdSource, err := os.ReadFile("../../callsites/hold_recipe.go")
+	expect.NoError(t, err)
+	source = append(source, holdSource...)
 	words := func(text []byte) string { return strings.Join(strings.Fields(string(text)), " ") }
 	blocks := regexp.MustCompile("(?s)```go(.*?)```").FindAllSubmatch(page, -1)
 	expect.NoError(t, expect.That(len(blocks) > 0, "the page has no code"))
 	for _, block := range blocks {
 		if !strings.Contains(words(source), words(block[1])) {
-			t.Errorf("recipes.go does not have:%s", block[1])
+			t.Errorf("package callsites does not have:%s", block[1])
 		}
 	}
 }
@@ -188,4 +192,38 @@ func secondClusterRecipe(s *site) {
 	workload.patch(child, `{"metadata":{"finalizers":null}}`)
 	workload.awaitGone(child)
 	s.awaitGone(web)
+}
+
+func holdRecipe(s *site) {
+	mgr := s.manager()
+	r := &callsites.HoldingReconciler{
+		Client: mgr.GetClient(),
+		SecretsOf: func(obj service) []types.NamespacedName {
+			if name := obj.Labels["recipe-secret"]; name != "" {
+				return []types.NamespacedName{{Namespace: obj.Namespace, Name: name}}
+			}
+			return nil
+		},
+		Provision: func(_ context.Context, obj service) error {
+			s.did.add("provisioned with " + obj.Labels["recipe-secret"] + ".")
+			return nil
+		},
+		Cleanup: func(ctx context.Context, obj service) error {
+			return s.client.Get(ctx, types.NamespacedName{Namespace: obj.Namespace, Name: "new"}, &corev1.Secret{})
+		},
+	}
+	expect.NoError(s.T, r.SetupWithManager(mgr))
+	s.start(mgr)
+	web := s.createService("web")
+	for _, name := range []string{"old", "new"} {
+		s.patch(web, `{"metadata":{"labels":{"recipe-secret":"`+name+`"}}}`)
+		secret := create(s, &corev1.Secret{}, name)
+		s.await(&s.did, "provisioned with "+name)
+		s.delete(secret)
+		expect.NoError(s.T, s.client.Get(s.Context(), client.ObjectKeyFromObject(secret), secret))
+	}
+	s.awaitGone(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "old"}})
+	s.delete(web)
+	s.awaitGone(web)
+	s.awaitGone(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "new"}})
 }

@@ -126,3 +126,38 @@ func patchStartsNoInformer(s *site) {
 	expect.NoError(s.T, errors.Join(err, expect.That(stored, "the finalizer was not stored")))
 	s.never(&s.requests, "/secrets?")
 }
+
+func deleteOutsideTheCacheBlocksNoRead(s *site) {
+	mgr := s.manager(onlyMine, func(o *ctrl.Options) {
+		o.Client.Cache = &client.CacheOptions{EnableReadYourWritesConsistency: new(true)}
+	})
+	parents := ctrlruntime.Store(mgr, &corev1.ConfigMap{})
+	link := finalizer.Link[*corev1.Secret]{Policy: finalizer.DeleteAll, ParentName: func(obj *corev1.Secret) string { return obj.Labels["parent"] }}
+	children := finalizer.Relate(parents, ctrlruntime.Store(mgr, &corev1.Secret{}), link)
+	expect.NoError(s.T, ctrlruntime.Complete(forConfigMaps(mgr), newFinalizer(s, parents, children.WaitForChildren()), provision[configMap](s)))
+	s.start(mgr)
+	parent := create(s, &corev1.ConfigMap{}, "parent", "class", "mine")
+	uncached := create(s, &corev1.Secret{}, "child", "parent", parent.Name)
+	s.await(&s.did, "provisioned")
+	s.delete(parent)
+	s.awaitGone(uncached)
+
+	ctx, cancel := context.WithTimeout(s.Context(), 30*time.Second)
+	defer cancel()
+	expect.NoError(s.T, mgr.GetClient().List(ctx, &corev1.SecretList{}))
+}
+
+func timedOutStepReachesTheCondition(s *site) {
+	s.installWidgets(s.cfg, "status: {}")
+	mgr := s.manager(func(o *ctrl.Options) { o.Controller.ReconciliationTimeout = 2 * time.Second })
+	fin := newFinalizer(s, ctrlruntime.Store(mgr, s.widget()), finalizer.Step("hang", func(ctx context.Context, _ custom) error {
+		<-ctx.Done()
+		return ctx.Err()
+	}))
+	expect.NoError(s.T, ctrlruntime.Complete(ctrl.NewControllerManagedBy(mgr).For(s.widget()), fin, provision[custom](s), ctrlruntime.WithCondition("Blocked")))
+	s.start(mgr)
+	widget := create(s, s.widget(), "a")
+	s.await(&s.did, "provisioned")
+	s.delete(widget)
+	s.awaitConditions(widget, "reason:StepFailed status:True type:Blocked")
+}
