@@ -1,6 +1,7 @@
 package safe
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -38,20 +39,22 @@ func Callback[Arg, Result any](ctx context.Context, fn func(Arg) Result, fallbac
 // An event whose mapping panics is not delivered again. With a nil fallback it
 // is lost, until the object's next change or resync. If fn is nil, every call
 // logs that and returns fallback.
+//
+//go:noinline
 func MapFunc[Arg, Result any](fn func(context.Context, Arg) Result, fallback Result, opts ...Option) func(context.Context, Arg) Result {
-	if fn == nil {
-		return func(ctx context.Context, _ Arg) Result {
-			logError(ctx, errNilFunc, "MapFunc returned its fallback")
-			return fallback
-		}
-	}
+	// Inlined, the closure would be named after the caller, and taken for the user's code.
 	opts = slices.Clone(opts)
-	call := func(ctx context.Context, arg Arg) (Result, error) { return fn(ctx, arg), nil }
 	return func(ctx context.Context, arg Arg) Result {
-		result, err := apply(ctx, call, arg, opts)
-		if err != nil {
-			return fallback
+		result := fallback
+		if fn == nil {
+			logError(ctx, errNilFunc, "MapFunc returned its fallback")
+			return result
 		}
+		// protect has reported the only error that it can return here.
+		_ = protect(ctx, arg, opts, func() error {
+			result = fn(ctx, arg)
+			return nil
+		})
 		return result
 	}
 }
@@ -84,8 +87,5 @@ func IndexFunc[Object any](ctx context.Context, fn func(Object) ([]string, error
 // logError avoids utilruntime.HandleError, which may sleep: an index function
 // runs under its store's lock.
 func logError(ctx context.Context, err error, msg string, keysAndValues ...any) {
-	if ctx == nil {
-		ctx = context.Background()
-	}
-	klog.FromContext(ctx).Error(err, msg, keysAndValues...)
+	klog.FromContext(cmp.Or(ctx, context.Background())).Error(err, msg, keysAndValues...)
 }

@@ -39,13 +39,16 @@
 // raw value, which may hold credentials. Repeats of one fingerprint are counted,
 // and five a minute are passed on; the 1,024 latest fingerprints are remembered.
 // [WithObserver] sees every panic. [WithCrash] is for those who prefer to crash;
-// apimachinery's ReallyCrash has no effect here.
+// apimachinery's ReallyCrash has no effect here. A panic that passes through
+// apimachinery's own helpers, such as wait.Until, is logged by them each time,
+// whatever this limit.
 //
 // Wrappers nest. The innermost reports the panic, with its own options, and to
 // the rest it is an ordinary error, even if it is passed to panic again.
 //
 // runtime.Goexit cannot be stopped. It is reported, and becomes an error where
 // this package owns the goroutine: in [Go], [Func], [Runnable] and the worker.
+// There it is reported once, with that wrapper's options; elsewhere by each wrapper.
 // A panic with http.ErrAbortHandler passes through to the HTTP server, except on
 // those goroutines, where there is no server to reach.
 //

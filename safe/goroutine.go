@@ -11,9 +11,7 @@ import (
 func Go(ctx context.Context, fn func(context.Context) error, opts ...Option) <-chan error {
 	done := make(chan error, 1)
 	if fn == nil {
-		done <- errNilFunc
-		close(done)
-		return done
+		fn = func(context.Context) error { return errNilFunc }
 	}
 	go runTopmost(ctx, fn, slices.Clone(opts), done)
 	return done
@@ -21,22 +19,21 @@ func Go(ctx context.Context, fn func(context.Context) error, opts ...Option) <-c
 
 func runTopmost(ctx context.Context, fn func(context.Context) error, opts []Option, done chan<- error) {
 	var err error
-	returned := false
+	returned, crashing := false, false
+	// Deferred, so that an observer that calls Goexit cannot strand the reader.
+	// A crash sends nothing: the reader might exit cleanly before it lands.
 	defer func() {
-		// Deferred, so that an observer that calls Goexit cannot strand the reader.
-		// A crash sends nothing: the reader might exit cleanly before it lands.
-		defer func() {
-			if e, ok := err.(*PanicError); returned || !ok || !e.crash {
-				done <- err
-				close(done)
-			}
-		}()
-		if returned {
-			return
+		if !crashing {
+			done <- err
+			close(done)
 		}
-		e, fresh := newPanicError(ctx, fault{value: recover()}, opts)
-		err = e
-		deliver(ctx, e, fresh, opts)
+	}()
+	defer func() {
+		if !returned {
+			e, fresh := newPanicError(ctx, fault{value: recover()}, opts)
+			err, crashing = e, e.crash
+			deliver(ctx, e, fresh, opts)
+		}
 	}()
 	err = fn(ctx)
 	returned = true

@@ -1,6 +1,7 @@
 package safe
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"runtime"
@@ -26,103 +27,73 @@ func handle(ctx context.Context, f fault, opts []Option) *PanicError {
 		panic(f.value)
 	}
 	e, fresh := newPanicError(ctx, f, opts)
-	deliver(ctx, e, fresh, opts)
+	// Every wrapper on a goroutine meets its Goexit, so leave that to the one that owns it.
+	if !e.goexit || !e.stack.owned {
+		deliver(ctx, e, fresh, opts)
+	}
 	return e
 }
 
 func deliver(ctx context.Context, e *PanicError, fresh bool, opts []Option) {
 	if fresh {
-		report(ctx, e, opts)
+		report(cmp.Or(ctx, context.Background()), e, opts)
 	}
 	if e.crash {
 		panic(e)
 	}
 }
 
+// newPanicError returns an inner wrapper's error, or a copy if there is more to
+// say, with fresh false.
 func newPanicError(ctx context.Context, f fault, opts []Option) (e *PanicError, fresh bool) {
-	if inner, ok := f.value.(*PanicError); ok && inner != nil {
-		return relay(inner, f.earlier, opts), false
+	s := settings{key: objectkey.Of(f.subject)}.with(opts)
+	var earlier string
+	inner, _ := f.value.(*PanicError)
+	if f.earlier != nil && f.earlier != error(inner) {
+		earlier = describe(redact.Value(ctx, f.earlier), maxEarlier)
 	}
-	e = &PanicError{value: redact.Value(ctx, f.value), stack: captureStack(), crash: wantsCrash(opts)}
-	e.goexit = f.value == nil && e.stack.exiting
-	if e.goexit {
-		if inner := exits.claim(e); inner != nil {
-			return relay(inner, nil, opts), false
+	if inner != nil {
+		if earlier == "" && (inner.crash || !s.crash) {
+			return inner, false
 		}
-	} else {
+		outer := *inner
+		outer.crash, outer.earlier = inner.crash || s.crash, cmp.Or(earlier, inner.earlier)
+		return &outer, false
+	}
+
+	e = &PanicError{value: redact.Value(ctx, f.value), earlier: earlier, operation: s.operation, key: s.key, crash: s.crash, stack: captureStack()}
+	e.goexit = f.value == nil && e.stack.exiting
+	if !e.goexit {
 		if e.value == nil {
 			e.value = new(runtime.PanicNilError)
 		}
-		e.message = describe(e.value, maxMessage)
-	}
-	if f.earlier != nil {
-		e.earlier = describe(redact.Value(ctx, f.earlier), maxEarlier)
-	}
-	e.key = objectkey.Of(f.subject)
-	for _, opt := range opts {
-		if opt.kind == describeOption {
-			opt.run(context.Background(), e)
-		}
+		e.message = ": " + describe(e.value, maxMessage)
 	}
 	e.fingerprint = e.stack.fingerprint(e.value)
 	return e, true
 }
 
-// relay returns an inner wrapper's error, or a copy if there is more to say.
-func relay(inner *PanicError, earlier error, opts []Option) *PanicError {
-	outer := *inner
-	outer.crash = inner.crash || wantsCrash(opts)
-	if earlier != nil && earlier != error(inner) {
-		outer.earlier = describe(earlier, maxEarlier)
-	}
-	if outer.crash == inner.crash && outer.earlier == inner.earlier {
-		return inner
-	}
-	return &outer
-}
-
-func wantsCrash(opts []Option) bool {
-	for _, opt := range opts {
-		if opt.kind == crashOption {
-			return true
-		}
-	}
-	return false
-}
-
 func report(ctx context.Context, e *PanicError, opts []Option) {
-	if ctx == nil {
-		ctx = context.Background()
-	}
 	var due bool
 	if e.count, due = repeats.record(e.fingerprint); due || e.crash {
-		callPanicHandlers(ctx, e)
-	}
-	for _, opt := range opts {
-		if opt.kind == observerOption && opt.run != nil {
-			observe(ctx, opt.run, e)
+		logCtx := ctx
+		// The logger and the handlers are the user's code, and there is nowhere left
+		// to report their own panics.
+		completes(func() {
+			logCtx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("panicFingerprint", e.Fingerprint(), "panicCount", e.count))
+		})
+		for _, handler := range utilruntime.PanicHandlers {
+			completes(func() { handler(logCtx, e) })
 		}
 	}
+	settings{ctx: ctx, reported: e}.with(opts)
 }
 
-func callPanicHandlers(ctx context.Context, e *PanicError) {
-	// Guarded like the handlers, because the logger is the user's code too.
-	completes(func() {
-		ctx = klog.NewContext(ctx, klog.FromContext(ctx).WithValues("panicFingerprint", e.Fingerprint(), "panicCount", e.count))
-	})
-	for _, handler := range utilruntime.PanicHandlers {
-		// There is nowhere left to report a handler's own panic.
-		completes(func() { handler(ctx, e) })
-	}
-}
-
-func observe(ctx context.Context, observer func(context.Context, *PanicError), e *PanicError) {
-	defer func() {
-		if value := recover(); value != nil {
-			if own, fresh := newPanicError(ctx, fault{value: value}, []Option{WithOperation("observer")}); fresh {
-				report(ctx, own, nil)
-			}
+// recoverObserver is deferred. Unlike Recover, it lets no panic through.
+func recoverObserver(ctx context.Context) {
+	if value := recover(); value != nil {
+		if own, fresh := newPanicError(ctx, fault{value: value}, []Option{WithOperation("observer")}); fresh {
+			report(ctx, own, nil)
 		}
-	}()
-	observer(ctx, e)
+	}
 }

@@ -11,32 +11,40 @@ import (
 // allocation, so they can be built anew for each call. The zero Option does
 // nothing.
 type Option struct {
-	// Two words, so that the compiler builds it in registers: with a field for
-	// each setting, three options cost twice as much as the recovery itself.
-	kind optionKind
-	run  func(context.Context, *PanicError)
+	apply func(*settings)
 }
 
-type optionKind uint8
+// settings are read only after a panic.
+type settings struct {
+	operation, key string
+	crash          bool
+	// The options are applied a second time with these set, and the observers then
+	// run. Collecting them instead would move each to the heap, panic or not.
+	ctx      context.Context
+	reported *PanicError
+}
 
-const (
-	describeOption optionKind = iota + 1 // runs before the error is shared
-	observerOption
-	crashOption
-)
+func (s settings) with(opts []Option) settings {
+	for _, opt := range opts {
+		if opt.apply != nil {
+			opt.apply(&s)
+		}
+	}
+	return s
+}
 
 // WithOperation names the work in the error, for example "delete-routes".
 // The last one given wins.
 func WithOperation(name string) Option {
 	// Cloned so that name does not escape to the heap when nothing panics.
-	return Option{describeOption, func(_ context.Context, e *PanicError) { e.operation = strings.Clone(name) }}
+	return Option{func(s *settings) { s.operation = strings.Clone(name) }}
 }
 
 // WithKey names the object being worked on in the error. The namespace may be
 // empty. The last one given wins, also over a key that a wrapper finds itself.
 func WithKey(namespace, name string) Option {
-	return Option{describeOption, func(_ context.Context, e *PanicError) {
-		e.key = objectkey.Join(strings.Clone(namespace), strings.Clone(name))
+	return Option{func(s *settings) {
+		s.key = objectkey.Join(strings.Clone(namespace), strings.Clone(name))
 	}}
 }
 
@@ -48,7 +56,12 @@ func WithKey(namespace, name string) Option {
 // A panic that an inner wrapper recovers goes to that wrapper's observers only,
 // so pass the option to each.
 func WithObserver(observe func(context.Context, *PanicError)) Option {
-	return Option{observerOption, observe}
+	return Option{func(s *settings) {
+		if s.reported != nil && observe != nil {
+			defer recoverObserver(s.ctx)
+			observe(s.ctx, s.reported)
+		}
+	}}
 }
 
 // WithCrash reports a panic and then panics again with its [*PanicError],
@@ -59,5 +72,5 @@ func WithObserver(observe func(context.Context, *PanicError)) Option {
 // As the process ends, Go itself prints the first value unredacted if it is an
 // error, a fmt.Stringer or of a basic kind such as a named string.
 func WithCrash() Option {
-	return Option{kind: crashOption}
+	return Option{func(s *settings) { s.crash = true }}
 }

@@ -20,7 +20,7 @@ import (
 // log/slog add the stack. Only [PanicError.Value] gives out the panic's value.
 type PanicError struct {
 	value       any
-	message     string
+	message     string // with its leading colon
 	earlier     string // the error that Recover replaced
 	operation   string
 	key         string
@@ -35,31 +35,34 @@ type PanicError struct {
 // the operation and key if known, the message, and the function, file and line
 // that panicked. A string or an error is quoted. Any other value may hold
 // credentials, so only its type is shown. A panic inside runtime, reflect or
-// sync is put down to the caller.
+// sync is put down to the caller. For a panic in a dependency, the line also names
+// the function of your own module that led there.
 func (e *PanicError) Error() string {
-	var b strings.Builder
+	line := "safe: panic"
 	if e.goexit {
-		b.WriteString("safe: runtime.Goexit")
-	} else {
-		b.WriteString("safe: panic")
+		line = "safe: runtime.Goexit"
 	}
 	if e.operation != "" {
-		b.WriteString(" in " + text.Escaped(e.operation, maxName))
+		line += " in " + text.Escaped(e.operation, maxName)
 	}
 	if e.key != "" {
-		b.WriteString(" for " + text.Escaped(e.key, maxName))
+		line += " for " + text.Escaped(e.key, maxName)
 	}
-	if e.message != "" {
-		b.WriteString(": " + e.message)
-	}
-	if site := e.stack.site; site.Function != "" {
-		fmt.Fprintf(&b, " at %s (%s:%d)", text.Escaped(path.Base(site.Function), maxFunction), text.Escaped(path.Base(site.File), maxFile), site.Line)
+	line += e.message + place(" at ", e.stack.site)
+	if !inProgram(e.stack.site) {
+		line += place(", reached from ", e.stack.entry)
 	}
 	if e.earlier != "" {
-		b.WriteString(" after error " + e.earlier)
+		line += " after error " + e.earlier
 	}
-	b.WriteString("; see the log for the stack")
-	return b.String()
+	return line + "; see the log for the stack"
+}
+
+func place(lead string, frame runtime.Frame) string {
+	if frame.Function == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s%s (%s:%d)", lead, text.Escaped(path.Base(frame.Function), maxFunction), text.Escaped(path.Base(frame.File), maxFile), frame.Line)
 }
 
 // Unwrap returns the panic's value if it is a [runtime.Error] raised by Go
@@ -96,12 +99,12 @@ func (e *PanicError) Key() string { return e.key }
 
 // Frames returns the stack, starting at the function that panicked. A deep
 // stack is cut to its innermost frames, about 60.
-func (e *PanicError) Frames() []runtime.Frame { return slices.Collect(e.stack.frames()) }
+func (e *PanicError) Frames() []runtime.Frame { return slices.Clone(e.stack.frames) }
 
 // Stack formats [PanicError.Frames], two lines each, without argument values.
 func (e *PanicError) Stack() string {
 	var b strings.Builder
-	for frame := range e.stack.frames() {
+	for _, frame := range e.stack.frames {
 		fmt.Fprintf(&b, "%s\n\t%s:%d\n", frame.Function, frame.File, frame.Line)
 	}
 	return b.String()
@@ -109,7 +112,7 @@ func (e *PanicError) Stack() string {
 
 // Fingerprint returns 16 hex digits that are equal for repeats of one fault,
 // fit for a metric label. They depend on the type of the value, the line that
-// panicked and the line that called into its package. They do not depend on the
+// panicked and the line that led there from another package. They do not depend on the
 // message, the object, the process or the directory of the build.
 func (e *PanicError) Fingerprint() string { return fmt.Sprintf("%016x", e.fingerprint) }
 

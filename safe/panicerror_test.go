@@ -5,14 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"reflect"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -73,7 +76,7 @@ func TestErrorLineIsBoundedWhenEveryPartIsLong(t *testing.T) {
 		err = errors.New(long)
 		panic(long)
 	}()
-	const roomForALongerSite = 120
+	const roomForALongerSite = 240
 	if text := err.Error(); len(text)+roomForALongerSite >= 1024 || strings.Count(text, "...") != 4 {
 		t.Errorf("got %d bytes, want four parts cut short: %s", len(text), text)
 	}
@@ -229,5 +232,25 @@ func TestZeroPanicErrorPrints(t *testing.T) {
 	p := &safe.PanicError{}
 	if got := fmt.Sprintf("%+v", p); !strings.HasPrefix(got, "safe: panic") || p.Unwrap() != nil || len(p.Frames()) != 0 {
 		t.Errorf("got %q", got)
+	}
+}
+
+func countRequest(requests *prometheus.CounterVec) { requests.WithLabelValues("only one").Inc() }
+
+func TestPanicInADependencyNamesTheProgramsOwnFunctionToo(t *testing.T) {
+	requests := prometheus.NewCounterVec(prometheus.CounterOpts{Name: "requests"}, []string{"verb", "code"})
+	for says, fn := range map[string]func(){
+		`at prometheus\.\(\*CounterVec\)\.WithLabelValues \(counter\.go:\d+\), reached from safe_test\.countRequest \(panicerror_test\.go:\d+\);`: func() {
+			countRequest(requests)
+		},
+		// The panic lies two packages deep.
+		`at bytes\.\S+ \S+, reached from safe_test\.TestPanicInADependency`: func() { _, _ = io.WriteString((*bytes.Buffer)(nil), "x") },
+	} {
+		for name, wrap := range wrappers {
+			err := wrap(quiet, func(context.Context) error { fn(); return nil })
+			if !regexp.MustCompile(says).MatchString(err.Error()) {
+				t.Errorf("%s: %v does not match %s", name, err, says)
+			}
+		}
 	}
 }

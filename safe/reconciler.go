@@ -24,16 +24,21 @@ func (f ReconcilerFunc[Request, Result]) Reconcile(ctx context.Context, req Requ
 // controller-runtime never sees the panic, so its
 // controller_runtime_reconcile_panics_total stays at zero. Count panics with
 // [WithObserver] instead.
+//
+//go:noinline
 func Reconciler[Request, Result any](r interface {
 	Reconcile(context.Context, Request) (Result, error)
 }, opts ...Option) ReconcilerFunc[Request, Result] {
-	if r == nil {
-		return func(context.Context, Request) (none Result, _ error) {
-			return none, errors.New("safe: the reconciler is nil")
+	// Inlined, the closure would be named after the caller, and taken for the user's code.
+	opts = slices.Clone(opts)
+	return func(ctx context.Context, req Request) (result Result, err error) {
+		if r == nil {
+			return result, errors.New("safe: the reconciler is nil")
 		}
-	}
-	reconcile, opts := r.Reconcile, slices.Clone(opts)
-	return func(ctx context.Context, req Request) (Result, error) {
-		return apply(ctx, reconcile, req, opts)
+		err = protect(ctx, req, opts, func() error {
+			result, err = r.Reconcile(ctx, req)
+			return err
+		})
+		return result, err
 	}
 }

@@ -29,7 +29,7 @@ type repeatCounter struct {
 type tally struct {
 	total       uint64
 	windowStart time.Time
-	logged      int
+	inWindow    int
 }
 
 func newRepeatCounter(c clock.PassiveClock) *repeatCounter {
@@ -45,15 +45,13 @@ func (c *repeatCounter) record(fingerprint uint64) (total uint64, due bool) {
 	cached, _ := c.tallies.Get(fingerprint)
 	t, ok := cached.(*tally)
 	if !ok {
-		t = &tally{windowStart: now}
+		t = &tally{}
 		c.tallies.Add(fingerprint, t)
 	}
 	if now.Sub(t.windowStart) >= logWindow {
-		t.windowStart, t.logged = now, 0
+		t.windowStart, t.inWindow = now, 0
 	}
 	t.total++
-	if due = t.logged < logBurst; due {
-		t.logged++
-	}
-	return t.total, due
+	t.inWindow++
+	return t.total, t.inWindow <= logBurst
 }

@@ -9,21 +9,11 @@ var errNilFunc = errors.New("safe: fn is nil")
 
 // Do calls fn on the calling goroutine and returns its error unchanged. If fn
 // panics, Do reports the panic and returns it as a [*PanicError].
-func Do(ctx context.Context, fn func(context.Context) error, opts ...Option) (err error) {
+func Do(ctx context.Context, fn func(context.Context) error, opts ...Option) error {
 	if fn == nil {
 		return errNilFunc
 	}
-	// A flag, because recover returns nil for runtime.Goexit, and for
-	// panic(nil) under GODEBUG=panicnil=1.
-	returned := false
-	defer func() {
-		if !returned {
-			err = handle(ctx, fault{value: recover()}, opts)
-		}
-	}()
-	err = fn(ctx)
-	returned = true
-	return err
+	return protect(ctx, "", opts, func() error { return fn(ctx) })
 }
 
 // Call is [Do] for a function with a result. After a panic the result is the
@@ -32,14 +22,10 @@ func Call[T any](ctx context.Context, fn func(context.Context) (T, error), opts 
 	if fn == nil {
 		return result, errNilFunc
 	}
-	returned := false
-	defer func() {
-		if !returned {
-			err = handle(ctx, fault{value: recover()}, opts)
-		}
-	}()
-	result, err = fn(ctx)
-	returned = true
+	err = protect(ctx, "", opts, func() error {
+		result, err = fn(ctx)
+		return err
+	})
 	return result, err
 }
 
@@ -62,22 +48,23 @@ func Recover(ctx context.Context, err *error, opts ...Option) {
 		return
 	}
 	if err == nil {
-		_ = handle(ctx, fault{value: value}, opts)
-		return
+		err = new(error)
 	}
 	*err = handle(ctx, fault{value: value, earlier: *err}, opts)
 }
 
-// apply is Call for a function of one argument, which names the object in the
-// error. The argument is not looked at unless fn panics.
-func apply[A, R any](ctx context.Context, fn func(context.Context, A) (R, error), arg A, opts []Option) (result R, err error) {
+// protect calls fn. subject names the object in the error, and is not looked at
+// unless fn panics.
+func protect[S any](ctx context.Context, subject S, opts []Option, fn func() error) (err error) {
+	// A flag, because recover returns nil for runtime.Goexit, and for
+	// panic(nil) under GODEBUG=panicnil=1.
 	returned := false
 	defer func() {
 		if !returned {
-			err = handle(ctx, fault{value: recover(), subject: arg}, opts)
+			err = handle(ctx, fault{value: recover(), subject: subject}, opts)
 		}
 	}()
-	result, err = fn(ctx, arg)
+	err = fn()
 	returned = true
-	return result, err
+	return err
 }

@@ -1,14 +1,16 @@
 package safe
 
 import (
+	"cmp"
+	"fmt"
 	"hash/fnv"
-	"iter"
 	"path"
 	"reflect"
 	"runtime"
+	"runtime/debug"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 )
 
 const (
@@ -20,47 +22,67 @@ const (
 )
 
 var (
-	ownPackage  = reflect.TypeFor[Option]().PkgPath()
-	subpackages = ownPackage + "/"
+	ownPackage = reflect.TypeFor[Option]().PkgPath()
 	// These recover a panic and raise it again. The first is where utilruntime.HandleCrash ends.
 	repanics = []string{"k8s.io/apimachinery/pkg/util/runtime.handleCrash", ownPackage + ".handle", path.Dir(ownPackage) + "/internal/redact.Repanic"}
 )
 
-// A stack holds program counters, and resolves most of them only on demand.
+// mainModule is the import path of the program's own module, if that is known.
+var mainModule = sync.OnceValue(func() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(info.Main.Path, "main")
+	}
+	return "main"
+})
+
+// inProgram reports whether frame is the user's own code, and no dependency's.
+func inProgram(frame runtime.Frame) bool {
+	return strings.HasPrefix(frame.Function, "main.") || strings.HasPrefix(frame.Function, mainModule())
+}
+
 type stack struct {
-	pcs     []uintptr
-	skip    int           // frames above site: the recovery and the runtime
-	site    runtime.Frame // the code that panicked
-	entry   runtime.Frame // the call into site's package, unless made by this one
-	exiting bool          // unwinding for runtime.Goexit rather than for a panic
+	frames []runtime.Frame // from site outwards
+	site   runtime.Frame   // the code that panicked
+	// entry is the call into site's package, unless this package made it. If site is
+	// in a dependency, entry is the program's own nearest call, if there is one.
+	entry   runtime.Frame
+	exiting bool // unwinding for runtime.Goexit rather than for a panic
+	owned   bool // the goroutine was started by Go
 }
 
 // captureStack must be called below a deferred function. Go runs those on top
 // of the frames it is unwinding, so the panic site is still there.
-func captureStack() stack {
-	var buf [maxDepth]uintptr
-	s := stack{pcs: slices.Clone(buf[:runtime.Callers(3, buf[:])])}
+func captureStack() (s stack) {
+	var pcs [maxDepth]uintptr
+	var all []runtime.Frame
+	for frames, more := runtime.CallersFrames(pcs[:runtime.Callers(3, pcs[:])]), true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		all = append(all, frame)
+		s.owned = s.owned || frame.Function == ownPackage+".runTopmost"
+	}
 
 	unwinding := false
-	depth := -1
-	for frame := range resolve(s.pcs) {
-		depth++
+	for depth, frame := range all {
 		pkg := packageOf(frame.Function)
-		own := pkg == ownPackage || strings.HasPrefix(pkg, subpackages)
+		own := strings.HasPrefix(pkg+"/", ownPackage+"/")
 		switch {
 		case !unwinding:
-			unwinding = frame.Function == "runtime.gopanic" || frame.Function == "runtime.Goexit"
 			s.exiting = frame.Function == "runtime.Goexit"
+			unwinding = s.exiting || frame.Function == "runtime.gopanic"
 		case isBlameless(pkg, &frame):
-		case s.site.PC == 0 && (slices.Contains(repanics, frame.Function)):
-			unwinding = false // these panic again with the same value: the first is further down
+		case s.site.PC == 0 && slices.Contains(repanics, frame.Function):
+			unwinding = false // The first panic is further down.
 		case s.site.PC == 0, s.site.File == generatedFile && !own:
-			s.site, s.skip = frame, depth
+			s.site, s.frames = frame, all[depth:]
 		case own:
 			return s
-		case pkg != packageOf(s.site.Function):
+		case pkg == packageOf(s.site.Function):
+		case inProgram(s.site) || inProgram(frame):
 			s.entry = frame
 			return s
+		case s.entry.PC == 0:
+			s.entry = frame
 		}
 	}
 	return s
@@ -77,45 +99,14 @@ func isBlameless(pkg string, frame *runtime.Frame) bool {
 	return strings.HasPrefix(pkg, "internal/") || strings.HasSuffix(frame.File, "sync/oncefunc.go")
 }
 
-// frames yields the frames from the panic site outwards.
-func (s *stack) frames() iter.Seq[runtime.Frame] {
-	return func(yield func(runtime.Frame) bool) {
-		skip := s.skip
-		for frame := range resolve(s.pcs) {
-			if skip--; skip < 0 && !yield(frame) {
-				return
-			}
-		}
-	}
-}
-
 // fingerprint includes the entry frame so that two callers of one helper, such
 // as resource.MustParse, are two faults and neither hides the other in the log.
 func (s *stack) fingerprint(value any) uint64 {
-	text := make([]byte, 0, 512)
-	if value != nil {
-		text = append(text, reflect.TypeOf(value).String()...)
-	}
-	for _, frame := range []*runtime.Frame{&s.site, &s.entry} {
-		text = append(append(text, ' '), packageOf(frame.Function)...)
-		text = append(append(text, '/'), path.Base(frame.File)...)
-		text = strconv.AppendInt(append(text, ':'), int64(frame.Line), 10)
-	}
 	hash := fnv.New64a()
-	_, _ = hash.Write(text)
-	return hash.Sum64()
-}
-
-func resolve(pcs []uintptr) iter.Seq[runtime.Frame] {
-	return func(yield func(runtime.Frame) bool) {
-		frames := runtime.CallersFrames(pcs)
-		for more := len(pcs) > 0; more; {
-			var frame runtime.Frame
-			if frame, more = frames.Next(); !yield(frame) {
-				return
-			}
-		}
+	for _, frame := range []runtime.Frame{s.site, s.entry} {
+		_, _ = fmt.Fprintf(hash, "%T %s/%s:%d ", value, packageOf(frame.Function), path.Base(frame.File), frame.Line)
 	}
+	return hash.Sum64()
 }
 
 // packageOf returns the import path in a name such as "a.io/b/c.(*T).Method".

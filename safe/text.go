@@ -1,7 +1,7 @@
 package safe
 
 import (
-	"reflect"
+	"fmt"
 
 	"github.com/safereconcile/safereconcile/internal/text"
 )
@@ -9,27 +9,25 @@ import (
 // Byte limits for the parts of the error line. With the fixed words they add up
 // to less than the 1,024 bytes of an Event's note.
 const (
-	maxName     = 140
+	maxName     = 120
 	maxMessage  = 256
-	maxEarlier  = 160
-	maxFunction = 120
-	maxFile     = 60
+	maxEarlier  = 120
+	maxFunction = 90
+	maxFile     = 40
 )
 
 // describe quotes a string or an error, and gives only the type of the rest.
 func describe(value any, limit int) string {
-	switch v := value.(type) {
-	case string:
-		return quote(v, limit)
-	case error:
-		var message string
-		if completes(func() { message = v.Error() }) {
-			return quote(message, limit)
-		}
-		return text.Escaped("error of type "+reflect.TypeOf(v).String()+" whose Error method panics", limit)
-	default:
-		return text.Escaped("value of type "+reflect.TypeOf(v).String(), limit)
+	message, quotable := value.(string)
+	format := "value of type %T"
+	if err, ok := value.(error); ok {
+		format = "error of type %T whose Error method panics"
+		quotable = completes(func() { message = err.Error() })
 	}
+	if quotable {
+		return `"` + text.Escaped(message, limit) + `"`
+	}
+	return text.Escaped(fmt.Sprintf(format, value), limit)
 }
 
 // completes calls fn and reports whether it returned rather than panicked.
@@ -38,5 +36,3 @@ func completes(fn func()) (ok bool) {
 	fn()
 	return true
 }
-
-func quote(s string, limit int) string { return `"` + text.Escaped(s, limit) + `"` }

@@ -20,6 +20,7 @@
 package informer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,10 +56,7 @@ type Funcs[T metav1.Object] struct {
 // An event that holds no T is skipped and passed to apimachinery's ErrorHandlers,
 // and so to ctx's logger.
 func Handler[T metav1.Object](ctx context.Context, funcs Funcs[T], opts ...safe.Option) cache.ResourceEventHandlerFuncs {
-	if ctx == nil {
-		ctx = context.Background()
-	}
-	d := dispatcher[T]{ctx: ctx, opts: slices.Clone(opts)}
+	d := dispatcher[T]{ctx: cmp.Or(ctx, context.Background()), opts: slices.Clone(opts)}
 	var handler cache.ResourceEventHandlerFuncs
 	if funcs.Add != nil {
 		handler.AddFunc = func(raw any) { d.dispatch("OnAdd", raw, funcs.Add) }

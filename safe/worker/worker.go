@@ -99,9 +99,7 @@ func (p *pool[T]) call(ctx context.Context, item T, key string, start time.Time)
 		var cancel context.CancelFunc
 		callCtx, cancel = context.WithTimeout(ctx, p.timeout)
 		defer cancel()
-		timer := time.NewTimer(p.timeout)
-		defer timer.Stop()
-		deadline = timer.C
+		deadline = time.After(p.timeout)
 	}
 
 	var result Result

@@ -25,12 +25,7 @@ func Of(subject any) (key string) {
 	// The subject has just made other code panic, so it may well be a nil pointer.
 	defer func() { _ = recover() }()
 
-	switch s := subject.(type) {
-	case nil:
-		return ""
-	case string:
-		return s
-	case named:
+	if s, ok := subject.(named); ok {
 		return Join(s.GetNamespace(), s.GetName())
 	}
 	v := reflect.Indirect(reflect.ValueOf(subject))
