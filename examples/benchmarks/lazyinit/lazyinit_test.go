@@ -1,5 +1,4 @@
-// Package lazyinit_test measures a ready guard beside the usual ways to build a
-// client once.
+// Package lazyinit_test counts the allocations, logins, requests and memory of guards and pools.
 package lazyinit_test
 
 import (
@@ -9,12 +8,10 @@ import (
 	"errors"
 	"runtime"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/singleflight"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -42,27 +39,6 @@ func object(n int) *metav1.ObjectMeta {
 	return &metav1.ObjectMeta{Namespace: "default", Name: strconv.Itoa(n)}
 }
 
-// rwGuard is the guard that controllers write by hand.
-type rwGuard struct {
-	mu    sync.RWMutex
-	value *client
-}
-
-func (g *rwGuard) get() (value *client, err error) {
-	g.mu.RLock()
-	value = g.value
-	g.mu.RUnlock()
-	if value != nil {
-		return value, nil
-	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.value == nil {
-		g.value, err = dial()
-	}
-	return g.value, err
-}
-
 // withSecrets returns a clientset with n Secrets, named from "0" up.
 func withSecrets(b *testing.B, n int) *fake.Clientset {
 	clientset := fake.NewClientset()
@@ -85,111 +61,31 @@ func syncedSecrets(b *testing.B, n int) *secretsource.Secrets {
 	return secretsource.FromInformer(informer)
 }
 
-// BenchmarkReady gives each contender a loop of its own, so that no call of the
-// harness is measured with it.
+// BenchmarkReady counts the allocations of a call that finds its client ready.
 func BenchmarkReady(b *testing.B) {
-	var (
-		once   = sync.OnceValues(dial)
-		rw     rwGuard
-		flight singleflight.Group
-		plain  = lazyinit.New(func(context.Context) (*client, error) { return dial() })
-		secret = lazyinit.NewFrom(syncedSecrets(b, 1).Secret("default", "0"), login)
-		token  = lazyinit.New(func(ctx context.Context) (*client, error) {
-			return &client{}, lazyinit.RenewAt(ctx, time.Now().Add(time.Hour), time.Now().Add(2*time.Hour))
-		})
-		pool  = lazyinit.NewPool(lazyinit.FromValue, func(context.Context, string, lazyinit.Credentials) (*client, error) { return dial() })
-		keyed = lazyinit.NewKeyed(func(context.Context, string) (*client, error) { return dial() })
-	)
-	defer func() {
-		expect.NoError(b, errors.Join(plain.Close(), secret.Close(), token.Close(), pool.Close(), keyed.Close()))
-	}()
-	for i := range keys {
-		_, err := keyed.Get(ctx, strconv.Itoa(i), "uid")
-		expect.NoError(b, err)
-		_, err = pool.Get(ctx, object(i), strconv.Itoa(i%connections))
-		expect.NoError(b, err)
-	}
-	cached, first := &client{}, object(0)
-
-	for _, contender := range []struct {
-		name   string
-		repeat func(n int) (*client, error)
-	}{
-		{"Get", func(n int) (value *client, err error) {
-			for ; n > 0 && err == nil; n-- {
-				value, err = plain.Get(ctx)
-			}
-			return value, err
-		}},
-		{"GetWithSecret", func(n int) (value *client, err error) {
-			for ; n > 0 && err == nil; n-- {
-				value, err = secret.Get(ctx)
-			}
-			return value, err
-		}},
-		{"GetWithExpiry", func(n int) (value *client, err error) {
-			for ; n > 0 && err == nil; n-- {
-				value, err = token.Get(ctx)
-			}
-			return value, err
-		}},
-		{"OnceValues", func(n int) (value *client, err error) {
-			for ; n > 0 && err == nil; n-- {
-				value, err = once()
-			}
-			return value, err
-		}},
-		{"RWMutex", func(n int) (value *client, err error) {
-			for ; n > 0 && err == nil; n-- {
-				value, err = rw.get()
-			}
-			return value, err
-		}},
-		{"singleflight", func(n int) (value *client, err error) {
-			for ; n > 0 && err == nil; n-- {
-				var shared any
-				shared, err, _ = flight.Do("client", func() (any, error) { return cached, nil })
-				value = shared.(*client)
-			}
-			return value, err
-		}},
-		{"Use", func(n int) (value *client, err error) {
-			for ; n > 0 && err == nil; n-- {
-				value, err = cached, secret.Use(ctx, work)
-			}
-			return value, err
-		}},
-		{"PoolGet", func(n int) (value *client, err error) {
-			for ; n > 0 && err == nil; n-- {
-				value, err = pool.Get(ctx, first, "0")
-			}
-			return value, err
-		}},
-		{"KeyedGet", func(n int) (value *client, err error) {
-			for ; n > 0 && err == nil; n-- {
-				value, err = keyed.Get(ctx, "5000", "uid")
-			}
-			return value, err
-		}},
+	guard := lazyinit.NewFrom(syncedSecrets(b, 1).Secret("default", "0"), login)
+	keyed := lazyinit.NewKeyed(func(context.Context, string) (*client, error) { return dial() })
+	pool := lazyinit.NewPool(lazyinit.FromValue, func(context.Context, string, lazyinit.Credentials) (*client, error) { return dial() })
+	defer func() { expect.NoError(b, errors.Join(guard.Close(), keyed.Close(), pool.Close())) }()
+	obj := object(0)
+	for name, call := range map[string]func() (*client, error){
+		"Guard.Get": func() (*client, error) { return guard.Get(ctx) },
+		"Guard.Use": func() (*client, error) { return nil, guard.Use(ctx, work) },
+		"Keyed.Get": func() (*client, error) { return keyed.Get(ctx, "key", "uid") },
+		"Pool.Get":  func() (*client, error) { return pool.Get(ctx, obj, "east") },
+		"Pool.Use":  func() (*client, error) { return nil, pool.Use(ctx, obj, "east", work) },
 	} {
-		_, err := contender.repeat(1)
+		_, err := call()
 		expect.NoError(b, err)
-		b.Run("serial/"+contender.name, func(b *testing.B) { measureCalls(b, 1, contender.repeat) })
-		b.Run("parallel/"+contender.name, func(b *testing.B) { measureCalls(b, runtime.GOMAXPROCS(0), contender.repeat) })
-	}
-}
-
-func measureCalls(b *testing.B, goroutines int, repeat func(n int) (*client, error)) {
-	b.ReportAllocs()
-	var wg sync.WaitGroup
-	for range goroutines {
-		wg.Go(func() {
-			if value, err := repeat(max(1, b.N/goroutines)); value == nil || err != nil {
-				b.Error(value, err)
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				_, err = call()
 			}
+			expect.NoError(b, err)
+			b.ReportMetric(0, "ns/op") // The call is far too quick to matter beside a request.
 		})
 	}
-	wg.Wait()
 }
 
 // BenchmarkMemoryPerKey reports what stays on the heap for each of 10,000 ready

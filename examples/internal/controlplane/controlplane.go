@@ -44,6 +44,7 @@ type Cluster struct {
 	config *rest.Config
 	creds  *access.Credentials
 	dir    string
+	server *process
 }
 
 // Start runs a control plane until the end of the test, and returns once the
@@ -158,11 +159,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, tb owner, etcdURL string) 
 	if err := os.WriteFile(tokens, []byte(c.creds.Token+",admin,admin,system:masters\n"), 0o600); err != nil {
 		return err
 	}
-	client, err := corev1client.NewForConfig(c.config)
-	if err != nil {
-		return err
-	}
-	p, err := startProcess(tb, binary(apiServer),
+	return c.runAPIServer(ctx, tb,
 		"--etcd-servers="+etcdURL,
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",
@@ -179,10 +176,30 @@ func (c *Cluster) startAPIServer(ctx context.Context, tb owner, etcdURL string) 
 		"--service-cluster-ip-range=10.0.0.0/16",
 		"--disable-admission-plugins=ServiceAccount",
 	)
+}
+
+// RestartAPIServer kills kube-apiserver, and returns once a new one is ready at the
+// same address, with the same data.
+func (c *Cluster) RestartAPIServer(tb testing.TB) {
+	tb.Helper()
+	ctx, cancel := context.WithTimeout(tb.Context(), startTimeout)
+	defer cancel()
+	_ = c.server.cmd.Process.Kill() // It fails only if the process has ended.
+	<-c.server.exited
+	if err := c.runAPIServer(ctx, tb, c.server.cmd.Args[1:]...); err != nil {
+		tb.Fatalf("controlplane: %v", err)
+	}
+}
+
+func (c *Cluster) runAPIServer(ctx context.Context, tb owner, args ...string) error {
+	client, err := corev1client.NewForConfig(c.config)
 	if err != nil {
 		return err
 	}
-	return p.await(ctx, func(ctx context.Context) error {
+	if c.server, err = startProcess(tb, binary(apiServer), args...); err != nil {
+		return err
+	}
+	return c.server.await(ctx, func(ctx context.Context) error {
 		if err := client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error(); err != nil {
 			return err
 		}
