@@ -9,12 +9,15 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
+	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
 // Complete builds the controller for fin's kind, in place of b.Complete. All of
@@ -93,7 +96,7 @@ func (r *reconciler[T]) complete(b *builder.Builder) error {
 		return err
 	}
 	r.watched, r.wiring.AroundStep = true, r.awaitUsers
-	b.WithEventFilter(predicate.NewPredicateFuncs(r.noteEvent))
+	b.WithEventFilter(r.otherInformers())
 
 	self := &controller{kind: r.kind, names: r.wiring.Names, parents: r.wiring.Parents, children: r.wiring.Children, holds: r.holds}
 	// This source has no events. It starts when all other controllers are declared,
@@ -138,4 +141,20 @@ func (r *reconciler[T]) addWatches(b *builder.Builder) error {
 		b.WatchesRawSource(watch.Origin.(*kind).source(watch))
 	}
 	return nil
+}
+
+// otherInformers returns a predicate that lets every event through. For may watch the
+// kind in another form than the store's, and so with an informer that runs ahead of the
+// one that reconciles read from. The tracker then has a reconcile wait for that one.
+func (r *reconciler[T]) otherInformers() predicate.Predicate {
+	expect := func(obj client.Object, version string) bool {
+		gvk, _ := apiutil.GVKForObject(obj, r.kind.client.Scheme())
+		if _, sameType := obj.(T); gvk.GroupKind() == r.kind.GroupKind() && (!sameType || gvk != r.kind.gvk) {
+			r.tracker.expect(objects.Key(obj), version)
+		}
+		return true
+	}
+	all := predicate.NewPredicateFuncs(func(obj client.Object) bool { return expect(obj, obj.GetResourceVersion()) })
+	all.DeleteFunc = func(e event.DeleteEvent) bool { return expect(e.Object, "") }
+	return all
 }

@@ -252,6 +252,11 @@ func TestATerminalErrorOfProvisionIsNotRetried(t *testing.T) {
 }
 
 func TestAnObjectDeletedInSpiteOfItsFinalizerIsCleanedUp(t *testing.T) {
+	t.Run("typed", func(t *testing.T) { loseAnObject(t) })
+	t.Run("metadata", func(t *testing.T) { loseAnObject(t, builder.OnlyMetadata) })
+}
+
+func loseAnObject(t *testing.T, opts ...builder.ForOption) {
 	m := newManager(interceptor.Funcs{})
 	var did lines
 	fin := m.finalizer(step(func(obj service) error {
@@ -260,7 +265,7 @@ func TestAnObjectDeletedInSpiteOfItsFinalizerIsCleanedUp(t *testing.T) {
 		}
 		return nil
 	}))
-	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyLifeCycle), fin, provisioning[service](&did)))
+	check(ctrlruntime.Complete(ctrl.NewControllerManagedBy(m).For(&corev1.Service{}, opts...), fin, provisioning[service](&did)))
 	t.Cleanup(m.start())
 	m.create("lost", nil)
 	did.await("lost", 1)

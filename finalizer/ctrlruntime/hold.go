@@ -97,20 +97,17 @@ func (r *reconciler[T]) releaseUnwatched(ctx context.Context, state *tracked, ob
 // awaitUsers keeps a step from running while a hold of the same manager is on the
 // object. Otherwise the step would destroy what the object's users still need.
 func (r *reconciler[T]) awaitUsers(ctx context.Context, step wiring.Step[T], run func() error) error {
-	holds := registry.holdsOn(r.kind)
-	at := slices.IndexFunc(holds, func(h hold) bool { return slices.Contains(step.Object.GetFinalizers(), h.Name) })
-	if at < 0 || step.Vanished {
-		return run()
-	}
-	// The informers can only make the object wait. Lists have to confirm a cycle.
-	for _, live := range []bool{false, true} {
-		cycle, err := isUsedOnlyInCycle(ctx, r.kind, step.Object, live)
-		if err != nil {
-			return err
+	for _, h := range registry.holdsOn(r.kind) {
+		if step.Vanished || !slices.Contains(step.Object.GetFinalizers(), h.Name) {
+			continue
 		}
-		if !cycle {
-			return inUse(fmt.Sprintf("it is still used by a %s: the hold %s names which in an Event", holds[at].users.Kind(), holds[at].Name))
+		// The informers can only make the object wait. Lists have to confirm a cycle.
+		for _, live := range []bool{false, true} {
+			if err := checkOnlyCycleRemains(ctx, r.kind, step.Object, live); err != nil {
+				return err
+			}
 		}
+		break
 	}
 	return run()
 }
@@ -121,9 +118,10 @@ func (e inUse) Error() string             { return string(e) }
 func (e inUse) RetryAfter() time.Duration { return usersPoll }
 func (e inUse) ConditionReason() string   { return string(finalizer.InUse) }
 
-// isUsedOnlyInCycle reports whether obj has users, and all of them, direct or not,
-// are being deleted and are used by obj in turn. No hold among them would ever go.
-func isUsedOnlyInCycle(ctx context.Context, k *kind, obj client.Object, live bool) (bool, error) {
+// checkOnlyCycleRemains returns a wait unless obj has users, and all of them, direct or
+// not, are being deleted and are used by obj in turn. No hold among them would ever go.
+func checkOnlyCycleRemains(ctx context.Context, k *kind, obj client.Object, live bool) error {
+	wait := inUse("its last hold is about to be released")
 	uses := map[types.UID][]types.UID{} // What each user that was found uses.
 	type node struct {
 		kind *kind
@@ -134,12 +132,15 @@ func isUsedOnlyInCycle(ctx context.Context, k *kind, obj client.Object, live boo
 		for _, h := range registry.holdsOn(used.kind) {
 			users, err := h.Users(ctx, used.Object, live)
 			if err != nil {
-				return false, err
+				return err
 			}
 			for _, user := range users {
 				isSelf := user.UID == obj.GetUID()
+				if used.Object == obj && !isSelf {
+					wait = inUse(fmt.Sprintf("it is still used by %s %s", h.users.Kind(), cache.NamespacedNameAsObjectName(user.Key)))
+				}
 				if !user.Terminating && !isSelf {
-					return false, nil
+					return wait
 				}
 				if uses[user.UID] == nil && !isSelf {
 					next := h.users.named(user.Key)
@@ -150,11 +151,16 @@ func isUsedOnlyInCycle(ctx context.Context, k *kind, obj client.Object, live boo
 			}
 		}
 	}
+	if len(uses) == 0 {
+		return wait
+	}
 	// Strike out all that obj uses, directly or not.
-	hasUsers := len(uses) > 0
 	for queue := []types.UID{obj.GetUID()}; len(queue) > 0; queue = queue[1:] {
 		queue = append(queue, uses[queue[0]]...)
 		delete(uses, queue[0])
 	}
-	return hasUsers && len(uses) == 0, nil
+	if len(uses) > 0 {
+		return wait
+	}
+	return nil
 }

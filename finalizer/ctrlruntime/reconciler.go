@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -183,7 +182,7 @@ func (r *reconciler[T]) runProvision(ctx context.Context, obj T) (newest T, next
 	cause := text.Flat(fmt.Sprint(err), maxMessage)
 	switch wait := wiring.AsWait(err); {
 	case wait != nil:
-		result.reason, result.message = finalizer.Reason(wait.ConditionReason()), provisionPrefix+"is waiting: "+cause
+		result.reason, result.message = cmp.Or(finalizer.Reason(wait.ConditionReason()), finalizer.StepWaiting), provisionPrefix+"is waiting: "+cause
 		return newest, reconcile.Result{RequeueAfter: wait.RetryAfter()}, result, nil
 	case apierrors.IsConflict(err):
 		result.stage = undecided // Only the copy was out of date.
@@ -224,17 +223,6 @@ func (r *reconciler[T]) waitOf(obj T, result outcome) finalizer.Result {
 		return res
 	}
 	return finalizer.Result{}
-}
-
-// noteEvent is a predicate that lets every event through. For may watch the kind in
-// another form than the store's, and so with an informer that runs ahead of the one
-// that reconciles read from. The tracker then has a reconcile wait for that one.
-func (r *reconciler[T]) noteEvent(obj client.Object) bool {
-	gvk, _ := apiutil.GVKForObject(obj, r.kind.client.Scheme())
-	if _, sameType := obj.(T); gvk.GroupKind() == r.kind.GroupKind() && (!sameType || gvk != r.kind.gvk) {
-		r.tracker.expect(objects.Key(obj), obj.GetResourceVersion())
-	}
-	return true
 }
 
 func requeue(after time.Duration, err error) (reconcile.Result, error) {

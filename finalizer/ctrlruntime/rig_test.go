@@ -136,7 +136,11 @@ func (c *fakeCache) GetInformer(ctx context.Context, obj client.Object, _ ...cac
 		check(c.server.List(ctx, list))
 		informer := toolscache.NewSharedIndexInformer(listWatch{list, events}, must(scheme.Scheme.New(gvk)), 0, nil)
 		if _, ok := obj.(*metav1.PartialObjectMetadata); ok {
-			check(informer.SetTransform(func(obj any) (any, error) { return meta.AsPartialObjectMetadata(obj.(metav1.Object)), nil }))
+			check(informer.SetTransform(func(obj any) (any, error) {
+				metadata := meta.AsPartialObjectMetadata(obj.(metav1.Object))
+				metadata.SetGroupVersionKind(gvk)
+				return metadata, nil
+			}))
 		}
 		go informer.Run(c.stopped)
 		c.informers[id] = informer

@@ -67,11 +67,14 @@ func (t *tracker) noteVersion(key types.NamespacedName, version string) (state *
 	return state, 0
 }
 
+// expect notes the version in another informer's event, which is empty for a deletion.
 func (t *tracker) expect(key types.NamespacedName, version string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	state := t.track(key)
-	state.expected, state.expectedAt = version, time.Now()
+	if version != "" || t.objects[key] != nil {
+		state := t.track(key)
+		state.expected, state.expectedAt = version, time.Now()
+	}
 }
 
 func (t *tracker) forget(key types.NamespacedName) {
