@@ -5,11 +5,12 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/merge/internal/converge"
-	"github.com/safereconcile/safereconcile/merge/internal/fault"
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
 )
 
 // Sync brings an object that was read from the cluster, live, in line with the
@@ -21,24 +22,24 @@ import (
 //		err = c.Update(ctx, next)
 //	}
 //
-// What desired sets is enforced, and what it set last time but no longer does
-// is removed. All else stays: the server's defaults, status, resourceVersion, and
-// what others have set, such as an autoscaler's replicas or an injected sidecar.
-// As in [Overlay], a false, 0 or "" in a struct is not set unless it is behind a
-// pointer. Lists go by the same keys and options; [WithLocked] has no effect here.
-// An Unstructured of a common built-in kind is treated as its Go type. For any
-// other, name the type with [WithSchema]. [SyncDiff] tells what differs.
-//
-// Build desired afresh each time. A copy of live sets all that live has, also
-// what belongs to others.
+// The object ends as a forced server-side apply of desired would leave it. What
+// desired writes out is enforced, zero or not. What it set last time and no longer
+// does is removed, unless another writer has changed it since. All else stays: the
+// server's defaults, status, and what others have set, such as an injected sidecar.
+// live's managedFields tell who wrote what, and which lists have keys. Options come
+// before them, and [WithLocked] has no effect here. [SyncDiff] tells what differs.
 //
 // Sync remembers which fields desired set, and never their values, in the named
 // annotation. Give each controller its own name, and keep it. An object whose
 // annotation is missing or damaged is adopted: it gets what desired sets, and
 // keeps the rest. If live is nil, next is the object to create.
 //
-// docs/sync.md in the repository has recipes, the annotation's format, and the
-// differences from server-side apply.
+// If T is an interface, live may be an Unstructured while desired has a Go type.
+// next is then an Unstructured, and keeps the fields that the type lacks.
+//
+// With controller-runtime, package merge/children also reads, writes and deletes
+// the objects. docs/sync.md in the repository has recipes, the annotation's format,
+// the differences from apply, and what is missed if a cache strips managedFields.
 func Sync[T metav1.Object](live, desired T, annotation string, opts ...Option) (next T, changed bool, err error) {
 	object, paths, err := syncObject(live, desired, annotation, opts)
 	if err != nil {
@@ -65,25 +66,20 @@ func syncObject(live, desired metav1.Object, annotation string, opts []Option) (
 		live = nil
 	}
 	t := reflect.TypeOf(desired) // not T, which may be an interface like client.Object
+	_, isUnstructured := live.(*unstructured.Unstructured)
 	switch {
 	case nilness.IsNil(desired):
-		return nil, nil, fault.New("desired is nil; pass the object that should exist")
+		return nil, nil, fieldpath.Errorf("desired is nil; pass the object that should exist")
 	case t.Kind() != reflect.Pointer:
-		return nil, nil, fault.New("desired is a %s; pass a pointer to it", t)
-	case live != nil && reflect.TypeOf(live) != t:
-		return nil, nil, fault.New("live is a %T and desired a %s; pass two of one type", live, t)
+		return nil, nil, fieldpath.Errorf("desired is a %s; pass a pointer to it", t)
+	case live != nil && reflect.TypeOf(live) != t && !isUnstructured:
+		return nil, nil, fieldpath.Errorf("live is a %T and desired a %s; pass two of one type", live, t)
 	case len(validation.IsQualifiedName(strings.ToLower(annotation))) > 0:
-		return nil, nil, fault.New("the annotation %q is no valid name; use one like example.com/applied", annotation)
+		return nil, nil, fieldpath.Errorf("the annotation %q is no valid name; use one like example.com/applied", annotation)
 	}
-	n, err := planFor(t, nil, opts)
+	s, err := schemaFor(t, opts)
 	if err != nil {
 		return nil, nil, err
 	}
-	if schema := converge.Schema(desired); schema != nil {
-		// This fails if opts name another schema, or a field that this one lacks.
-		if typed, err := planFor(t, schema, opts); err == nil {
-			n = typed
-		}
-	}
-	return converge.Object(n, live, desired, annotation)
+	return converge.Object(s, live, desired, annotation)
 }

@@ -29,6 +29,34 @@ func TestSyncFormatVersion1(t *testing.T) {
 	assertEqual(t, "what is left once nothing is desired", next, withRecordOf(next, golden.Others))
 }
 
+// The release had no key for these lists, and recorded each as the digest of its shape.
+func TestSyncReadsTheRecordOfAListThatHadNoKey(t *testing.T) {
+	const twoVariables = `{"v1":{"spec":{"env":"c_vx1axF"}}}`
+	withEnv := func(env string) *gateway { return decode[*gateway](t, "spec: {env: ["+env+"]}") }
+	const a, b, c = "{name: A, value: a},", "{name: B, value: b},", "{name: C, value: c},"
+	for _, desired := range []string{a + b, a, a + c, b + a, a + "{name: B}", ""} {
+		live := withEnv(a + b)
+		live.Annotations = map[string]string{applied: twoVariables}
+		next, _ := synced(t, live, withEnv(desired))
+		assertEqual(t, "env", next.Spec.Env, withEnv(desired).Spec.Env)
+	}
+}
+
+// The annotation names the field managers that wrote it before, since their fields are ours too.
+func TestSyncFormatOfEarlierManagers(t *testing.T) {
+	live := decode[*corev1.ConfigMap](t, `
+data: {a: a, b: b, c: c}
+metadata:
+  annotations: {example.com/applied: '{"v1":{"data":{"a":1,"b":1,"c":1}},"managers":["first"]}'}
+  managedFields:
+    - {manager: first, fieldsV1: {"f:data": {"f:a": {}}}}
+    - {manager: second, fieldsV1: {"f:data": {"f:b": {}}, "f:metadata": {"f:annotations": {"f:example.com/applied": {}}}}}
+    - {manager: other, fieldsV1: {"f:data": {"f:c": {}}}}`)
+	next, _ := synced(t, live, &corev1.ConfigMap{})
+	assertEqual(t, "data", next.Data, map[string]string{"c": "c"})
+	assertEqual(t, "the annotation", next.Annotations[applied], `{"v1":{},"managers":["first","second"]}`)
+}
+
 func TestSyncTakesADamagedAnnotationForNone(t *testing.T) {
 	for _, damaged := range []string{
 		"", "null", "[]", `{"v1":{"data":{"a":1}`, `{"v2":{"data":{"a":1}}}`, `{"v1":1}`, `{"v1":"x"}`,

@@ -70,7 +70,21 @@ func TestSyncOwnKinds(t *testing.T) {
 	}, {
 		name: "a field goes from a list that has no key",
 		last: `backends: [{name: a, weight: 2}]`, live: `backends: [{name: a, weight: 2}]`,
-		desired: `backends: [{name: a}]`, want: `backends: [{name: a}]`, paths: []string{"spec.backends"},
+		desired: `backends: [{name: a}]`, want: `backends: [{name: a}]`, paths: []string{"spec.backends[name=a].weight"},
+	}, {
+		name: "another writer's entry stays, since the CRD may key the list",
+		last: `backends: [{name: a}, {name: b}]`, live: `backends: [{name: z}, {name: a}, {name: b}]`,
+		desired: `backends: [{name: a}]`, want: `backends: [{name: z}, {name: a}]`, paths: []string{"spec.backends[name=b]"},
+	}, {
+		name: "so does one without a name",
+		last: `backends: [{zone: a}, {zone: b}]`, live: `backends: [{zone: z}, {zone: a, weight: 1}, {zone: b}]`,
+	}, {
+		name: "entries without a name change beside another writer's",
+		last: `hosts: [a, b, c]`, live: `hosts: [a, b, c, z]`,
+		desired: `hosts: [d, a]`, want: `hosts: [d, a, z]`, paths: []string{"spec.hosts"},
+	}, {
+		name: "entries without a name change places",
+		last: `hosts: [a, b]`, live: `hosts: [a, b]`, desired: `hosts: [b, a]`, want: `hosts: [b, a]`, paths: []string{"spec.hosts"},
 	}, {
 		name: "a key that the server fills in", option: byNameAndZone,
 		last: `backends: [{name: a}, {name: a, zone: x}]`, live: `backends: [{name: a, zone: default}, {name: a, zone: x}, {name: a, zone: z}]`,
@@ -96,9 +110,9 @@ func TestSyncOwnKinds(t *testing.T) {
 		last: `grants: [{admin: true}]`, live: `grants: [{admin: true}]`,
 		desired: `grants: [{admin: false}]`, want: `grants: [{admin: false}]`, paths: []string{"spec.grants"},
 	}, {
-		name: "a dropped object takes its defaults along",
+		name: "a dropped object keeps what may be another writer's",
 		last: `primary: {name: a}, enabled: true`, live: `primary: {name: a, weight: 1}, enabled: true`,
-		desired: `tokens: [a]`, want: `tokens: [a]`, paths: []string{"spec.enabled", "spec.primary", "spec.tokens"},
+		desired: `tokens: [a]`, want: `tokens: [a], primary: {weight: 1}`, paths: []string{"spec.enabled", "spec.primary.name", "spec.tokens"},
 	}, {
 		name: "raw JSON goes by its meaning",
 		last: `config: {a: 1, b: [{}]}`, live: `config: {a: 1, b: [{default: true}], c: default}`,
@@ -147,10 +161,10 @@ func TestSyncOwnKinds(t *testing.T) {
 	}
 }
 
-func TestSyncTakesNoZeroOfAStructAsSet(t *testing.T) {
-	live := withRecordOf(created(t, &gateway{}), decode[*gateway](t, `spec: {enabled: true, hosts: [z], size: 1Gi}`))
+func TestSyncSetsTheZerosThatAStructWritesOut(t *testing.T) {
+	live := withRecordOf(created(t, &gateway{}), decode[*gateway](t, `spec: {enabled: true, size: 1Gi, hosts: [z], tokens: [z]}`))
 	next, _ := synced(t, live, &gateway{})
-	assertEqual(t, "next", next, live)
+	assertEqual(t, "next", next, withRecordOf(next, decode[*gateway](t, `spec: {hosts: [z], tokens: [z]}`)))
 }
 
 func TestSyncWritesAnEmptyListThatASchemaMayRequire(t *testing.T) {
@@ -197,8 +211,10 @@ func TestSyncReadsUnstructuredOfAnyGoTypes(t *testing.T) {
 
 func TestSyncEnforcesAZeroInUnstructured(t *testing.T) {
 	for apiVersion, whenAbsent := range map[string][]string{
-		"example.com/v1": {"spec.paused"},
-		"apps/v1":        nil, // The server does not store it.
+		"example.com/v1":               {"spec.paused"},
+		"gateway.networking.k8s.io/v1": {"spec.paused"},
+		"storage.k8s.io/v1":            nil,
+		"apps/v1":                      nil, // The server does not store it.
 	} {
 		object := func(spec string) *unstructured.Unstructured {
 			return decode[*unstructured.Unstructured](t, "{kind: K, apiVersion: "+apiVersion+", spec: "+spec+"}")
@@ -218,12 +234,6 @@ func TestSyncWithASchemaKeepsWhatTheTypeLacks(t *testing.T) {
 		Kind: "Container", Last: []byte(`{tty: false, newer: {a: 1}}`), Live: []byte(`{tty: true, newer: {a: 2, z: 1}, newest: z}`),
 		Want: []byte(`{tty: false, newer: {a: 1, z: 1}, newest: z}`), Paths: []string{"newer.a", "tty"},
 	}, merge.WithSchema[appsv1.Deployment](""), merge.WithOverlayOrder("spec.template.spec.containers"))
-}
-
-func TestSyncTakesOptionsForAFieldThatABuiltinTypeLacks(t *testing.T) {
-	checkSyncCase[*unstructured.Unstructured](t, syncCase{
-		Kind: "Service", apiVersion: "v1", Last: specOf(`newer: [{name: a}]`), Live: specOf(`newer: [{name: a}, {name: z}]`),
-	}, merge.WithKey("spec.newer", "name"))
 }
 
 func TestSyncDoesNotExpandAHugeQuantity(t *testing.T) {

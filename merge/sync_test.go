@@ -89,8 +89,8 @@ func TestSyncCases(t *testing.T) {
 				"Container": checkSyncForms[*appsv1.Deployment], "Pod": checkSyncForms[*appsv1.Deployment],
 				"Deployment": checkSyncForms[*appsv1.Deployment], "NetworkPolicy": checkSyncForms[*networkingv1.NetworkPolicy],
 				"Service": checkSyncForms[*corev1.Service], "Secret": checkSyncForms[*corev1.Secret],
-				"PersistentVolumeClaim": checkSyncForms[*corev1.PersistentVolumeClaim],
-				"RoleBinding":           checkSyncForms[*rbacv1.RoleBinding], "ClusterRole": checkSyncForms[*rbacv1.ClusterRole],
+				"PersistentVolumeClaim": checkSyncForms[*corev1.PersistentVolumeClaim], "ServiceAccount": checkSyncForms[*corev1.ServiceAccount],
+				"RoleBinding": checkSyncForms[*rbacv1.RoleBinding], "ClusterRole": checkSyncForms[*rbacv1.ClusterRole],
 				"HorizontalPodAutoscaler": checkSyncForms[*autoscalingv2.HorizontalPodAutoscaler],
 			}[c.Kind](t, c)
 		})
@@ -250,4 +250,45 @@ func TestSyncRefusesMisuse(t *testing.T) {
 	}
 	_, _, err := merge.Sync(nil, named("a"), applied, merge.WithSet("dta"))
 	assertError(t, err, "dta", "no such field")
+}
+
+func TestSyncKeepsTheSchemaOfAnUnstructuredWhateverTheOptions(t *testing.T) {
+	object := func(containers string) *unstructured.Unstructured {
+		return decode[*unstructured.Unstructured](t, "{apiVersion: apps/v1, kind: Deployment, spec: {template: {spec: {containers: ["+containers+"]}}}}")
+	}
+	desired := object("{name: app}")
+	live := withRecordOf(created(t, desired), object("{name: app}, {name: injected}"))
+
+	_, _, err := merge.Sync(live, desired, applied, merge.WithKey("spec.template.spec.contianers", "name"))
+	assertError(t, err, "spec.template.spec.contianers", "no such field")
+
+	templatesLock := merge.WithLocked("spec.containers[name=app].image")
+	next, _ := synced(t, live, desired, templatesLock)
+	assertEqual(t, "next", next, live)
+	created(t, &appsv1.Deployment{}, templatesLock)
+}
+
+func TestSyncLetsOwnersShareAnObject(t *testing.T) {
+	ownedBy := func(references string) *corev1.ServiceAccount {
+		return decode[*corev1.ServiceAccount](t, "metadata: {ownerReferences: ["+references+"]}")
+	}
+	const a, b = "{kind: K, name: a, uid: a, controller: true}", "{kind: K, name: b, uid: b}"
+	live, _ := synced(t, created(t, ownedBy(a)), ownedBy(b))
+	assertEqual(t, "the owners", live.OwnerReferences, ownedBy(a+", "+b).OwnerReferences)
+	for _, reference := range []string{a, b} {
+		next, _ := synced(t, live, ownedBy(reference))
+		assertEqual(t, "next", next, live)
+	}
+
+	for _, name := range []string{"a", "c"} {
+		_, _, err := merge.Sync(live, ownedBy("{kind: K, name: "+name+", uid: c, controller: true}"), applied)
+		assertError(t, err, "metadata.ownerReferences", "controlled by K a")
+	}
+}
+
+func TestSyncKeepsWhatAGoTypeLacksInAnUnstructured(t *testing.T) {
+	live := decode[*unstructured.Unstructured](t, "{apiVersion: v1, kind: Pod, spec: {containers: [{name: app, image: a, newer: z}]}}")
+	next, paths := synced[syncable](t, live, decode[*corev1.Pod](t, "spec: {containers: [{name: app, image: b}]}"))
+	assertEqual(t, "the spec", next.(*unstructured.Unstructured).Object["spec"], decode[any](t, "containers: [{name: app, image: b, newer: z}]"))
+	assertEqual(t, "the paths", paths, []string{"spec.containers[name=app].image"})
 }

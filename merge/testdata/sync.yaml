@@ -1,6 +1,7 @@
 # Each case syncs `last`, lets the server and others turn the result into `live`,
 # and then syncs `desired`, which must give `want` and report `paths`.
 # Without `last` the object is adopted. `desired` defaults to `last`, and `want` to `live`.
+# No case has managedFields, as with a cache that strips them.
 # A Pod or a Container stands for the Deployment around it.
 
 - name: defaults are no difference, also within what is replaced whole
@@ -144,12 +145,12 @@
   want: {env: [{name: A, value: a}]}
   paths: ["env[name=A]"]
 
-- name: the order is desired's, around the entries of others
+- name: the order is desired's, and others' entries stand where server-side apply leaves them
   kind: Pod
   last: {initContainers: [{name: a}, {name: b}]}
   live: {initContainers: [{name: first}, {name: a}, {name: between}, {name: b}, {name: last}]}
   desired: {initContainers: [{name: b}, {name: new}, {name: a}, {name: end}]}
-  want: {initContainers: [{name: first}, {name: b}, {name: between}, {name: new}, {name: a}, {name: last}, {name: end}]}
+  want: {initContainers: [{name: first}, {name: between}, {name: b}, {name: last}, {name: new}, {name: a}, {name: end}]}
   paths: [initContainers, "initContainers[name=end]", "initContainers[name=new]"]
 
 - name: a port goes by number and protocol
@@ -207,7 +208,7 @@
   last: {metadata: {labels: {a: a}, annotations: {example.com/a: a}, finalizers: [a, b], ownerReferences: [{uid: a, name: a}]}}
   live: {metadata: {labels: {a: a, z: z}, annotations: {example.com/a: a, z: z}, finalizers: [b, z, a], ownerReferences: [{uid: z, name: z}, {uid: a, name: a}]}}
   desired: {metadata: {finalizers: [c, b], ownerReferences: [{uid: b, name: a}]}}
-  want: {metadata: {labels: {z: z}, annotations: {z: z}, finalizers: [b, z, c], ownerReferences: [{uid: z, name: z}, {uid: b, name: a}]}}
+  want: {metadata: {labels: {z: z}, annotations: {z: z}, finalizers: [c, b, z], ownerReferences: [{uid: z, name: z}, {uid: b, name: a}]}}
   paths: ['metadata.annotations["example.com/a"]', "metadata.finalizers[0]", "metadata.finalizers[2]", metadata.labels.a, "metadata.ownerReferences[0]", "metadata.ownerReferences[1]"]
   schemaless: true
 
@@ -283,3 +284,39 @@
   kind: Secret
   last: {data: {a: "YWFh\nYQ==\n"}}
   live: {data: {a: YWFhYQ==}}
+
+- name: a deny-all policy that was opened is closed
+  kind: NetworkPolicy
+  last: {spec: {podSelector: {}, policyTypes: [Ingress, Egress]}}
+  live: {spec: {podSelector: {}, policyTypes: [Ingress, Egress], ingress: [{}], egress: [{}]}}
+  want: {spec: {podSelector: {}, policyTypes: [Ingress, Egress], ingress: [], egress: []}}
+  paths: [spec.egress, spec.ingress]
+
+- name: an open policy is adopted as deny-all, in the default direction
+  kind: NetworkPolicy
+  live: {spec: {podSelector: {}, policyTypes: [Ingress], ingress: [{}]}}
+  desired: {spec: {podSelector: {}}}
+  want: {spec: {podSelector: {}, policyTypes: [Ingress], ingress: []}}
+  paths: [spec.ingress]
+
+- name: a role with an empty list of rules loses the one that was added
+  kind: ClusterRole
+  last: {rules: []}
+  live: {rules: [{verbs: ["*"]}]}
+  want: {rules: []}
+  paths: [rules]
+
+- name: an empty list counts, also where Go's JSON omits it
+  kind: RoleBinding
+  last: {subjects: []}
+  live: {subjects: [{kind: User, name: z}]}
+  want: {subjects: []}
+  paths: [subjects]
+
+- name: a pull secret that the platform adds stays
+  kind: ServiceAccount
+  last: {imagePullSecrets: [{name: a}, {name: b}]}
+  live: {imagePullSecrets: [{name: platform}, {name: a}, {name: b}]}
+  desired: {imagePullSecrets: [{name: a}]}
+  want: {imagePullSecrets: [{name: platform}, {name: a}]}
+  paths: ["imagePullSecrets[name=b]"]

@@ -8,27 +8,48 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/safereconcile/safereconcile/merge"
 )
 
 var (
 	deployment = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
 	service    = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
+	policy     = metav1.TypeMeta{APIVersion: "networking.k8s.io/v1", Kind: "NetworkPolicy"}
+	binding    = metav1.TypeMeta{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "RoleBinding"}
 	widgetType = metav1.TypeMeta{APIVersion: widgetKind.GroupVersion().String(), Kind: widgetKind.Kind}
 )
 
 func (s *subject) apply(desired tree) error {
+	s.compared = true
 	return s.Apply(s.Context(), client.ApplyConfigurationFromUnstructured(s.untyped(reference, desired)), client.FieldOwner("controller"), client.ForceOwnership)
 }
 
-// interfere has another writer patch both objects.
-func (s *subject) interfere(patch string) {
-	kind := types.StrategicMergePatchType
-	if s.kind == widgetType {
-		kind = types.MergePatchType
+// interfere has another writer edit both objects: with a JSON patch if the text is a
+// list, with a forced apply if it starts with "apply", and otherwise with a merge patch.
+// It reports whether the server accepted the edit.
+func (s *subject) interfere(edit string) bool {
+	send := func(namespace string, opts ...client.PatchOption) error {
+		if manifest, ok := strings.CutPrefix(edit, "apply "); ok {
+			return s.Apply(s.Context(), client.ApplyConfigurationFromUnstructured(s.untyped(namespace, s.parse(manifest))), client.FieldOwner("applier"), client.ForceOwnership)
+		}
+		if strings.HasPrefix(edit, "[") {
+			return s.patch(namespace, types.JSONPatchType, s.parse("ops: " + edit)["ops"], opts...)
+		}
+		if strings.HasPrefix(s.kind.APIVersion, "sync.") {
+			return s.patch(namespace, types.MergePatchType, s.parse(edit))
+		}
+		return s.patch(namespace, types.StrategicMergePatchType, s.parse(edit))
 	}
-	for _, namespace := range []string{synced, reference} {
-		s.must(s.patch(namespace, kind, s.parse(patch)))
+	// A JSON patch tells an empty list from none, and a Go type does not.
+	if s.compared && strings.HasPrefix(edit, "[") && (send(synced, client.DryRunAll) != nil || send(reference, client.DryRunAll) != nil) {
+		return false
 	}
+	err := send(synced)
+	if s.compared && (send(reference) == nil) != (err == nil) {
+		s.Fatalf("only one object accepted %s: %v", edit, err)
+	}
+	return err == nil
 }
 
 // draw writes YAML at random.
@@ -42,11 +63,10 @@ func (d draw) some(items ...string) string {
 	return strings.Join(shuffled[rapid.IntRange(0, len(items)).Draw(d.T, "left out"):], ", ")
 }
 
-// fields returns some of the items, each followed by a comma. Empty lists and
-// maps are left out, since a struct cannot set them.
+// fields returns some of the items, each followed by a comma.
 func (d draw) fields(items ...string) (text string) {
 	for _, item := range items {
-		if !strings.HasSuffix(item, ": []") && !strings.HasSuffix(item, ": {}") && rapid.Bool().Draw(d.T, "set") {
+		if rapid.Bool().Draw(d.T, "set") {
 			text += item + ", "
 		}
 	}
@@ -69,7 +89,7 @@ func (d draw) container(name string) string {
 			"{name: C, "+d.oneOf("value: c", "valueFrom: {fieldRef: {fieldPath: metadata.name}}", "valueFrom: {secretKeyRef: {name: a, key: a, "+d.fields("optional: true")+"}}")+"}")+"]",
 		"ports: ["+d.some("{containerPort: 53}", "{containerPort: 53, protocol: UDP}", "{name: "+name+", containerPort: "+d.oneOf("80", "81")+"}")+"]",
 		"resources: {limits: {"+d.oneOf("cpu: '0.5'", "memory: 1024Mi", "cpu: '1', memory: 1G")+"}}",
-		"securityContext: {"+d.some("privileged: false", "runAsUser: 0")+"}",
+		"securityContext: {"+d.oneOf("privileged: false", "runAsUser: 0", "privileged: false, runAsUser: 0")+"}",
 		"readinessProbe: {"+d.fields("periodSeconds: 3")+d.oneOf("httpGet: {port: 80}", "httpGet: {port: 80, path: /a}", "exec: {command: [a]}")+"}") + "}"
 }
 
@@ -77,10 +97,11 @@ func (d draw) deployment() string {
 	containers := d.container("app")
 	containers = d.oneOf(containers, containers+", "+d.container("proxy"), d.container("proxy")+", "+containers)
 	return "{" + d.metadata() + "spec: {selector: {matchLabels: {app: a}}, " +
-		d.fields("minReadySeconds: 5", "paused: true", "revisionHistoryLimit: 0", "strategy: {rollingUpdate: {"+d.oneOf("maxSurge: 1", "maxUnavailable: 50%")+"}}") +
+		d.fields("replicas: "+d.oneOf("0", "2"), "minReadySeconds: 5", "paused: true", "revisionHistoryLimit: 0", "strategy: {rollingUpdate: {"+d.oneOf("maxSurge: 1", "maxUnavailable: 50%")+"}}") +
 		"template: {metadata: {" + d.fields("annotations: {a: a}") + "labels: {app: a}}, spec: {containers: [" + containers + "], " + d.fields(
 		"initContainers: ["+d.some("{name: a, image: a}", "{name: b, image: b}")+"]",
 		"securityContext: {runAsNonRoot: true}",
+		"nodeSelector: {"+d.some("a: a", "b: b")+"}",
 		"tolerations: ["+d.some("{key: a, operator: Exists, "+d.fields("effect: NoSchedule")+"}", "{key: b, value: b}")+"]",
 		"volumes: ["+d.some("{name: a, "+d.oneOf("emptyDir: {}", "secret: {secretName: a}")+"}",
 			"{name: b, projected: {sources: [{serviceAccountToken: {path: a, "+d.fields("audience: a", "expirationSeconds: 600")+"}}]}}")+"]") + "}}}}"
@@ -95,13 +116,38 @@ func (d draw) service() string {
 func (d draw) widget() string {
 	extras := func() string { return d.fields("weight: 2", "note: a") }
 	return "{" + d.metadata() + "spec: {size: " + d.oneOf("1", "2") + ", " + d.fields("public: false", "backup: {name: a, "+extras()+"}",
-		"backends: ["+d.some("{name: a, "+extras()+"}", "{name: a, zone: away}", "{name: b}")+"]",
-		"fallbacks: ["+d.some("{name: a, "+extras()+"}", "{name: b}")+"]") + "}}"
+		"backends: ["+d.some("{name: a, "+extras()+"}", "{name: c, zone: away}", "{name: b}")+"]",
+		"fallbacks: ["+d.some("{name: a, "+extras()+"}", "{name: b}")+"]",
+		"replicas: "+d.oneOf("0", "2"),
+		"tags: ["+d.some("a", "b", "c")+"]",
+		"hosts: ["+d.some("a", "b", "c")+"]",
+		"settings: {"+d.some("a: a", "b: "+d.oneOf("p", "q"))+"}",
+		"selector: {"+d.some("a: a", "b: b")+"}",
+		"env: ["+d.some("{name: A, value: a}", "{name: B}")+"]",
+		"listeners: ["+d.some("{port: 1, "+d.fields("note: a", "timeout: 5")+"}", "{port: 2, "+d.fields("routes: [{name: a, "+extras()+"}]")+"}", "{port: 3}")+"]") + "}}"
 }
+
+func (d draw) networkPolicy() string {
+	rules := func(peers string) string {
+		return d.some("{ports: [{port: 80}]}", "{"+peers+": [{podSelector: {"+d.fields("matchLabels: {a: a}")+"}}]}")
+	}
+	return "{spec: {policyTypes: [Ingress, Egress], podSelector: {" + d.fields("matchLabels: {a: a}") + "}, ingress: [" + rules("from") + "], egress: [" + rules("to") + "]}}"
+}
+
+func (d draw) roleBinding() string {
+	return "{" + d.metadata() + "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: a}, " +
+		d.fields("subjects: ["+d.some("{kind: User, name: a}", "{kind: ServiceAccount, name: a}")+"]") + "}"
+}
+
+// add returns a JSON patch that puts a value at a path.
+func add(path, value string) string { return "[{op: add, path: " + path + ", value: " + value + "}]" }
+
+func remove(path string) string { return "[{op: remove, path: " + path + "}]" }
 
 func inPod(spec string) string { return "spec: {template: {spec: {" + spec + "}}}" }
 
 func (s *server) testRandomChanges(t *testing.T) {
+	const pod = "/spec/template/spec"
 	const label = "metadata: {labels: {z: z}, annotations: {z: z}}"
 	for _, c := range []struct {
 		kind    metav1.TypeMeta
@@ -113,21 +159,46 @@ func (s *server) testRandomChanges(t *testing.T) {
 			inPod("containers: [{name: injected, image: z}]"), inPod("initContainers: [{name: z, image: z}]"), inPod("volumes: [{name: z, emptyDir: {}}]"),
 			inPod("securityContext: {fsGroup: 1}"), inPod("containers: [{name: app, image: edited, env: [{name: Z, value: z}]}]"),
 			inPod("containers: [{name: app, resources: {limits: {ephemeral-storage: 1Gi}}}]"),
+			inPod("nodeSelector: {z: z}"), inPod("containers: [{name: app, env: [{name: A, value: edited}], securityContext: {runAsGroup: 1}}]"),
+			"apply spec: {replicas: 2, minReadySeconds: 5}", "apply metadata: {labels: {b: b}}", "apply " + inPod("initContainers: [{name: b, image: b}]"),
+			add(pod+"/tolerations/-", "{key: z}"), add(pod+"/tolerations/0/effect", "NoExecute"), add(pod+"/containers/0/args/-", "z"),
+			add(pod+"/containers/0/env/0", "{name: FIRST}"), remove(pod + "/containers/0/env/0"), remove(pod + "/volumes"),
 		}},
-		{service, draw.service, []string{label, "spec: {ports: [{name: z, port: 99}]}", "spec: {sessionAffinity: ClientIP}"}},
-		{widgetType, draw.widget, []string{label, "spec: {size: 9}"}},
+		{service, draw.service, []string{label, "spec: {ports: [{name: z, port: 99}]}", "spec: {sessionAffinity: ClientIP}", "spec: {selector: {z: z}}"}},
+		{policy, draw.networkPolicy, []string{
+			"spec: {ingress: [{}]}", add("/spec/egress/-", "{}"), add("/spec/ingress/0/ports/0/protocol", "UDP"), add("/spec/egress/0/to/0/namespaceSelector", "{}"),
+		}},
+		{binding, draw.roleBinding, []string{label, "subjects: [{kind: User, name: z}]", add("/subjects/-", "{kind: Group, name: z}"), add("/subjects/0/namespace", "z")}},
+		{widgetType, draw.widget, []string{
+			label, "spec: {size: 9}", "spec: {replicas: 40}", "spec: {public: null}", "spec: {backup: {note: z}}", "spec: {backup: {zone: z}}",
+			"spec: {settings: {z: z, b: z}}", "spec: {selector: {z: z}}", "spec: {hosts: [z]}",
+			"apply spec: {listeners: [{port: 9}], tags: [z, a]}", "apply spec: {listeners: [{port: 1, timeout: 9}]}", "apply spec: {backends: [{name: z}], settings: {a: a}}",
+			add("/spec/fallbacks/0/note", "z"), add("/spec/fallbacks/0/weight", "7"), add("/spec/fallbacks/-", "{name: z}"), add("/spec/hosts/-", "z"),
+			add("/spec/tags/0", "first"), add("/spec/env/-", "{name: Z}"), add("/spec/backends/0", "{name: first}"), add("/spec/backends/0/note", "z"),
+			add("/spec/listeners/0", "{port: 8}"), add("/spec/listeners/0/note", "z"), add("/spec/listeners/0/routes/0/note", "z"),
+			remove("/spec/listeners/0"), remove("/spec/tags/0"), remove("/spec/backup"),
+		}},
 	} {
 		t.Run(c.kind.Kind, rapid.MakeCheck(func(t *rapid.T) {
 			s, d := s.newSubject(t, c.kind).asUnstructured(rapid.Bool().Draw(t, "unstructured")), draw{t}
-			for range 5 {
-				desired := s.parse(c.desired(d))
-				for _, interfered := range []bool{false, true} {
-					if interfered {
-						s.interfere(d.oneOf(c.others...))
-					}
-					s.sync(desired)
-					s.must(s.apply(desired))
-					s.assertSameAs("apply", s.stored(reference))
+			if s.kind == widgetType && s.unstructured && rapid.Bool().Draw(t, "with a schema") {
+				s.options = []merge.Option{merge.WithSchema[widget]("")}
+			}
+			text := c.desired(d)
+			for range 10 {
+				t.Log("desired:", text)
+				if err := s.apply(s.parse(text)); err != nil {
+					t.Log("apply is refused, so it can no longer judge:", err)
+					break
+				}
+				s.sync(s.parse(text))
+				s.assertSameAs("apply", s.stored(reference))
+				for range rapid.IntRange(0, 3).Draw(t, "edits") {
+					edit := d.oneOf(c.others...)
+					t.Log("edit:", edit, s.interfere(edit))
+				}
+				if rapid.Bool().Draw(t, "desired changes") {
+					text = c.desired(d)
 				}
 			}
 			for _, namespace := range []string{synced, reference} { // Node ports are few.
@@ -151,20 +222,16 @@ func (s *server) testDifferences(t *testing.T) {
 		marker               string // is in the result of one, and not of the other
 		keeper               string // the namespace that has it, or refused if Sync has it and apply fails
 	}{
-		{"a dropped field that another writer has changed", deployment,
-			workload("replicas: 2, ", ""), "spec: {replicas: 7}", workload("", ""), `"replicas":7`, reference},
-		{"a field added within a value that is replaced whole", widgetType,
-			"spec: {fallbacks: [{name: a}]}", "spec: {fallbacks: [{name: a, note: edited}]}", "spec: {fallbacks: [{name: a}]}", "edited", synced},
-		{"a zero in a struct", deployment,
-			workload("paused: false, ", ""), "spec: {paused: true}", workload("paused: false, ", ""), `"paused":true`, synced},
-		{"another writer's key in nodeSelector", deployment,
-			workload("", "nodeSelector: {a: a}"), inPod("nodeSelector: {pool: z}"), workload("", "nodeSelector: {a: a}"), "pool", synced},
 		{"a dropped serviceAccountName", deployment,
 			workload("", "serviceAccountName: robot"), "{}", workload("", ""), "robot", reference},
 		{"a new strategy beside the old one's defaults", deployment,
 			workload("", ""), "{}", workload("strategy: {type: Recreate}, ", ""), "Recreate", refused},
 		{"a dropped type beside another writer's field that needs it", service,
 			"spec: {type: LoadBalancer, ports: [{port: 80}]}", "spec: {loadBalancerSourceRanges: [10.0.0.0/8]}", "spec: {ports: [{port: 80}]}", `"type":"ClusterIP"`, refused},
+		{"a pull secret that the platform adds", metav1.TypeMeta{APIVersion: "v1", Kind: "ServiceAccount"},
+			"imagePullSecrets: [{name: a}]", add("/imagePullSecrets/-", "{name: platform}"), "imagePullSecrets: [{name: a}]", "platform", synced},
+		{"a rule in a direction that has none", policy,
+			"spec: {podSelector: {}}", "spec: {ingress: [{}]}", "spec: {podSelector: {}}", `"ingress"`, reference},
 		{"a repeated key", deployment,
 			workload("", ""), "{}", workload("", "imagePullSecrets: [{name: twice}, {name: twice}]"), `[{"name":"twice"},{"name":"twice"}]`, refused},
 	} {
@@ -178,7 +245,7 @@ func (s *server) testDifferences(t *testing.T) {
 				t.Fatalf("apply returned %v", err)
 			}
 			for namespace, want := range map[string]bool{synced: c.keeper != reference, reference: c.keeper == reference} {
-				if spec := string(s.encode(s.stored(namespace).Object["spec"])); strings.Contains(spec, c.marker) != want {
+				if spec := string(s.encode(withoutIdentity(s.stored(namespace).Object))); strings.Contains(spec, c.marker) != want {
 					t.Errorf("%s: want %s: %v, got %s", namespace, c.marker, want, spec)
 				}
 			}

@@ -3,7 +3,6 @@ package sync_test
 import (
 	"fmt"
 	"os"
-	"slices"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -54,10 +53,10 @@ func (s *subject) follow(h history) {
 	}
 }
 
+// adopt checks that taking over an object that is as desired only adds the annotation.
 func (s *subject) adopt(version tree) {
 	s.must(s.Create(s.Context(), s.object(version)))
-	if paths := s.differences(version); !slices.Equal(paths, []string{`metadata.annotations["` + annotation + `"]`}) {
-		s.Fatalf("adopting %s changes %q", s.encode(version), paths)
-	}
+	before := s.stored(synced)
 	s.sync(version)
+	s.assertSameAs("before", before)
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/merge"
+	"github.com/safereconcile/safereconcile/merge/children"
 )
 
 func withCreateOrUpdate(ctx context.Context, c client.Client, desired *appsv1.Deployment) error {
@@ -33,6 +35,12 @@ func withCreateOrUpdate(ctx context.Context, c client.Client, desired *appsv1.De
 		return err
 	})
 	return err
+}
+
+func withChildren(ctx context.Context, c client.Client, bucket client.Object, deployment *appsv1.Deployment, service *corev1.Service) ([]client.Object, error) {
+	set := children.New(c, "example.com/applied", &appsv1.Deployment{}, &corev1.Service{})
+	stored, err := set.Sync(ctx, bucket, deployment, service)
+	return stored, err
 }
 
 func withClientGo(ctx context.Context, kube kubernetes.Interface, live, desired *appsv1.Deployment) error {
@@ -99,10 +107,20 @@ func (s *server) testRecipes(t *testing.T) {
 	expect.NoError(t, err)
 	kube, ctx := kubernetes.NewForConfigOrDie(config), t.Context()
 
+	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: synced, Name: "owner"}}
+	service := &corev1.Service{ObjectMeta: owner.ObjectMeta, Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}}}
+	expect.NoError(t, c.Create(ctx, owner))
+	_, err = children.New(c, annotation).Sync(ctx, owner, service)
+	expect.NoError(t, err)
+
 	for name, recipe := range map[string]func(live, desired *appsv1.Deployment) error{
 		"CreateOrUpdate": func(_, desired *appsv1.Deployment) error { return withCreateOrUpdate(ctx, c, desired) },
-		"client-go":      func(live, desired *appsv1.Deployment) error { return withClientGo(ctx, kube, live, desired) },
-		"apply":          func(live, desired *appsv1.Deployment) error { return withApply(ctx, c, live, desired) },
+		"children": func(_, desired *appsv1.Deployment) error {
+			_, err := withChildren(ctx, c, owner, desired, service)
+			return err
+		},
+		"client-go": func(live, desired *appsv1.Deployment) error { return withClientGo(ctx, kube, live, desired) },
+		"apply":     func(live, desired *appsv1.Deployment) error { return withApply(ctx, c, live, desired) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := s.newSubject(t, deployment)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,6 +20,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/yaml"
 
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
@@ -34,14 +36,15 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "5")); err != nil {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "10")); err != nil {
 		panic(err)
 	}
 	os.Exit(m.Run())
 }
 
 func TestOnARealServer(t *testing.T) {
-	config := controlplane.Start(t, os.DirFS("testdata/crds")).Config()
+	log.SetLogger(logr.Discard())
+	config := controlplane.StartAPIServer(t, os.DirFS("testdata/crds")).Config()
 	config.WarningHandler = rest.NoWarnings{}
 	scheme.Scheme.AddKnownTypeWithName(widgetKind, &widget{})
 	metav1.AddToGroupVersion(scheme.Scheme, widgetKind.GroupVersion())
@@ -53,28 +56,49 @@ func TestOnARealServer(t *testing.T) {
 	s := &server{Client: c, config: config}
 	t.Run("every kind settles after one write", s.testKinds)
 	t.Run("random changes end as with server-side apply", s.testRandomChanges)
+	t.Run("edits by others are repaired or kept", s.testEdits)
+	t.Run("without managedFields, nothing of others is deleted", s.testStripped)
+	t.Run("the controller's field manager may be renamed", s.testRenamedManager)
+	t.Run("an annotation of the release changes no pod template", s.testUpgrade)
 	t.Run("the documented differences from server-side apply", s.testDifferences)
+	t.Run("children", s.testChildren)
 	t.Run("the recipes write only what has changed", s.testRecipes)
 	t.Run("a webhook that rewrites a field causes updates that change nothing", s.testWebhook)
 }
 
 var widgetKind = schema.GroupVersionKind{Group: "sync.example.com", Version: "v1", Kind: "Widget"}
 
+// widget has no merge tags, so only managedFields tell how its lists merge.
 type widget struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 
 	Spec struct {
-		Size      int       `json:"size,omitempty"`
-		Public    *bool     `json:"public,omitempty"`
-		Backup    *backend  `json:"backup,omitempty"`
-		Backends  []backend `json:"backends,omitempty" patchMergeKey:"name,zone"`
-		Fallbacks []backend `json:"fallbacks,omitempty"`
+		Size      int               `json:"size,omitempty"`
+		Public    *bool             `json:"public,omitempty"`
+		Backup    *backend          `json:"backup,omitempty"`
+		Backends  []backend         `json:"backends,omitempty"`
+		Fallbacks []backend         `json:"fallbacks,omitempty"`
+		Paused    bool              `json:"paused,omitempty"`
+		Replicas  *int              `json:"replicas,omitempty"`
+		Tags      []string          `json:"tags,omitempty"`
+		Hosts     []string          `json:"hosts,omitempty"`
+		Settings  map[string]string `json:"settings,omitempty"`
+		Selector  map[string]string `json:"selector,omitempty"`
+		Env       []corev1.EnvVar   `json:"env,omitempty"`
+		Listeners []listener        `json:"listeners,omitempty"`
 	} `json:"spec"`
 }
 
+type listener struct {
+	Port    int       `json:"port"`
+	Note    string    `json:"note,omitempty"`
+	Timeout int       `json:"timeout,omitempty"`
+	Routes  []backend `json:"routes,omitempty"`
+}
+
 type backend struct {
-	Name   string `json:"name"`
+	Name   string `json:"name,omitempty"`
 	Zone   string `json:"zone,omitempty"`
 	Weight int    `json:"weight,omitempty"`
 	Note   string `json:"note,omitempty"`
@@ -108,18 +132,19 @@ type subject struct {
 	name string
 
 	unstructured bool
-	twin         []merge.Option
+	options      []merge.Option
+	stripped     bool // Sync sees no managedFields
+	compared     bool // it has been applied in the namespace reference
+	manager      string
 }
 
 func (s *server) newSubject(t tester, kind metav1.TypeMeta) *subject {
 	s.objects++
-	return &subject{tester: t, server: s, kind: kind, name: fmt.Sprint("object-", s.objects)}
+	return &subject{tester: t, server: s, kind: kind, name: fmt.Sprint("object-", s.objects), manager: "controller"}
 }
 
 func (s *subject) asUnstructured(yes bool) *subject {
-	if s.unstructured = yes; yes && s.kind == widgetType {
-		s.twin = []merge.Option{merge.WithSchema[widget]("")}
-	}
+	s.unstructured = yes
 	return s
 }
 
@@ -170,11 +195,14 @@ func (s *subject) read() client.Object {
 		s.must(client.IgnoreNotFound(err))
 		return nil
 	}
+	if s.stripped {
+		live.SetManagedFields(nil)
+	}
 	return live
 }
 
 func (s *subject) differences(desired tree) []string {
-	paths, err := merge.SyncDiff(s.read(), s.object(desired), annotation, s.twin...)
+	paths, err := merge.SyncDiff(s.read(), s.object(desired), annotation, s.options...)
 	s.must(err)
 	return paths
 }
@@ -183,12 +211,12 @@ func (s *subject) differences(desired tree) []string {
 func (s *subject) sync(desired tree) (wrote bool) {
 	s.Helper()
 	live := s.read()
-	next, changed, err := merge.Sync(live, s.object(desired), annotation, s.twin...)
+	next, changed, err := merge.Sync(live, s.object(desired), annotation, s.options...)
 	s.must(err)
 	if live == nil {
-		s.must(s.Create(s.Context(), next))
+		s.must(s.Create(s.Context(), next, client.FieldOwner(s.manager)))
 	} else if changed {
-		s.must(s.Update(s.Context(), next))
+		s.must(s.Update(s.Context(), next, client.FieldOwner(s.manager)))
 	}
 	if paths := s.differences(desired); len(paths) > 0 {
 		s.Fatalf("after one write, %q still differ from %s", paths, s.encode(desired))
@@ -196,8 +224,8 @@ func (s *subject) sync(desired tree) (wrote bool) {
 	return changed
 }
 
-func (s *subject) patch(namespace string, kind types.PatchType, patch any) error {
-	return s.Patch(s.Context(), s.untyped(namespace, nil), client.RawPatch(kind, s.encode(patch)), client.FieldOwner("other"))
+func (s *subject) patch(namespace string, kind types.PatchType, patch any, opts ...client.PatchOption) error {
+	return s.Patch(s.Context(), s.untyped(namespace, nil), client.RawPatch(kind, s.encode(patch)), append(opts, client.FieldOwner("other"))...)
 }
 
 func (s *subject) stored(namespace string) *unstructured.Unstructured {
@@ -230,6 +258,11 @@ func withoutIdentity(value any) any {
 				delete(value, name)
 			case "annotations":
 				if len(field.(tree)) == 0 {
+					delete(value, name)
+				}
+			default:
+				// A Go type cannot tell these from absent fields.
+				if list, ok := field.([]any); ok && len(list) == 0 || (name == "settings" || name == "selector") && fmt.Sprint(field) == "map[]" {
 					delete(value, name)
 				}
 			}

@@ -9,11 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
@@ -21,7 +19,6 @@ import (
 )
 
 func (s *server) testWebhook(t *testing.T) {
-	log.SetLogger(logr.Discard())
 	hook := httptest.NewTLSServer(&admission.Webhook{Handler: admission.HandlerFunc(func(_ context.Context, r admission.Request) admission.Response {
 		return admission.PatchResponseFromRaw(r.Object.Raw, bytes.ReplaceAll(r.Object.Raw, []byte("upstream"), []byte("mirror")))
 	})})

@@ -173,7 +173,7 @@ func (c *Cluster) startAPIServer(ctx context.Context, tb owner, etcdURL string) 
 		"--service-account-issuer="+c.config.Host,
 		"--service-account-key-file="+c.creds.KeyFile,
 		"--service-account-signing-key-file="+c.creds.KeyFile,
-		"--service-cluster-ip-range=10.0.0.0/16",
+		"--service-cluster-ip-range=10.0.0.0/16,fd00::/112",
 		"--disable-admission-plugins=ServiceAccount",
 	)
 }

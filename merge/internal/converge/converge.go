@@ -1,131 +1,107 @@
-// Package converge is the engine of Sync: a three-way merge of an object in the
-// cluster, the desired one, and the record of what was set last time.
+// Package converge is the three-way merge behind Sync.
 //
-// It works on the objects' JSON, which is what the server sees and is the same
-// for a struct and an Unstructured, and asks the plan how each part merges.
+// It walks the objects in their JSON form, which is what the server sees, and is the
+// same for a struct and an Unstructured. Three sources decide what happens to a value.
+// The annotation's record says what desired set last time. The live object's
+// managedFields say who owns it now, and whether the server tracks it whole or by
+// part. The schema stands in where managedFields are silent.
 package converge
 
 import (
-	"maps"
+	"cmp"
+	"encoding/json"
 	"reflect"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/safereconcile/safereconcile/merge/internal/applied"
-	"github.com/safereconcile/safereconcile/merge/internal/clone"
-	"github.com/safereconcile/safereconcile/merge/internal/fault"
-	"github.com/safereconcile/safereconcile/merge/internal/plan"
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
 // Object returns live brought in line with desired, and the sorted paths at
-// which that differs from live. Both are pointers to n's type; live may be a
-// nil interface.
-func Object(n *plan.Node, live, desired metav1.Object, annotation string) (metav1.Object, []string, error) {
-	desired, want, err := open(desired)
+// which that differs from live. Both are pointers; live may be a nil interface.
+// The result has live's type, or else desired's. s is the schema of desired's type.
+func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (next metav1.Object, changed []string, err error) {
+	next, want, err := open(s, desired)
+	have := newObject()
+	if live != nil && err == nil {
+		next, have, err = open(s, live)
+	}
+	if err == nil {
+		s, err = tree.Refine(s, want)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	have := map[string]any{}
-	if live != nil {
-		if live, have, err = open(live); err != nil {
-			return nil, nil, err
-		}
-	}
-	apiVersion, _ := want["apiVersion"].(string)
-	w := &walker{builtinKind: isBuiltinGroup(apiVersion)}
-	if _, isSecret := desired.(*corev1.Secret); isSecret || apiVersion == "v1" && want["kind"] == "Secret" {
-		if err := foldStringData(want); err != nil {
-			return nil, nil, err
-		}
-	}
-	tree, changed, err := w.converge(n, have, want, annotation)
-	if err != nil || len(changed) == 0 {
-		return live, nil, err
-	}
 
-	next, err := refill(desired, tree)
-	if err != nil {
+	text := have.Get("metadata", "annotations", annotation).Text()
+	last, managers := parseAnnotation(text)
+	root := place{depth: -1, inBuiltinGroup: isBuiltinGroup(want.Get("apiVersion").Text())}.below(s)
+	const references = "ownerReferences"
+	if err := cmp.Or(root.spellOut(want), shareIdentity(have, want),
+		shareOwners(have.Get("metadata", references), want.Get("metadata", references), last.Get("metadata", references))); err != nil {
 		return nil, nil, err
 	}
-	if _, inTree := next.(runtime.Unstructured); live != nil && !inTree {
-		next.SetManagedFields(live.GetManagedFields())
-	}
-	return next, changed, checkAnnotations(next, annotation)
-}
+	dropNewFinalizers(have.Get("metadata"), want.Get("metadata"))
+	removeUnsynced(want, annotation)
+	removeUnsynced(last, annotation)
 
-// open returns a deep copy of object, and its JSON tree.
-func open(object metav1.Object) (metav1.Object, map[string]any, error) {
-	// The copy is what gets encoded, since marshal methods may write to their receiver.
-	object, err := clone.Of(object)
-	if err != nil {
-		return nil, nil, err
+	record := root.record(want)
+	owned, managers := readOwners(have.Get("metadata", "managedFields"), annotation, last == nil, managers)
+	differences := root.syncObject(sides{have, want, last, owned})
+	if !equal(record, last) {
+		text = formatAnnotation(record, managers)
+		differences = append(differences, fieldpath.Path{fieldpath.Field("metadata"), fieldpath.Field("annotations"), fieldpath.Field(annotation)})
 	}
-	var content any = object
-	if u, ok := object.(runtime.Unstructured); ok {
-		content = u.UnstructuredContent()
-	} else {
-		// They are as large as the rest, and no concern of ours.
-		defer object.SetManagedFields(object.GetManagedFields())
-		object.SetManagedFields(nil)
+	if differences == nil {
+		return next, nil, nil
 	}
-	tree, err := toTree(content)
-	fields, ok := tree.(map[string]any)
-	if err == nil && !ok {
-		err = fault.New("the JSON form of a %T is no object; fix its marshal method", object)
-	}
-	return object, fields, err
-}
-
-// refill replaces all that object holds with tree.
-func refill(object metav1.Object, tree map[string]any) (metav1.Object, error) {
-	u, ok := object.(runtime.Unstructured)
-	if !ok {
-		reflect.ValueOf(object).Elem().SetZero()
-		return object, transcode(tree, object)
-	}
-	// One-ofs leave values of other Go types in a tree.
-	content := map[string]any{}
-	err := transcode(tree, &content)
-	u.SetUnstructuredContent(content)
-	return object, err
-}
-
-// converge takes over both trees.
-func (w *walker) converge(n *plan.Node, live, want map[string]any, annotation string) (map[string]any, paths, error) {
-	if err := shareIdentity(live, want); err != nil {
-		return nil, nil, err
-	}
-	liveMeta, wantMeta := child(live, "metadata"), child(want, "metadata")
-	if liveMeta["deletionTimestamp"] != nil {
-		keepFinalizersOf(liveMeta, wantMeta)
-	}
-	stored := takeAnnotation(liveMeta, annotation)
-	takeAnnotation(wantMeta, annotation)
-	fixed, fixedMeta := setAside(live)
-	setAside(want)
-
-	root := w.resolve(n, untyped, want)
-	root.root = true
-	s := sides{live: live, want: want, now: &applied.Set{Kind: applied.Object, Fields: w.describeFields(root, want)}}
-	record := applied.Encode(s.now)
-	if s.last = s.now; record != stored {
-		s.last = applied.Decode(stored)
-	}
-	next, changed := w.object(root, s)
-	if record != stored {
-		changed = append(changed, ".metadata.annotations"+fieldStep(annotation))
-	}
-	for i, path := range changed {
-		changed[i] = strings.TrimPrefix(path, ".")
+	child(child(have, "metadata"), "annotations").Set(annotation, tree.NewLeaf(text))
+	for _, path := range differences {
+		changed = append(changed, path.String())
 	}
 	slices.Sort(changed)
+	return next, slices.Compact(changed), cmp.Or(refill(next, have), checkAnnotations(next, annotation))
+}
 
-	maps.Copy(next, fixed)
-	maps.Copy(child(next, "metadata"), fixedMeta)
-	child(child(next, "metadata"), "annotations")[annotation] = record
-	return next, slices.Compact(changed), w.err
+// open returns a deep copy of object, and the tree of its JSON form. The text of an
+// error from encoding/json is left out, since it may quote a value.
+func open(s *schema.Schema, object metav1.Object) (_ metav1.Object, _ *tree.Node, err error) {
+	defer fieldpath.Recover(&err, reflect.TypeOf(object), "marshal")
+	inGo, err := tree.From(s, object)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The copy is what gets encoded, since marshal methods may write to their receiver.
+	object = inGo.Value.Addr().Interface().(metav1.Object)
+	text, err := json.Marshal(object)
+	if err != nil {
+		return nil, nil, fieldpath.Errorf("the object cannot be encoded as JSON (%T); json.Marshal tells why", err)
+	}
+	inJSON, err := tree.Parse(text, nil)
+	if !is(inJSON, tree.Object) {
+		return nil, nil, cmp.Or(err, fieldpath.Errorf("the JSON form of a %T is no object; fill it, or fix its marshal method", object))
+	}
+	normalize(inJSON, inGo)
+	return object, inJSON, nil
+}
+
+// refill replaces all that object holds with n.
+func refill(object metav1.Object, n *tree.Node) (err error) {
+	defer fieldpath.Recover(&err, reflect.TypeOf(object), "unmarshal")
+	reflect.ValueOf(object).Elem().SetZero()
+	var into any = object
+	if u, ok := object.(runtime.Unstructured); ok {
+		content := map[string]any{}
+		u.SetUnstructuredContent(content)
+		into = &content // Its own unmarshal method insists on a kind.
+	}
+	if err := utiljson.Unmarshal([]byte(encode(n)), into); err != nil {
+		return fieldpath.Errorf("the result cannot be decoded into a %T (%T); make its JSON methods agree", object, err)
+	}
+	return nil
 }

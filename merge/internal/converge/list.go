@@ -1,117 +1,190 @@
 package converge
 
 import (
-	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/safereconcile/safereconcile/internal/text"
-	"github.com/safereconcile/safereconcile/merge/internal/applied"
-	"github.com/safereconcile/safereconcile/merge/internal/plan"
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// list keeps the entries of others in their places, and fills the remaining
-// places with want's, in want's order.
-func (w *walker) list(p place, s sides) ([]any, paths) {
-	live := s.live.([]any)
-	want, _ := s.want.([]any)
-	wantedAt := p.find(s.now, live)
-	setAt := wantedAt
-	if s.last != s.now {
-		setAt = p.find(s.last, live)
+// syncList merges a list by entry. The entries of want come in want's order, and
+// those of others stand where server-side apply leaves them.
+func (p place) syncList(s sides) (changed paths) {
+	want, at := s.want.Children(), p.entry()
+	if p.keys == nil && slices.ContainsFunc(want, func(entry *tree.Node) bool { return !entry.Has("name") }) {
+		return p.syncUnnamed(s)
 	}
-
-	var changed paths
-	entries, exists := make([]sides, len(want)), make([]bool, len(want)) // by position in want
-	for i, at := range wantedAt {
-		if at >= 0 {
-			entries[at].live, exists[at] = live[i], true
-			if setAt[i] >= 0 {
-				entries[at].last = s.last.Entries[setAt[i]].Set
-			}
+	serverKeys, live := s.owners.listKeys(), make([]sides, len(s.live.Items))
+	for i, entry := range s.live.Items {
+		live[i] = sides{live: entry, owners: s.owners.entry(serverKeys, entry)}
+	}
+	recorded, wanted := recordedEntries(s.last), make([]sides, len(want))
+	wantedAt := p.find(identify(p.keysOrName(), s.want), live)
+	for i, j := range p.find(recorded, live) {
+		if s.isSummary() {
+			live[i].last = s.last
+		} else if j >= 0 {
+			live[i].last = recorded[j].Node
 		}
-	}
-	next := make([]any, 0, max(len(live), len(want)))
-	emit := func(at int) {
-		entry := entries[at]
-		entry.want, entry.now = want[at], s.now.Entries[at].Set
-		value, below := w.value(w.entry(p, entry.want), entry)
-		if next = append(next, value); len(below) > 0 {
-			changed = append(changed, below.under(p.entryStep(entry.want, at))...)
+		if wantedAt[i] >= 0 {
+			wanted[wantedAt[i]] = live[i]
 		}
 	}
 
-	displaced, emitted, reordered := p.displacedBy(want), 0, false
-	for i, at := range wantedAt {
-		switch {
-		case at >= 0 && p.is(plan.Set):
-			next = append(next, live[i]) // A set has no order.
-		case at >= 0:
-			for ; !exists[emitted]; emitted++ {
-				emit(emitted)
+	var next []*tree.Node
+	add := func(entry sides, index int) {
+		value, below := at.sync(entry)
+		next, changed = append(next, value), append(changed, below.under(p.step(value, index))...)
+	}
+	added := 0 // how many entries of want are in next
+	addWantedUpTo := func(end int) {
+		for ; added < end; added++ {
+			wanted[added].want = want[added]
+			add(wanted[added], added)
+		}
+	}
+	for i, entry := range live {
+		wasOurs := entry.last != nil && (!s.isSummary() || entry.owners.include(us))
+		switch j := wantedAt[i]; {
+		case j >= added && !slices.ContainsFunc(wanted[added:j], func(earlier sides) bool { return earlier.live != nil }):
+			addWantedUpTo(j + 1)
+		case j >= 0:
+			// The order of finalizers and owners means nothing, and several writers share them.
+			if p.parentType != "meta.ObjectMeta" {
+				changed = append(changed, nil)
 			}
-			reordered = reordered || emitted != at
-			emit(emitted)
-			emitted++
-		case at == applied.Surplus || setAt[i] != applied.Foreign || displaced(live[i]):
-			changed = append(changed, p.entryStep(live[i], i))
+		case j == surplus && p.keys != nil, wasOurs && !entry.owners.othersAdded(), p.isDisplaced(entry.live, want):
+			changed = append(changed, fieldpath.Path{p.step(entry.live, i)})
 		default:
-			next = append(next, live[i])
+			add(entry, i)
 		}
 	}
-	for ; emitted < len(want); emitted++ {
-		if !exists[emitted] {
-			emit(emitted)
+	addWantedUpTo(len(want))
+	if changed != nil {
+		s.live.Items = next
+	}
+	return changed
+}
+
+// syncUnnamed merges a list whose entries have no name, and whose keys neither the
+// schema nor managedFields tell. Writers append, so the entries that were set last
+// time are taken to be those that want still has, and then the first of the rest.
+func (p place) syncUnnamed(s sides) paths {
+	want, rest := s.want.Items, slices.Clone(s.live.Items)
+	found, inOrder, previous := 0, true, 0
+	for _, wanted := range want {
+		if i := slices.IndexFunc(rest, func(entry *tree.Node) bool { return p.entry().covers(entry, wanted, true) }); i >= 0 {
+			rest, found, inOrder, previous = slices.Delete(rest, i, i+1), found+1, inOrder && i >= previous, i
 		}
 	}
-	if reordered {
-		changed = append(changed, "")
+	if found == len(want) && inOrder && (s.last == nil || p.setsSameFields(s)) {
+		return nil
 	}
-	return next, changed
+	count := len(want)
+	if s.last != nil {
+		count = len(recordedEntries(s.last))
+	}
+	s.live.Items = slices.Concat(want, rest[min(max(count-found, 0), len(rest)):])
+	return here
 }
 
-// find is [applied.Set.Find] for a set that may not describe a list.
-func (p place) find(s *applied.Set, list []any) []int {
-	if !s.Is(applied.List) {
-		return slices.Repeat([]int{applied.Foreign}, len(list))
+// step shows an entry's name, but no other key, since that could be a secret.
+func (p place) step(entry *tree.Node, index int) fieldpath.Step {
+	if key := p.keysOrName()[0]; (key == "name" || key == "metadata.name") && keyOf(entry, key) != nil {
+		return fieldpath.Match(key, keyOf(entry, key).Text())
 	}
-	// Kubernetes defaults no key of its own types but the protocol.
-	builtin := p.is(plan.KeyedList) && isBuiltinType(p.node.Elem.Target().Type)
-	return s.Find(list, !builtin)
+	return fieldpath.Index(index)
 }
 
-// entryStep shows a name, but no other key, since that could be a secret.
-func (p place) entryStep(entry any, index int) string {
-	if keys := p.keys(); len(keys) > 0 && (keys[0] == "name" || keys[0] == "metadata.name") {
-		if name, ok := applied.Lookup(entry, keys[0]).(string); ok {
-			return "[name=" + text.Escaped(name, maxStepBytes) + "]"
-		}
+// keyOf returns one key of an entry, or nil. In a set, the entry is its own key.
+func keyOf(entry *tree.Node, key string) *tree.Node {
+	if key == "" {
+		return entry
 	}
-	return "[" + strconv.Itoa(index) + "]"
+	if value := get(entry, strings.Split(key, ".")...); !value.IsString() || value.Text() != "" {
+		return value
+	}
+	return nil
 }
 
-// displacedBy returns a test for the entries of others that the server would
-// refuse beside want: a port whose number was edited still has its name.
-func (p place) displacedBy(want []any) func(entry any) bool {
-	type claim struct {
-		unique int
-		text   string
+// entry is an entry of a list, or the record of one.
+type entry struct {
+	*tree.Node
+	id string
+}
+
+// identify gives each entry an ID: the digest of its keys, which may be secret.
+// The second entry with the same keys has ".1" appended, and so on.
+func identify(keys []string, list *tree.Node) (entries []entry) {
+	seen := map[string]int{}
+	for _, item := range list.Children() {
+		id := keyDigest(keys, nil, item)
+		entries = append(entries, entry{item, repeatID(id, seen[id])})
+		seen[id]++
 	}
-	claims := func(entry any) (all []claim) {
-		for i, u := range p.node.Uniques {
-			if text := u.Text(reflect.ValueOf(entry)); u.Identifies && text != "" {
-				all = append(all, claim{i, text})
+	return entries
+}
+
+func repeatID(id string, earlier int) string {
+	if earlier == 0 {
+		return id
+	}
+	return id + "." + strconv.Itoa(earlier)
+}
+
+func keyDigest(keys, omitted []string, entry *tree.Node) string {
+	values := newList()
+	for i, key := range keys {
+		value := keyOf(entry, key)
+		if value == nil || slices.Contains(omitted, key) {
+			if value = (&tree.Node{}); key == "protocol" && i > 0 {
+				value = tree.NewLeaf("TCP")
 			}
 		}
-		return all
+		values.Items = append(values.Items, value)
 	}
-	taken := sets.New[claim]()
-	for _, entry := range want {
-		taken.Insert(claims(entry)...)
+	return digest(values)
+}
+
+// What find returns in place of a position.
+const (
+	missing = -1 // No entry has these keys.
+	surplus = -2 // Fewer entries have these keys.
+)
+
+// find returns, for each entry of live, its position in entries. An entry that
+// omits a key may have come back with the server's default for it.
+func (p place) find(entries []entry, live []sides) []int {
+	keys, positions, omissions := p.keysOrName(), map[string]int{}, [][]string{nil}
+	omittedBy := func(e entry) []string {
+		return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return keyOf(e.Node, key) != nil })
 	}
-	return func(entry any) bool {
-		return len(want) > 0 && (taken.HasAny(claims(entry)...) || p.node.Named && applied.Lookup(entry, "name") == nil)
+	for at, e := range entries {
+		positions[e.id] = at
+		// Kubernetes defaults no key of its own types but the protocol.
+		if omitted := omittedBy(e); p.Elem.Builtin == nil && len(omitted) < len(keys) &&
+			!slices.ContainsFunc(omissions, func(o []string) bool { return slices.Equal(o, omitted) }) {
+			omissions = append(omissions, omitted)
+		}
 	}
+	found, taken := slices.Repeat([]int{missing}, len(live)), map[string]int{}
+	for _, omitted := range omissions {
+		for _, foreign := range []bool{false, true} { // An entry of ours is the better match.
+			for i, entry := range live {
+				if found[i] != missing || entry.owners.othersAdded() != foreign {
+					continue
+				}
+				id := keyDigest(keys, omitted, entry.live)
+				if at, ok := positions[repeatID(id, taken[id])]; ok && (omitted == nil || slices.Equal(omitted, omittedBy(entries[at]))) {
+					found[i] = at
+					taken[id]++
+				} else if omitted == nil && taken[id] > 0 {
+					found[i] = surplus
+				}
+			}
+		}
+	}
+	return found
 }

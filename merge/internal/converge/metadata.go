@@ -8,77 +8,83 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/safereconcile/safereconcile/merge/internal/applied"
-	"github.com/safereconcile/safereconcile/merge/internal/fault"
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
 // syncedMetadata is the part of metadata that writers share. The rest names the
 // object or is the server's.
 var syncedMetadata = sets.New("labels", "annotations", "finalizers", "ownerReferences")
 
+// removeUnsynced takes what Sync never writes out of a desired object or a record.
+func removeUnsynced(object *tree.Node, annotation string) {
+	if object != nil {
+		object.Delete("apiVersion", "kind", "status")
+	}
+	object.Get("metadata").DeleteFunc(func(field *tree.Node) bool { return !syncedMetadata.Has(field.Name) })
+	object.Get("metadata", "annotations").DeleteFunc(func(field *tree.Node) bool { return field.Name == annotation })
+}
+
 // shareIdentity gives live the kind and name that it lacks, and refuses two different objects.
-func shareIdentity(live, want map[string]any) error {
-	exists := applied.Lookup(live, "metadata.uid") != nil
+func shareIdentity(live, want *tree.Node) error {
+	liveMeta := child(live, "metadata")
 	for _, path := range []string{"apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.generateName"} {
-		have, _ := applied.Lookup(live, path).(string)
-		wanted, _ := applied.Lookup(want, path).(string)
-		name, inMetadata := strings.CutPrefix(path, "metadata.")
+		have, wanted := keyOf(live, path), keyOf(want, path)
 		switch {
-		case wanted == "" || have == wanted:
-		case have != "" && name != "generateName":
-			return fault.New("live and desired differ in %s; pass two versions of one object", path)
-		case !inMetadata:
-			live[name] = wanted
-		case !exists:
-			child(live, "metadata")[name] = wanted
+		case wanted == nil || equal(have, wanted):
+		case have != nil && wanted.Name != "generateName":
+			return fieldpath.Errorf("live and desired differ in %s; pass two versions of one object", path)
+		case !strings.Contains(path, "."):
+			live.Set(path, wanted)
+		case !liveMeta.Has("uid"):
+			liveMeta.Set(wanted.Name, wanted)
 		}
 	}
 	return nil
 }
 
-// keepFinalizersOf drops the finalizers that live lacks: the server refuses new
-// ones on an object that is being deleted.
-func keepFinalizersOf(liveMeta, wantMeta map[string]any) {
-	have, _ := liveMeta["finalizers"].([]any)
-	if wanted, ok := wantMeta["finalizers"].([]any); ok {
-		wantMeta["finalizers"] = slices.DeleteFunc(wanted, func(name any) bool { return !isScalar(name) || !slices.Contains(have, name) })
-	}
+// dropNewFinalizers is for an object that is being deleted, on which the server refuses them.
+func dropNewFinalizers(liveMeta, wantMeta *tree.Node) {
+	wantMeta.Get("finalizers").DeleteFunc(func(name *tree.Node) bool {
+		return liveMeta.Has("deletionTimestamp") && !slices.Contains(texts(liveMeta.Get("finalizers")), name.Text())
+	})
 }
 
-func takeAnnotation(metadata map[string]any, name string) string {
-	annotations, _ := metadata["annotations"].(map[string]any)
-	value, _ := annotations[name].(string)
-	delete(annotations, name)
-	return value
-}
-
-// setAside takes out of an object what is never synced, at the top and in its metadata.
-func setAside(object map[string]any) (fixed, fixedMeta map[string]any) {
-	take := func(from map[string]any, isFixed func(name string) bool) map[string]any {
-		taken := map[string]any{}
-		for name, value := range from {
-			if isFixed(name) {
-				taken[name] = value
-				delete(from, name)
-			}
+// shareOwners adds to want the references that were set last time and are still
+// there. Several owners may each sync one object with their own reference, under
+// one annotation. It refuses to take the object from its controller.
+func shareOwners(live, want, last *tree.Node) error {
+	own, recorded := slices.Clone(want.Children()), recordedEntries(last)
+	isController := func(ref *tree.Node) bool { return ref.Get("controller").Text() == "true" }
+	for _, ref := range identify([]string{"uid"}, live) {
+		isWantedBy := func(keys ...string) bool {
+			return slices.ContainsFunc(own, func(wanted *tree.Node) bool { return keyDigest(keys, nil, wanted) == keyDigest(keys, nil, ref.Node) })
 		}
-		return taken
+		switch {
+		case len(own) == 0 || isWantedBy("uid"):
+		case isController(ref.Node) && slices.ContainsFunc(own, isController):
+			return inMetadata("ownerReferences", "the object is controlled by %s %s with UID %s; remove that reference to hand the object over",
+				ref.Get("kind").Text(), ref.Get("name").Text(), ref.Get("uid").Text())
+		case isWantedBy("kind", "name"): // The owner was created again.
+		case slices.ContainsFunc(recorded, func(r entry) bool { return r.id == ref.id }):
+			want.Items = slices.Insert(want.Items, len(want.Items)-len(own), ref.Node)
+		}
 	}
-	return take(object, func(name string) bool { return name == "apiVersion" || name == "kind" || name == "status" }),
-		take(child(object, "metadata"), func(name string) bool { return !syncedMetadata.Has(name) })
+	return nil
 }
 
 func checkAnnotations(next metav1.Object, annotation string) error {
-	annotations := next.GetAnnotations()
-	var err error
-	if record, ok := annotations[annotation]; !ok {
-		err = fault.New("a %T cannot hold the annotation; keep annotations under the JSON name metadata, and only strings in them", next)
-	} else if validation.ValidateAnnotationsSize(annotations) != nil {
-		err = fault.New("with the %d bytes that record the fields of desired, the annotations exceed the server's limit of %d; split the object, or use server-side apply",
+	record, ok := next.GetAnnotations()[annotation]
+	if !ok {
+		return inMetadata("annotations", "a %T cannot hold the annotation; keep annotations under the JSON name metadata, and only strings in them", next)
+	}
+	if validation.ValidateAnnotationsSize(next.GetAnnotations()) != nil {
+		return inMetadata("annotations", "with the %d bytes that record the fields of desired, the annotations exceed the server's limit of %d; split the object, or use server-side apply",
 			len(record), validation.TotalAnnotationSizeLimitB)
 	}
-	if err != nil {
-		return fault.InField(fault.InField(err, "annotations"), "metadata")
-	}
 	return nil
+}
+
+func inMetadata(name, format string, args ...any) error {
+	return fieldpath.In(fieldpath.Errorf(format, args...), fieldpath.Field("metadata"), fieldpath.Field(name))
 }

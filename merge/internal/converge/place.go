@@ -2,130 +2,94 @@ package converge
 
 import (
 	"reflect"
-	"sync"
+	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/safereconcile/safereconcile/merge/internal/applied"
-	"github.com/safereconcile/safereconcile/merge/internal/plan"
-	"github.com/safereconcile/safereconcile/merge/internal/shape"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// place is what the plan says about one position in a JSON tree.
+// place is one position in an object, and how a value there merges.
 type place struct {
-	node       *plan.Node // never a pointer's; nil if nothing is known
-	role       role
+	*schema.Schema
+	name  string // of the field or map entry
+	depth int    // 1 for spec or data
+
+	parentType string // the struct that declares the field, like core.EnvVar, if it is Kubernetes' own
 	pointer    bool
-	spelledOut bool // within untyped data, where no zero is an accident of a Go type
-	builtin    bool // a field of one of Kubernetes' own types
-	implied    bool // the kind of a claim template, which protobuf leaves out
-	root       bool
-	topLevel   bool // like spec or data
-	metadata   bool
+	omitEmpty  bool // The Go type that the server or the kind's controller uses may drop a zero here.
+
+	keys   []string // of a list that merges by entry; a set has one that is empty
+	atomic bool
+	chosen bool // keys and atomic come from the user's option or tag
+
+	inStringMap    bool
+	inChosenAtomic bool // within a value that the user has made atomic
+	inBuiltinGroup bool // The server keeps the whole object in a Go type.
 }
 
-// role says what holds a value.
-type role uint8
-
-const (
-	untyped role = iota
-	inStruct
-	inCollection // a typed map or list
-)
-
-var objectMeta = sync.OnceValue(func() *plan.Node {
-	n, _ := plan.Compile(reflect.TypeFor[metav1.ObjectMeta](), nil, nil) // Only options can fail.
-	return n
-})
-
-func (p place) is(kind plan.Kind) bool { return p.node != nil && p.node.Kind == kind }
-
-// field returns the place of an object's field, given a value that it has.
-func (w *walker) field(p place, name string, value any) place {
-	child := w.lookUp(p.node, name, value)
-	if p.metadata && child.role == untyped && syncedMetadata.Has(name) && (child.node == nil || !child.node.Custom) {
-		child = w.lookUp(objectMeta(), name, value)
+func (p place) below(s *schema.Schema) place {
+	at := place{
+		Schema: s, depth: p.depth + 1, omitEmpty: p.inBuiltinGroup && s.Kind == schema.Any,
+		atomic: s.Atomic || s.Replace || s.Kind == schema.Leaf, chosen: s.ByOption,
+		inChosenAtomic: p.inChosenAtomic || p.chosen && p.atomic, inBuiltinGroup: p.inBuiltinGroup,
 	}
-	child.topLevel, child.metadata = p.root, name == "metadata"
-	child.spelledOut = child.spelledOut || p.spelledOut
-	return child
+	for _, key := range s.Keys {
+		at.keys = append(at.keys, key.Name)
+	}
+	return at
 }
 
-func (w *walker) lookUp(n *plan.Node, name string, value any) place {
+func (p place) entry() place { return p.below(p.Elem) }
+
+func (p place) field(name string) place {
+	at := p.below(p.Child(name))
+	at.name, at.inStringMap = name, p.Kind == schema.Map && at.Go.Kind() == reflect.String
+	if f := p.Field(name).Declared; f != nil {
+		at.parentType, at.pointer = schema.BuiltinName(f.Owner), f.Type.Kind() == reflect.Pointer
+		at.omitEmpty = !at.pointer && (f.OmitEmpty || at.parentType != "")
+		at.chosen = at.chosen || at.parentType == "" && f.Tag.Get("patchStrategy")+f.Tag.Get("patchMergeKey") != ""
+	}
+	// Platforms add a pull secret of their own to this atomic list, and put it back if it is removed.
+	if at.parentType == "core.ServiceAccount" && name == "imagePullSecrets" && !at.chosen {
+		at.keys, at.atomic, at.chosen = byName, false, true
+	}
+	return at
+}
+
+// asTracked lets managedFields correct the schema, unless the user has chosen how
+// the value merges.
+func (p place) asTracked(s sides) place {
 	switch {
-	case n == nil:
-	case n.Kind == plan.Map:
-		return w.resolve(n.Entry(reflect.ValueOf(name)), inCollection, value)
-	case n.Kind == plan.Struct:
-		if f := n.Field(name); f != nil && f.Access == shape.Inline {
-			return w.lookUp(w.resolve(f.Node, inStruct, nil).node, name, value)
-		} else if f != nil {
-			p := w.resolve(f.Node, inStruct, value)
-			p.builtin = isBuiltinType(f.Owner)
-			p.implied = f.Owner == reflect.TypeFor[metav1.TypeMeta]() && isBuiltinType(n.Type)
-			return p
+	case p.chosen:
+	case s.owners.trackedByPart():
+		p.atomic = false
+		// The schema's order of the same keys is the one in the record.
+		if keys := s.owners.listKeys(); !slices.Equal(keys, slices.Sorted(slices.Values(p.keys))) {
+			p.keys = keys
+		}
+	case s.owners.trackedWhole() && !isZero(s.live):
+		// An object also looks so if it was created empty and a webhook filled it,
+		// so the schema is trusted for those of Kubernetes. It departs from the
+		// server only for nodeSelector.
+		if s.live.Kind == tree.List || p.parentType == "" || p.name == "nodeSelector" {
+			p.atomic, p.keys = true, nil
 		}
 	}
-	return place{}
+	return p
 }
 
-// entry returns the place of a list's entry.
-func (w *walker) entry(p place, value any) (entry place) {
-	if p.node != nil && p.node.Elem != nil {
-		entry = w.resolve(p.node.Elem, inCollection, value)
-	}
-	entry.spelledOut = entry.spelledOut || p.spelledOut
-	return entry
+// mergesByPart reports whether value merges by field or by entry. A list that is
+// not Kubernetes' own does, since it may have keys that only its CRD knows.
+func (p place) mergesByPart(value *tree.Node) bool {
+	return is(value, tree.Object) && !p.atomic || is(value, tree.List) && (p.keys != nil || !p.atomic && p.parentType == "")
 }
 
-// resolve looks through pointers, and through whatever holds untyped data.
-func (w *walker) resolve(n *plan.Node, r role, value any) place {
-	p := place{node: n.Target(), role: r, pointer: n.Kind == plan.Pointer}
-	switch n = p.node; {
-	case n.Twin != nil:
-		n = n.Twin
-	case n.Type == shape.Unstructured:
-		n = n.Fields[0].Node
-	case n.Kind == plan.Raw:
-		n = n.Elem
-	case n.Kind != plan.Dynamic:
-		return p
-	case isScalar(value):
-		return place{}
-	default:
-		var err error
-		if n, err = n.Holding(reflect.TypeOf(value)); err != nil {
-			w.err = err
-			return place{}
-		}
-	}
-	return place{node: w.resolve(n, untyped, value).node, spelledOut: true}
-}
+var byName = []string{"name"}
 
-// kind says how a value that is set here is brought in line.
-func (p place) kind(value any) applied.Kind {
-	switch value.(type) {
-	case map[string]any:
-		if p.node == nil || (p.is(plan.Struct) || p.is(plan.Map)) && !p.node.Atomic {
-			return applied.Object
-		}
-	case []any:
-		if p.is(plan.KeyedList) || p.is(plan.Set) {
-			return applied.List
-		}
-	default:
-		return applied.Scalar
+// keysOrName returns the list's keys. If they are unknown, name is the usual one.
+func (p place) keysOrName() []string {
+	if p.keys == nil {
+		return byName
 	}
-	return applied.Whole
-}
-
-func (p place) keys() []string {
-	if !p.is(plan.KeyedList) {
-		return nil
-	}
-	names := make([]string, len(p.node.Keys))
-	for i, key := range p.node.Keys {
-		names[i] = key.Name
-	}
-	return names
+	return p.keys
 }

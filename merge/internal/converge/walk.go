@@ -1,128 +1,150 @@
 package converge
 
 import (
-	"regexp"
+	"slices"
 
-	"github.com/safereconcile/safereconcile/internal/text"
-	"github.com/safereconcile/safereconcile/merge/internal/applied"
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// walker holds what is the same throughout one object. A result of its methods
-// shares with their inputs all that is unchanged.
-type walker struct {
-	builtinKind bool  // desired is of one of Kubernetes' own kinds
-	err         error // an option does not fit untyped data
+// sides is all that is known about one value. A side is nil if it lacks the value.
+type sides struct {
+	live, want *tree.Node
+	last       *tree.Node // the record of what desired set last time, or a summary
+	owners     owners
 }
 
-// sides is one value in the cluster and in desired, with what desired sets of
-// it now and what it set last time. Any of them may be nil.
-type sides struct {
-	live, want any
-	now, last  *applied.Set
+// A summary stands for the record within a value that was recorded in other parts
+// than the server tracks it in. managedFields then say which parts are ours.
+var (
+	sameFields  = &tree.Node{} // Desired sets the fields that it set last time.
+	otherFields = &tree.Node{} // Any field that we own may have been dropped.
+)
+
+func (s sides) isSummary() bool { return s.last == sameFields || s.last == otherFields }
+
+// wasSet reports whether desired set the value last time, given that it does not now.
+func (s sides) wasSet() bool {
+	return s.last != nil && s.last != sameFields && (s.last != otherFields || s.owners.include(us))
 }
 
 // paths lists where a value changes, relative to it. It is empty if nowhere.
-type paths []string
+type paths []fieldpath.Path
 
-var here = paths{""}
+var here = paths{nil}
 
-func (ps paths) under(step string) paths {
-	out := make(paths, len(ps))
-	for i, path := range ps {
-		out[i] = step + path
+func (ps paths) under(step fieldpath.Step) (all paths) {
+	for _, path := range ps {
+		all = append(all, append(fieldpath.Path{step}, path...))
 	}
-	return out
+	return all
 }
 
-const maxStepBytes = 320 // The longest key of a label fits.
-
-var plainName = regexp.MustCompile(`^[\w$/-]{1,80}$`)
-
-func fieldStep(name string) string {
-	if plainName.MatchString(name) {
-		return "." + name
+// sync returns what s.live must become, or nil if it must go. It edits s.live in
+// place, and moves parts of s.want into it.
+func (p place) sync(s sides) (*tree.Node, paths) {
+	if s.want == nil && !s.wasSet() || equal(s.live, s.want) {
+		return s.live, nil
 	}
-	return `["` + text.Escaped(name, maxStepBytes) + `"]`
-}
-
-// value returns what s.live must become, or nil if it must go.
-func (w *walker) value(p place, s sides) (any, paths) {
-	if s.now == nil {
-		return w.withdraw(p, s)
+	if s.want == nil && s.owners.include(others) {
+		defer s.owners.revoke(us) // What stays is theirs alone, so that they can remove it.
 	}
-	_, isObject := s.live.(map[string]any)
-	_, isList := s.live.([]any)
+	tracked := p.asTracked(s)
+	byPart := tracked.mergesByPart(s.live) && (s.want == nil || s.want.Kind == s.live.Kind)
 	switch {
-	case equal(s.live, s.want):
+	case byPart && tracked.canRead(s):
+		return tracked.syncParts(s)
+	case !byPart || !s.owners.trackedByPart():
+		return p.syncWhole(s, byPart)
+	}
+	var changed paths
+	if p.setsSameFields(s) {
+		s.last = sameFields
+		if _, changed = tracked.syncParts(s); changed == nil {
+			return s.live, nil
+		}
+	}
+	// This also removes the server's defaults, which the server then fills in again.
+	s.last = otherFields
+	next, removed := tracked.syncParts(s)
+	return next, append(changed, removed...)
+}
+
+// canRead reports whether s.last is divided into the same parts as the value.
+func (p place) canRead(s sides) bool {
+	return s.last == nil || s.isSummary() || s.last.Kind == s.live.Kind && (s.last.Kind == tree.Object || equal(s.last.Items[0], p.recordKeys()))
+}
+
+// syncWhole keeps, replaces or removes a value as a whole. One that is shared would
+// merge by part, but neither its record nor managedFields tell the parts.
+func (p place) syncWhole(s sides, shared bool) (*tree.Node, paths) {
+	// A value that we own together with others is the one that we sent.
+	foreign := s.owners.include(others) && (s.owners.trackedByPart() || !s.owners.include(us))
+	var keep bool
+	switch {
+	case s.want == nil:
+		keep = s.owners.include(others)
+	case s.live == nil:
+		// Outside Kubernetes' own types, only a write can tell whether a zero is stored.
+		keep = p.covers(nil, s.want, false) && (s.last != nil || p.parentType != "")
+	case p.asksForDefault(s.want):
+		keep = !foreign && !s.wasSet()
+	case s.want.Kind == tree.Leaf:
+		keep, foreign = p.covers(s.live, s.want, false), false
+	case s.last == nil:
+		keep = !s.owners.known && p.covers(s.live, s.want, false)
+	default:
+		// What live has beyond want was added by another writer, or is left from
+		// last time, or else was added by the server.
+		keep = !foreign && p.setsSameFields(s) && p.covers(s.live, s.want, shared || s.owners.known && !p.isNeverExtended())
+	}
+	if keep {
 		return s.live, nil
-	case s.last.Is(applied.Whole) && s.last.Shape != s.now.Shape:
-		// What live has beyond want may be left from last time.
-	case s.now.Kind == applied.Object && isObject:
-		return w.object(p, s)
-	case s.now.Kind == applied.List && isList:
-		return w.list(p, s)
-	case s.now.Kind == applied.Whole && s.last != nil && s.last.Kind != applied.Whole:
-		// The same, after the options have changed.
-	case w.covers(p, s.live, s.want, s.last != nil):
-		return s.live, nil
+	}
+	if foreign {
+		// The defaults may bring back the same value. If that stayed theirs, Sync would write it for ever.
+		s.owners.revoke(others)
 	}
 	return s.want, here
 }
 
-// withdraw removes what desired set last time, and no longer sets.
-func (w *walker) withdraw(p place, s sides) (any, paths) {
-	var left any
+// syncParts goes through a value's fields or entries.
+func (p place) syncParts(s sides) (*tree.Node, paths) {
 	var changed paths
-	switch s.live.(type) {
-	case nil:
-		return nil, nil
-	case map[string]any:
-		if !s.last.Is(applied.Object) || p.goesWhole() {
-			return nil, here
-		}
-		left, changed = w.object(p, s)
-	case []any:
-		if !s.last.Is(applied.List) {
-			return nil, here
-		}
-		left, changed = w.list(p, s)
+	switch {
+	case s.live.Kind == tree.List:
+		changed = p.syncList(s)
+	case s.want == nil && p.goesWhole(s.owners):
+		return nil, here
+	default:
+		changed = p.syncObject(s)
 	}
-	if !isZero(left) {
-		return left, changed
+	if s.want != nil || !p.lacksHandler(s.live) && (!isZero(s.live) || s.owners.include(others)) {
+		return s.live, changed
 	}
-	if len(changed) == 0 {
+	if changed == nil {
 		changed = here
 	}
 	return nil, changed
 }
 
-func (w *walker) object(p place, s sides) (map[string]any, paths) {
-	live := s.live.(map[string]any)
-	want, _ := s.want.(map[string]any)
-	var changed paths
-	edits := map[string]any{}
-	visit := func(name string) {
-		at, have := w.read(p, live, name)
-		field := sides{live: have, now: s.now.Field(name), last: s.last.Field(name)}
-		if field.now != nil {
-			at, field.want = w.read(p, want, name)
+func (p place) syncObject(s sides) (changed paths) {
+	results, edited := map[string]*tree.Node{}, map[string]bool{}
+	for _, field := range slices.Concat(s.want.Children(), s.live.Items) {
+		name := field.Name
+		if _, visited := results[name]; visited {
+			continue
 		}
-		if value, below := w.value(at, field); len(below) > 0 {
-			edits[name], changed = value, append(changed, below.under(fieldStep(name))...)
+		last := s.last
+		if !s.isSummary() {
+			last = last.Get(name)
 		}
+		var below paths
+		results[name], below = p.field(name).sync(sides{get(s.live, name), get(s.want, name), last, s.owners.child("f:" + name)})
+		edited[name], changed = below != nil, append(changed, below.under(fieldpath.Field(name))...)
 	}
-	for name := range want {
-		if s.now.Field(name) != nil {
-			visit(name)
-		}
+	if changed != nil {
+		p.edit(s.live, s.want, results, edited)
 	}
-	for name := range live {
-		if s.now.Field(name) == nil && s.last.Field(name) != nil {
-			visit(name)
-		}
-	}
-	if len(edits) == 0 {
-		return live, nil
-	}
-	return edit(p, live, want, s.now, edits), changed
+	return changed
 }

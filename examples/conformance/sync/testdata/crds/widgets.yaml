@@ -21,7 +21,6 @@ spec:
                 public: {type: boolean, default: true}
                 backup:
                   type: object
-                  required: [name]
                   properties: &backend
                     name: {type: string}
                     zone: {type: string, default: home}
@@ -35,3 +34,22 @@ spec:
                 fallbacks:
                   type: array
                   items: {type: object, properties: *backend}
+                replicas: {type: integer, default: 1}
+                paused: {type: boolean}
+                tags: {type: array, x-kubernetes-list-type: set, items: {type: string}}
+                hosts: {type: array, items: {type: string}}
+                settings: {type: object, additionalProperties: {type: string}}
+                selector: {type: object, x-kubernetes-map-type: atomic, additionalProperties: {type: string}}
+                env: {type: array, items: {type: object, properties: {name: {type: string}, value: {type: string}}}}
+                listeners:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [port]
+                  items:
+                    type: object
+                    required: [port]
+                    properties:
+                      port: {type: integer}
+                      note: {type: string}
+                      timeout: {type: integer, default: 30}
+                      routes: {type: array, items: {type: object, properties: *backend}}

@@ -1,0 +1,183 @@
+# Each case syncs `desired`, over `existing` if there is one. Others then make the `edits`, and
+# `then` is synced, which defaults to `desired`. The stored JSON must have each piece of `has`,
+# and none of `lacks`. With `atRest`, the last sync must not write. No sync may need a second write.
+# The type defaults to Widget. `stripped` cases also hold without managedFields.
+
+- name: an empty list that is written out is set
+  type: {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding}
+  desired: {roleRef: {kind: Role, name: a}, subjects: []}
+  edits: ["subjects: [{kind: User, name: intruder}]"]
+  lacks: [intruder]
+  stripped: true
+
+- name: so are a Service's external IPs
+  type: &service {apiVersion: v1, kind: Service}
+  desired: {spec: {ports: [{port: 80}], externalIPs: []}}
+  edits: ["spec: {externalIPs: [192.0.2.1]}"]
+  lacks: [192.0.2.1]
+  stripped: true
+
+- name: an empty value of a variable is set
+  type: &deployment {apiVersion: apps/v1, kind: Deployment}
+  desired:
+    spec:
+      selector: &selector {matchLabels: {app: a}}
+      template: &template
+        metadata: {labels: {app: a}}
+        spec: {containers: [{name: app, image: a, imagePullPolicy: "", env: [{name: PROXY, value: ""}]}]}
+  edits: ["spec: {template: {spec: {containers: [{name: app, imagePullPolicy: Never, env: [{name: PROXY, value: intruder}]}]}}}"]
+  lacks: [intruder, Never]
+  untyped: true
+
+- name: a zero in a custom resource is set
+  desired: {spec: {size: 0}}
+  edits: ["spec: {size: 5}"]
+  has: ['"size":0']
+  untyped: true
+  stripped: true
+
+- name: a deny-all policy that was opened is closed
+  type: &policy {apiVersion: networking.k8s.io/v1, kind: NetworkPolicy}
+  desired: {spec: {podSelector: {}, policyTypes: [Ingress, Egress]}}
+  edits: ["spec: {ingress: [{}], egress: [{}]}"]
+  lacks: ['"ingress"', '"egress"']
+  stripped: true
+
+- name: an open policy is adopted as deny-all
+  type: *policy
+  existing: {spec: {podSelector: {}, ingress: [{}]}}
+  desired: {spec: {podSelector: {}}}
+  lacks: ['"ingress"']
+  atRest: true
+  stripped: true
+
+- name: a role without rules loses the one that was added
+  type: {apiVersion: rbac.authorization.k8s.io/v1, kind: Role}
+  desired: {rules: []}
+  edits: ["rules: [{apiGroups: [''], resources: [secrets], verbs: [get]}]"]
+  lacks: [secrets]
+  stripped: true
+
+- name: a field that was added within an atomic list goes
+  desired: {spec: {fallbacks: [{name: a}]}}
+  edits: ["[{op: add, path: /spec/fallbacks/0/note, value: mirror}]"]
+  lacks: [mirror]
+
+- name: so does one that was there at adoption
+  existing: {spec: {fallbacks: [{name: a, note: mirror}]}}
+  desired: {spec: {fallbacks: [{name: a}]}}
+  lacks: [mirror]
+  atRest: true
+
+- name: an edit that was undone costs one write
+  desired: {spec: {fallbacks: [{name: a}]}}
+  edits: ["[{op: add, path: /spec/fallbacks/0/note, value: mirror}]", "[{op: remove, path: /spec/fallbacks/0/note}]"]
+  lacks: [mirror]
+
+- name: an exclusion that was added to an admission policy goes
+  type: {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy}
+  desired:
+    spec:
+      matchConstraints: {resourceRules: [{apiGroups: [none.example.com], apiVersions: [v1], resources: [things], operations: [CREATE]}]}
+      validations: [{expression: "true"}]
+  edits: ["spec: {matchConstraints: {excludeResourceRules: [{apiGroups: ['*'], apiVersions: ['*'], resources: ['*'], operations: ['*']}]}}"]
+  lacks: [excludeResourceRules]
+
+- name: a policy's port goes back to the default protocol
+  type: *policy
+  desired: {spec: {podSelector: {}, ingress: [{ports: [{port: 80}]}]}}
+  edits: ["[{op: add, path: /spec/ingress/0/ports/0/protocol, value: UDP}]"]
+  lacks: [UDP]
+
+- name: another writer's entries in lists that the CRD keys stay
+  desired: &lists {spec: {listeners: [{port: 1}, {port: 2}], backends: [{name: a}, {name: b}], tags: [a, b]}}
+  edits: [&theirs "apply spec: {listeners: [{port: 9}], backends: [{name: z}], tags: [z]}"]
+  has: &kept ['"port":9', '"name":"z"', '"z"]']
+  atRest: true
+  stripped: true
+
+- name: they also stay when ours change
+  desired: *lists
+  edits: [*theirs]
+  then: {spec: {listeners: [{port: 3}], backends: [{name: a}], tags: [a]}}
+  has: ['"port":3', '"port":9', '"name":"z"', '["a","z"]']
+  lacks: ['"port":1', '"port":2', '"b"']
+  stripped: true
+
+- name: and when we drop the lists
+  desired: *lists
+  edits: [*theirs]
+  then: {spec: {size: 1}}
+  has: *kept
+  lacks: ['"port":1', '"port":2', '"a"', '"b"']
+  stripped: true
+
+- name: a dropped object keeps another writer's field
+  desired: {spec: {backup: {note: ours}}}
+  edits: ["spec: {backup: {name: store}}"]
+  then: {spec: {size: 1}}
+  has: [store]
+  lacks: [ours]
+  stripped: true
+
+- name: a dropped object takes the server's defaults along
+  desired: {spec: {backup: {note: ours}}}
+  then: {spec: {size: 1}}
+  lacks: [backup]
+
+- name: dropped replicas stay as the autoscaler set them
+  type: *deployment
+  desired: {spec: {replicas: 2, selector: *selector, template: *template}}
+  edits: ["spec: {replicas: 40}"]
+  then: {spec: {selector: *selector, template: *template}}
+  has: ['"replicas":40']
+
+- name: a dropped probe goes, although another writer tuned it
+  type: *deployment
+  desired: {spec: {selector: *selector, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: app, image: a, livenessProbe: {tcpSocket: {port: 1}}}]}}}}
+  edits: ["spec: {template: {spec: {containers: [{name: app, livenessProbe: {periodSeconds: 1}}]}}}"]
+  then: {spec: {selector: *selector, template: *template}}
+  lacks: [livenessProbe]
+  stripped: true
+
+- name: zeros are restored in a CRD whose group ends in k8s.io
+  type: {apiVersion: sync.example.k8s.io/v1, kind: Gate}
+  desired: {spec: {open: false, weight: 0, tls: {}}}
+  edits: ["spec: {open: null, weight: null, tls: null}"]
+  has: ['"open":false', '"weight":0', '"tls":{}']
+  untyped: true
+  stripped: true
+
+- name: the server extends a Pod's tolerations and selectors
+  type: {apiVersion: v1, kind: Pod}
+  desired:
+    metadata: {labels: {app: a, hash: b}}
+    spec:
+      containers: [{name: app, image: a}]
+      tolerations: [{key: a, operator: Exists}]
+      topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: *selector, matchLabelKeys: [hash]}]
+      affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: zone, labelSelector: *selector, matchLabelKeys: [hash]}]}}
+  has: [not-ready, matchExpressions]
+  atRest: true
+
+- name: the server extends a Service's IP families
+  type: *service
+  desired: {spec: {ports: [{port: 80}], ipFamilyPolicy: PreferDualStack, ipFamilies: [IPv6]}}
+  has: ['["IPv6","IPv4"]']
+  atRest: true
+
+- name: the platform adds a pull secret
+  type: {apiVersion: v1, kind: ServiceAccount}
+  desired: {imagePullSecrets: [{name: a}]}
+  edits: ["imagePullSecrets: [{name: a}, {name: platform}]"]
+  has: [platform]
+  atRest: true
+  stripped: true
+
+- name: the kind's own controller writes it back without a false
+  desired: {spec: {size: 1, paused: false}}
+  edits: ["spec: {paused: null}"]
+  atRest: true
+  schema: true
+  untyped: true
+  stripped: true

@@ -1,0 +1,57 @@
+package converge
+
+import (
+	"encoding/base64"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
+)
+
+// builtinGroups are the API server's own groups that have a dot in their name.
+// Others that end in .k8s.io, such as Gateway API's, are CRDs.
+var builtinGroups = sets.New("admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination", "discovery", "events",
+	"flowcontrol.apiserver", "internal.apiserver", "networking", "node", "rbac.authorization", "resource", "scheduling", "storage", "storagemigration")
+
+func isBuiltinGroup(apiVersion string) bool {
+	group, _, _ := strings.Cut(apiVersion, "/")
+	name, isKubernetes := strings.CutSuffix(group, ".k8s.io")
+	return group != "" && !strings.Contains(group, ".") || isKubernetes && builtinGroups.Has(name)
+}
+
+// spellOut writes into a desired object what its kind implies.
+func (p place) spellOut(want *tree.Node) error {
+	switch spec := want.Get("spec"); {
+	case p.Is("core.Secret"):
+		return foldStringData(want)
+	case p.Is("rbac.ClusterRole") && want.Has("aggregationRule") && !want.Has("rules"):
+		want.Delete("rules") // Kubernetes fills them in.
+	case p.Is("networking.NetworkPolicy") && is(spec, tree.Object):
+		// A direction without rules denies all traffic.
+		directions := texts(spec.Get("policyTypes"))
+		if directions == nil {
+			directions = []string{"Ingress"} // the default
+		}
+		for _, direction := range directions {
+			if name := strings.ToLower(direction); !spec.Has(name) {
+				spec.Set(name, newList())
+			}
+		}
+	}
+	return nil
+}
+
+// foldStringData does to a Secret what the server would.
+func foldStringData(secret *tree.Node) error {
+	for _, value := range secret.Get("stringData").Children() {
+		if value.IsString() {
+			child(secret, "data").Set(value.Name, tree.NewLeaf(base64.StdEncoding.EncodeToString([]byte(value.Text()))))
+		} else if value.Kind != tree.Null {
+			return fieldpath.In(fieldpath.Errorf("this is no string; put it in quotes"), fieldpath.Field("stringData"), fieldpath.Field(value.Name))
+		}
+	}
+	secret.DeleteFunc(func(field *tree.Node) bool { return field.Name == "stringData" && field.Kind == tree.Object })
+	return nil
+}

@@ -1,0 +1,110 @@
+package converge
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
+)
+
+// The objects, the record and managedFields are all trees in JSON form. Their
+// leaves hold a string, a bool or a json.Number. A nil node is an absent value.
+
+// parse returns nil for text that is damaged.
+func parse(text string) *tree.Node {
+	n, _ := tree.Parse([]byte(text), nil)
+	return n
+}
+
+// encode returns compact JSON with sorted names, escaped as encoding/json does it.
+func encode(n *tree.Node) string {
+	text, _ := n.JSON() // What was parsed from JSON can be encoded.
+	text, _ = json.Marshal(json.RawMessage(text))
+	return string(text)
+}
+
+// normalize spells an object's JSON one way. It also adds the lists and maps that are empty
+// but not nil in its Go value: omitempty drops them, although their author wrote them out.
+func normalize(inJSON, inGo *tree.Node) {
+	inJSON.Line = 0 // Only a document keeps its order of names.
+	if inJSON.Kind == tree.Leaf && !inJSON.IsString() && inJSON.Value.Kind() == reflect.String {
+		inJSON.Value = reflect.ValueOf(json.Number(strings.TrimSuffix(inJSON.Text(), ".0")))
+	}
+	for i, item := range inJSON.Items {
+		other := inGo.Get(item.Name)
+		if inJSON.Kind == tree.List && i < len(inGo.Children()) {
+			other = inGo.Items[i]
+		}
+		normalize(item, other)
+	}
+	for _, item := range inGo.Children() {
+		switch {
+		case inJSON.Kind != tree.Object || item.Hidden || get(inJSON, item.Name) != nil:
+		case item.Kind >= tree.Object && item.Indirect().Kind() != reflect.Struct && len(item.Items) == 0:
+			inJSON.Set(item.Name, item)
+		case inGo.Indirect().Type() == reflect.TypeFor[map[string][]byte]():
+			inJSON.Set(item.Name, tree.NewLeaf("")) // An empty value in a Secret is nil or not, by how it was decoded.
+		}
+	}
+}
+
+// get takes null for absent.
+func get(n *tree.Node, path ...string) *tree.Node {
+	if n = n.Get(path...); is(n, tree.Null) {
+		return nil
+	}
+	return n
+}
+
+func is(n *tree.Node, kind tree.Kind) bool { return n != nil && n.Kind == kind }
+
+func isZero(n *tree.Node) bool {
+	if is(n, tree.Leaf) {
+		return n.Value.IsZero() || !n.IsString() && n.Text() == "0"
+	}
+	return len(n.Children()) == 0
+}
+
+func equal(a, b *tree.Node) bool {
+	if a == nil || !is(b, a.Kind) || len(a.Items) != len(b.Items) {
+		return a == b
+	}
+	for i, item := range a.Items {
+		other := b.Items[i]
+		if other.Name != item.Name {
+			other = b.Get(item.Name)
+		}
+		if !equal(item, other) {
+			return false
+		}
+	}
+	return a.Kind != tree.Leaf || a.Value.Equal(b.Value)
+}
+
+func newObject() *tree.Node { return &tree.Node{Kind: tree.Object} }
+
+func newList(entries ...*tree.Node) *tree.Node { return &tree.Node{Kind: tree.List, Items: entries} }
+
+// child returns the object under name, which it adds if there is none.
+func child(object *tree.Node, name string) *tree.Node {
+	if !is(object.Get(name), tree.Object) {
+		object.Set(name, newObject())
+	}
+	return object.Get(name)
+}
+
+func textList(texts []string) *tree.Node {
+	list := newList()
+	for _, text := range texts {
+		list.Items = append(list.Items, tree.NewLeaf(text))
+	}
+	return list
+}
+
+func texts(list *tree.Node) (all []string) {
+	for _, entry := range list.Children() {
+		all = append(all, entry.Text())
+	}
+	return all
+}

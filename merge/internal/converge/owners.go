@@ -1,0 +1,121 @@
+package converge
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
+)
+
+// owners is what metadata.managedFields says about one value.
+type owners struct {
+	// known is false if the object came without managedFields, and within a value
+	// that the server tracks as a whole.
+	known  bool
+	claims []*claim
+}
+
+// claim is one field manager's fieldsV1 at one value. The name of an item is "f:" and
+// a field's name, "k:" and an entry's keys, "v:" and a member of a set, or "." for the
+// value itself. A claim without items also stands for the value itself.
+type claim struct {
+	*tree.Node
+	ours   bool
+	parent *claim
+}
+
+// readOwners returns the owners of the whole object. The caller of Sync is known by
+// the managers that wrote its annotation, so this adds the present one to managers.
+func readOwners(managed *tree.Node, annotation string, adopting bool, managers []string) (owners, []string) {
+	all := owners{}
+	for _, entry := range managed.Children() {
+		manager, fields := entry.Get("manager").Text(), child(entry, "fieldsV1")
+		if !adopting && fields.Get("f:metadata", "f:annotations", "f:"+annotation) != nil && !slices.Contains(managers, manager) {
+			managers = append(managers, manager)
+		}
+	}
+	// Without such a manager, nothing tells our writes from those of others.
+	if adopting || managers != nil {
+		for _, entry := range managed.Children() {
+			ours := !entry.Has("subresource") && slices.Contains(managers, entry.Get("manager").Text())
+			all.known, all.claims = true, append(all.claims, &claim{Node: entry.Get("fieldsV1"), ours: ours})
+		}
+	}
+	return all, managers
+}
+
+func (o owners) child(name string) owners {
+	child := owners{known: o.known && !o.trackedWhole()}
+	for _, c := range o.claims {
+		if below := c.Get(name); below != nil {
+			child.claims = append(child.claims, &claim{below, c.ours, c})
+		}
+	}
+	return child
+}
+
+// listKeys returns the sorted key fields that the server has for a list, or nil if no
+// manager owns an entry.
+func (o owners) listKeys() []string {
+	names := sets.New[string]()
+	for _, c := range o.claims {
+		for _, item := range c.Items {
+			if text, ok := strings.CutPrefix(item.Name, "k:"); ok {
+				for _, key := range parse(text).Children() {
+					names.Insert(key.Name)
+				}
+			} else if strings.HasPrefix(item.Name, "v:") {
+				names.Insert("")
+			}
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+// entry returns the owners of a list's entry, given the result of listKeys.
+func (o owners) entry(keys []string, entry *tree.Node) owners {
+	if slices.Contains(keys, "") {
+		return o.child("v:" + encode(entry))
+	}
+	values := newObject()
+	for _, key := range keys {
+		if value := get(entry, key); value != nil {
+			values.Set(key, value)
+		}
+	}
+	return o.child("k:" + encode(values))
+}
+
+// trackedByPart reports whether the server tracks the value's fields or entries one by one.
+func (o owners) trackedByPart() bool {
+	return slices.ContainsFunc(o.claims, func(c *claim) bool { return len(c.Items) > 0 })
+}
+
+func (o owners) trackedWhole() bool { return o.claims != nil && !o.trackedByPart() }
+
+const us, others = true, false
+
+// include reports whether we, or other writers, own the value or a part of it.
+func (o owners) include(who bool) bool {
+	return slices.ContainsFunc(o.claims, func(c *claim) bool { return c.ours == who })
+}
+
+// othersAdded reports whether another writer owns the value itself.
+func (o owners) othersAdded() bool {
+	return slices.ContainsFunc(o.claims, func(c *claim) bool { return !c.ours && (len(c.Items) == 0 || c.Has(".")) })
+}
+
+// revoke removes our claims on the value, or those of other writers, as a forced apply
+// would. An update alone moves the ownership only of a value that it changes.
+func (o owners) revoke(who bool) {
+	for _, c := range o.claims {
+		// A parent that is left without items would claim its own value, so it goes too.
+		for remove := c.ours == who; remove && c.parent != nil; c = c.parent {
+			c.parent.Delete(c.Name)
+			remove = len(c.parent.Items) == 0
+		}
+	}
+}
