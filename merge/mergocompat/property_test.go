@@ -3,6 +3,7 @@ package mergocompat_test
 import (
 	"flag"
 	"os"
+	"reflect"
 	"testing"
 
 	"dario.cat/mergo"
@@ -12,8 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
 
-	"github.com/safereconcile/safereconcile/merge/internal/clone"
 	"github.com/safereconcile/safereconcile/merge/internal/testkit"
+	"github.com/safereconcile/safereconcile/merge/internal/tree"
 	"github.com/safereconcile/safereconcile/merge/mergocompat"
 )
 
@@ -96,11 +97,11 @@ func plains(depth int) *rapid.Generator[plain] {
 }
 
 func copyOf[T any](v T) T {
-	out, err := clone.Of(v)
+	out, err := new(tree.Copier).Copy(reflect.ValueOf(&v).Elem())
 	if err != nil {
 		panic(err)
 	}
-	return out
+	return out.Interface().(T)
 }
 
 func runMergo(dst, src any, opts []option) (panicked any, err error) {
