@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/safereconcile/safereconcile/merge/internal/apply"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
@@ -71,13 +72,7 @@ func (m *Merger[T]) Overlay(base T, overlays ...T) (_ T, err error) {
 		overlays = make([]T, 1)
 	}
 	for i, overlay := range overlays {
-		base, err = m.merge(base, func(c *compiled, base *tree.Node) (*tree.Node, error) {
-			layer, err := tree.FromOverlay(c.schema, overlay)
-			if err != nil {
-				return nil, err
-			}
-			return apply.Overlay(c.schema, base, layer)
-		})
+		base, err = merge(m, base, apply.Overlay, any(overlay))
 		if err != nil {
 			for e := publish(err); e != nil && len(overlays) > 1; e = e.next {
 				e.Layer = i + 1
@@ -90,29 +85,29 @@ func (m *Merger[T]) Overlay(base T, overlays ...T) (_ T, err error) {
 
 // Patch lays doc over base, as the function [Patch] does.
 func (m *Merger[T]) Patch(base T, doc []byte) (T, error) {
-	return m.merge(base, func(c *compiled, base *tree.Node) (*tree.Node, error) {
-		return apply.Patch(c.schema, base, doc)
-	})
+	return merge(m, base, apply.Patch, doc)
 }
 
 // merge turns base into a tree, lets layOver change it, builds the result and checks the locks.
-func (m *Merger[T]) merge(base T, layOver func(*compiled, *tree.Node) (*tree.Node, error)) (result T, err error) {
+func merge[T, Layer any](m *Merger[T], base T, layOver func(*tree.Arena, *schema.Schema, *tree.Node, Layer) (*tree.Node, error), layer Layer) (result T, err error) {
 	c := m.compiled
 	if c == nil {
 		if c, err = compile(reflect.TypeFor[T](), m.opts); err != nil {
 			return result, publish(err)
 		}
 	}
-	merged, err := tree.From(c.schema, base)
+	arena := new(tree.Arena)
+	defer arena.Release()
+	merged, err := arena.From(c.schema, base, false)
 	if err == nil {
-		merged, err = layOver(c, merged)
+		merged, err = layOver(arena, c.schema, merged, layer)
 	}
 	var value reflect.Value
 	if err == nil {
 		value, err = tree.Build(c.schema, merged, reflect.TypeFor[T]())
 	}
 	if err == nil && c.locks != nil {
-		err = c.checkLocks(base, value.Interface())
+		err = c.checkLocks(arena, base, value.Interface())
 	}
 	if err != nil {
 		return result, publish(err)
@@ -120,9 +115,9 @@ func (m *Merger[T]) merge(base T, layOver func(*compiled, *tree.Node) (*tree.Nod
 	return value.Interface().(T), nil
 }
 
-func (c *compiled) checkLocks(base, result any) error {
-	was, wasErr := tree.From(c.schema, base)
-	is, isErr := tree.From(c.schema, result)
+func (c *compiled) checkLocks(arena *tree.Arena, base, result any) error {
+	was, wasErr := arena.From(c.schema, base, false)
+	is, isErr := arena.From(c.schema, result, false)
 	if err := cmp.Or(wasErr, isErr); err != nil {
 		return err
 	}

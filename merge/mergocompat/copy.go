@@ -14,8 +14,7 @@ import (
 // copyOf makes a deep copy for mergo to work on. It stops at handles, and notes
 // their types so that mergo does too.
 func (r *rules) copyOf(argument string, v reflect.Value) (reflect.Value, error) {
-	copier := tree.Copier{Entered: map[reflect.Type]bool{r.entered: true}, Share: r.share}
-	out, err := copier.Copy(v)
+	out, err := tree.Copy(v, r.entered, r.share)
 	if err != nil {
 		return out, fmt.Errorf("mergocompat: copying %s: %v", argument, err)
 	}
@@ -27,6 +26,9 @@ func (r *rules) copyOf(argument string, v reflect.Value) (reflect.Value, error) 
 func (r *rules) share(v reflect.Value, atTop bool) (bool, error) {
 	switch v.Kind() {
 	case reflect.Interface:
+		if v.Elem().Kind() == reflect.Struct {
+			return r.share(v.Elem(), false)
+		}
 		return r.isHandle(v.Elem(), v.NumMethod() > 0), nil
 	case reflect.Struct:
 		if embedded := schema.TypeOf(v.Type()).Unreachable; embedded != nil && embedded.Type.Kind() == reflect.Pointer && !v.FieldByIndex(embedded.Index).IsNil() {
@@ -49,7 +51,7 @@ func (r *rules) isHandle(v reflect.Value, service bool) bool {
 	if r.usersFor(t) != nil || r.usersFor(g.Type) != nil {
 		return false // The transformer would write to the original.
 	}
-	if isOpaque(g) || service && (g.HasLock || g.Skipped != nil) && !isMessage(g) && !isAPIType(g) || lostField(v.Elem()) != "" {
+	if isOpaque(g) || service && (g.HasLock || g.Skipped != nil) && !isMessage(g) && (len(g.CopyMethods) == 0 || g.CopyMethods[0].Name != "DeepCopyInto") || lostField(v.Elem()) != "" {
 		r.handles[t] = true
 		return true
 	}
@@ -57,15 +59,8 @@ func (r *rules) isHandle(v reflect.Value, service bool) bool {
 }
 
 // isOpaque reports whether a struct has only unexported fields, and no sign of being data.
-// The methods' names must be constants, or else the linker keeps every method of every type.
 func isOpaque(g *schema.GoType) bool {
-	pointer := reflect.New(g.Type)
-	return len(g.Fields) == 0 && g.Size() > 0 && !g.Decodes && !isMessage(g) && !isAPIType(g) &&
-		!pointer.MethodByName("DeepCopy").IsValid() && !pointer.MethodByName("Clone").IsValid()
-}
-
-func isAPIType(g *schema.GoType) bool {
-	return reflect.New(g.Type).MethodByName("DeepCopyInto").IsValid()
+	return len(g.Fields) == 0 && g.Size() > 0 && !g.Decodes && !isMessage(g) && len(g.CopyMethods) == 0
 }
 
 // isMessage spots a protobuf message, whose unexported fields are its runtime's bookkeeping.

@@ -97,7 +97,7 @@ func plains(depth int) *rapid.Generator[plain] {
 }
 
 func copyOf[T any](v T) T {
-	out, err := new(tree.Copier).Copy(reflect.ValueOf(&v).Elem())
+	out, err := tree.Copy(reflect.ValueOf(&v).Elem(), nil, nil)
 	if err != nil {
 		panic(err)
 	}

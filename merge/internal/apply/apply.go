@@ -9,18 +9,19 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// Overlay returns base with everything that layer sets. It uses up both trees.
-func Overlay(s *schema.Schema, base, layer *tree.Node) (*tree.Node, error) {
-	if layer.Zero {
-		return base, nil
+// Overlay returns base with everything that the Go value overlay sets. It changes base.
+func Overlay(arena *tree.Arena, s *schema.Schema, base *tree.Node, overlay any) (*tree.Node, error) {
+	layer, err := arena.From(s, overlay, true)
+	if err != nil || layer.Zero {
+		return base, err
 	}
-	return walker{}.value(s, base, layer, nil)
+	return (&walker{arena: arena}).value(s, base, layer, nil)
 }
 
 // Patch is Overlay for a document, which it checks against the schema as it goes.
-func Patch(s *schema.Schema, base *tree.Node, text []byte) (*tree.Node, error) {
-	w := walker{document: true, budget: new(tree.Budget)}
-	doc, err := tree.Parse(text, w.budget)
+func Patch(arena *tree.Arena, s *schema.Schema, base *tree.Node, text []byte) (*tree.Node, error) {
+	w := &walker{arena: arena, document: true, budget: new(tree.Budget)}
+	doc, err := arena.Parse(text, w.budget)
 	if err != nil || doc.Kind == tree.Null {
 		return base, err
 	}
@@ -28,6 +29,7 @@ func Patch(s *schema.Schema, base *tree.Node, text []byte) (*tree.Node, error) {
 }
 
 type walker struct {
+	arena *tree.Arena
 	// document says that the layer was parsed. It may then have directives, wrong
 	// types and nulls that delete.
 	document bool
@@ -36,8 +38,11 @@ type walker struct {
 
 // value returns layer laid over base, which may be nil and is changed in place.
 // order is the $setElementOrder for a list, or nil.
-func (w walker) value(s *schema.Schema, base, layer, order *tree.Node) (*tree.Node, error) {
-	merged := w.startFrom(base, layer)
+func (w *walker) value(s *schema.Schema, base, layer, order *tree.Node) (*tree.Node, error) {
+	var merged *tree.Node
+	if layer.Kind >= tree.Object {
+		merged = w.startFrom(base, layer)
+	}
 	s, err := tree.Refine(s, merged, layer)
 	if err != nil {
 		return nil, err
@@ -64,29 +69,30 @@ func (w walker) value(s *schema.Schema, base, layer, order *tree.Node) (*tree.No
 }
 
 // startFrom returns base if layer can merge into it, and otherwise an empty node of the layer's kind.
-func (w walker) startFrom(base, layer *tree.Node) *tree.Node {
-	if layer.Kind <= tree.Leaf {
-		return nil
-	}
-	if base != nil && (base.Kind == layer.Kind || base.Kind == tree.Null && base.Indirect().Kind() == reflect.Struct) {
+func (w *walker) startFrom(base, layer *tree.Node) *tree.Node {
+	if base != nil && (base.Kind == layer.Kind || base.Kind == tree.Null && isStruct(base)) {
 		// The types differ only within untyped data, or if the layer is a document.
 		sameType := base.Value.IsValid() && layer.Value.IsValid() && base.Value.Type() == layer.Value.Type()
-		baseIsStruct := base.Indirect().Kind() == reflect.Struct
-		if sameType || w.document || !baseIsStruct && layer.Indirect().Kind() != reflect.Struct {
-			if base.Kind, base.Zero = layer.Kind, false; !sameType && !baseIsStruct {
+		if sameType || w.document || !isStruct(base) && !isStruct(layer) {
+			if base.Kind, base.Zero = layer.Kind, false; !sameType && !isStruct(base) {
 				base.Value = reflect.Value{} // A map[string]string becomes a map[string]any.
 			}
 			return base
 		}
 	}
-	empty := &tree.Node{Kind: layer.Kind, Key: layer.Key, Hidden: layer.Hidden, Items: make([]*tree.Node, 0, len(layer.Items))}
+	empty := w.arena.NewNode()
+	empty.Kind, empty.Hidden, empty.Items = layer.Kind, layer.Hidden, make([]*tree.Node, 0, len(layer.Items))
 	if layer.Value.IsValid() {
 		empty.Value = reflect.Zero(layer.Value.Type())
 	}
 	return empty
 }
 
-func (w walker) object(s *schema.Schema, merged, layer *tree.Node) (err error) {
+func isStruct(n *tree.Node) bool {
+	return n.Value.IsValid() && schema.Indirect(n.Value.Type()).Kind() == reflect.Struct
+}
+
+func (w *walker) object(s *schema.Schema, merged, layer *tree.Node) (err error) {
 	fields := layer
 	switch {
 	case w.document:
@@ -97,22 +103,25 @@ func (w walker) object(s *schema.Schema, merged, layer *tree.Node) (err error) {
 		merged.DeleteFunc(func(*tree.Node) bool { return true })
 		merged.Items = append(merged.Items, layer.Items...)
 		return nil
-	case s.Is("core.EnvVar") && layer.Has("name") && !layer.Has("value") && !layer.Has("valueFrom"):
+	case s.Is("core.EnvVar") && !layer.Has("value") && !layer.Has("valueFrom") && layer.Has("name"):
 		merged.Delete("value", "valueFrom") // That is how a Go value says that the variable is empty.
 	}
-	for i := range s.OneOfs {
+	for i := 0; i < len(s.OneOfs) && len(merged.Items) > 0; i++ {
 		ResolveOneOf(s, &s.OneOfs[i], merged, fields)
 	}
 	for _, field := range fields.Items {
-		base := merged.Get(field.Name)
-		if field.Zero || !w.document && s.Loose && base != nil && isImplied(s.Fields[field.Name], field) {
+		if field.Zero || !w.document && s.Loose && merged.Get(field.Name) != nil && isImplied(s.Fields[field.Name], field) {
+			continue
+		}
+		if field.Kind == tree.Leaf && !w.document {
+			merged.Set(field.Name, field)
 			continue
 		}
 		var order *tree.Node
 		if fields != layer {
 			order = layer.Get(orderDirective + "/" + field.Name)
 		}
-		value, err := w.value(s.Child(field.Name), base, field, order)
+		value, err := w.value(s.Child(field.Name), merged.Get(field.Name), field, order)
 		if err != nil {
 			return layer.In(err, field.Name, 0)
 		}

@@ -57,7 +57,7 @@ func decodeLeaf(s *schema.Schema, base, doc *tree.Node) (*tree.Node, error) {
 	if untyped {
 		return doc, err
 	}
-	return &tree.Node{Kind: tree.Leaf, Value: value}, err
+	return value, err
 }
 
 // nullEntry is the error for a null in a list, where it cannot mean deletion.
@@ -66,7 +66,7 @@ func nullEntry(entry *tree.Node) error {
 }
 
 // checkShape refuses a value that is not the object or list which the place takes.
-func (w walker) checkShape(s *schema.Schema, doc *tree.Node) error {
+func (w *walker) checkShape(s *schema.Schema, doc *tree.Node) error {
 	switch {
 	case s.Kind == schema.Any:
 		return nil
@@ -83,7 +83,7 @@ func (w walker) checkShape(s *schema.Schema, doc *tree.Node) error {
 
 // readDirectives checks the names in an object of a document, and carries out on merged
 // what its directives and nulls say. It returns an object of the fields that remain to be merged.
-func (w walker) readDirectives(s *schema.Schema, merged, doc *tree.Node) (*tree.Node, error) {
+func (w *walker) readDirectives(s *schema.Schema, merged, doc *tree.Node) (*tree.Node, error) {
 	retained, err := retainedKeys(s, doc)
 	if err != nil {
 		return nil, err
@@ -149,22 +149,21 @@ func retainedKeys(s *schema.Schema, doc *tree.Node) (map[string]bool, error) {
 // readField checks a field's name. It decodes a map's key that is no plain string, and
 // the value of a field that is tagged json:",string".
 func readField(s *schema.Schema, field *tree.Node) (*tree.Node, error) {
-	read := *field
 	switch f := s.Fields[field.Name]; {
 	case s.Loose:
-	case s.Go.Kind() == reflect.Map && s.Go.Key().Name() != "string":
+	case s.Go.Kind() == reflect.Map && (s.Go.Key().Kind() != reflect.String || schema.TypeOf(s.Go.Key()).Decodes):
 		key, err := tree.DecodeKey(s.Go.Type, field)
+		renamed := *field
 		if err == nil {
-			read.Name, read.Key = tree.KeyName(key), key.Interface()
+			renamed.Name, renamed.Key = tree.KeyName(key), key
 		}
-		return &read, err
+		return &renamed, err
 	case s.Kind == schema.Struct && f != nil && f.Declared.Quoted && field.IsString() && schema.IsScalar(f.Go.Kind()):
 		value := reflect.New(f.Go.Type)
 		if json.Unmarshal([]byte(field.Text()), value.Interface()) != nil {
 			return nil, field.Errorf("the string does not hold a %s; correct it", f.Go)
 		}
-		read.Value = value.Elem()
-		return &read, nil
+		return &tree.Node{Kind: tree.Leaf, Name: field.Name, Value: value.Elem()}, nil
 	}
 	return field, checkName(s, field.Name, field)
 }
@@ -200,7 +199,7 @@ func expectList(s *schema.Schema, value, directive *tree.Node) error {
 
 // listDirective carries out a $deleteFromPrimitiveList, or the $setElementOrder of a
 // list that the document does not write.
-func (w walker) listDirective(parent *schema.Schema, merged *tree.Node, name string, directive *tree.Node) error {
+func (w *walker) listDirective(parent *schema.Schema, merged *tree.Node, name string, directive *tree.Node) error {
 	s, list := parent.Child(name), merged.Get(name)
 	if err := cmp.Or(checkName(parent, name, directive), expectList(s, list, directive)); err != nil {
 		return err
@@ -231,7 +230,7 @@ func noOrder(directive *tree.Node) error {
 }
 
 // replaceList sets a list that has no key to a document's entries.
-func (w walker) replaceList(s *schema.Schema, merged, doc, order *tree.Node) error {
+func (w *walker) replaceList(s *schema.Schema, merged, doc, order *tree.Node) error {
 	if order != nil {
 		return noOrder(order)
 	}

@@ -9,7 +9,7 @@ import (
 
 // readEntries returns the entries of the layer's list with their identities. It first
 // carries out on merged the entries of a document that are directives.
-func (w walker) readEntries(s *schema.Schema, merged, layer, order *tree.Node) ([]entry, error) {
+func (w *walker) readEntries(s *schema.Schema, merged, layer, order *tree.Node) ([]entry, error) {
 	if w.document {
 		if err := w.deleteEntries(s, merged, layer); err != nil {
 			return nil, err
@@ -39,7 +39,7 @@ func (w walker) readEntries(s *schema.Schema, merged, layer, order *tree.Node) (
 	return entries, nil
 }
 
-func (w walker) deleteEntries(s *schema.Schema, merged, doc *tree.Node) error {
+func (w *walker) deleteEntries(s *schema.Schema, merged, doc *tree.Node) error {
 	if slices.ContainsFunc(doc.Items, replacesList) {
 		merged.Items = nil
 	}
@@ -59,14 +59,14 @@ func (w walker) deleteEntries(s *schema.Schema, merged, doc *tree.Node) error {
 
 // keyReader finds out which of a list's entries an entry of the layer means.
 type keyReader struct {
-	walker
+	*walker
 	list *schema.Schema
 	// byFirstPart holds the list's entries by the first part of their key, such as a port's
 	// number, if a document may leave out other parts. It has nil where that part is ambiguous.
 	byFirstPart map[string]*tree.Node
 }
 
-func newKeyReader(w walker, s *schema.Schema, entries []*tree.Node) keyReader {
+func newKeyReader(w *walker, s *schema.Schema, entries []*tree.Node) keyReader {
 	r := keyReader{walker: w, list: s}
 	if w.document && len(s.Keys) > 1 {
 		r.byFirstPart = map[string]*tree.Node{}

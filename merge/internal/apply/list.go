@@ -21,7 +21,7 @@ type entry struct {
 // slot is an entry of the merged list: the layer's entry laid over the base's.
 type slot struct {
 	node  *tree.Node // the base's entry and then the merged one; nil if there is none yet
-	layer entry      // Its Node is nil if the layer does not list the entry.
+	layer *entry     // It is unlisted if the layer does not list the entry.
 	id    string
 	place int // the position in the base, or last for a new entry
 
@@ -31,11 +31,13 @@ type slot struct {
 
 const last = math.MaxInt
 
+var unlisted = &entry{}
+
 func (s slot) isListed() bool  { return s.layer.Node != nil }
 func (s slot) isDropped() bool { return s.dropped }
 
 // keyedList merges a list that has keys, or a set.
-func (w walker) keyedList(s *schema.Schema, merged, layer, order *tree.Node) error {
+func (w *walker) keyedList(s *schema.Schema, merged, layer, order *tree.Node) error {
 	entries, err := w.readEntries(s, merged, layer, order)
 	if err != nil {
 		return err
@@ -83,7 +85,7 @@ type group struct {
 
 // pair returns a slot for each of the base's entries, followed by those for the layer's
 // new ones. It also reports whether the layer repeats a key.
-func (w walker) pair(s *schema.Schema, base []*tree.Node, entries []entry) (slots []slot, repeats bool, err error) {
+func (w *walker) pair(s *schema.Schema, base []*tree.Node, entries []entry) (slots []slot, repeats bool, err error) {
 	slots = make([]slot, len(base), len(base)+len(entries))
 	groups := make(map[string]*group, len(entries))
 	all := make([]group, len(entries))
@@ -97,12 +99,13 @@ func (w walker) pair(s *schema.Schema, base []*tree.Node, entries []entry) (slot
 		groups[e.id].listed++
 	}
 	for i, node := range base {
-		slots[i] = slot{node: node, id: tree.Identity(s, node), place: i}
+		slots[i] = slot{node: node, layer: unlisted, id: tree.Identity(s, node), place: i}
 		if g := groups[slots[i].id]; g != nil {
 			g.base = append(g.base, i)
 		}
 	}
-	for _, e := range entries {
+	for i := range entries {
+		e := &entries[i]
 		g := groups[e.id]
 		places := g.base
 		switch g.found++; {
@@ -135,7 +138,7 @@ func (w walker) pair(s *schema.Schema, base []*tree.Node, entries []entry) (slot
 
 // chooseAmongRepeats returns which of the base's entries with its key e is laid over.
 // That is all of them, unless e has a field that tells them apart, such as a port's name.
-func chooseAmongRepeats(s *schema.Schema, base []*tree.Node, places []int, e entry) []int {
+func chooseAmongRepeats(s *schema.Schema, base []*tree.Node, places []int, e *entry) []int {
 	if s.Env && strings.Contains(e.Get("value").Text(), "$("+e.id+")") {
 		return places[len(places)-1:] // It would extend the variable again at each place.
 	}
@@ -151,7 +154,7 @@ func chooseAmongRepeats(s *schema.Schema, base []*tree.Node, places []int, e ent
 	return chosen
 }
 
-func (w walker) mergeSlot(s *schema.Schema, slot *slot, generated bool) (err error) {
+func (w *walker) mergeSlot(s *schema.Schema, slot *slot, generated bool) (err error) {
 	if !slot.isListed() {
 		return nil
 	}
@@ -204,7 +207,7 @@ func interleave(listed []slot, places []int, others []slot) []slot {
 }
 
 // inElementOrder carries out a $setElementOrder as strategic merge patch does.
-func (w walker) inElementOrder(s *schema.Schema, slots []slot, order *tree.Node) ([]slot, error) {
+func (w *walker) inElementOrder(s *schema.Schema, slots []slot, order *tree.Node) ([]slot, error) {
 	nodes, byID := make([]*tree.Node, len(slots)), map[string][]int{}
 	for i, slot := range slots {
 		nodes[i], byID[slot.id] = slot.node, append(byID[slot.id], i)

@@ -46,10 +46,10 @@ func (p place) meansSame(live, want *tree.Node) bool {
 	stored := want
 	if p.Kind == schema.Leaf && p.Go.Whole {
 		if value, err := tree.Decode(p.Go, want); err == nil {
-			if quantity, ok := value.Addr().Interface().(*resource.Quantity); ok {
+			if quantity, ok := value.Value.Addr().Interface().(*resource.Quantity); ok {
 				quantity.RoundUp(resource.Milli) // as the server does with requests and limits
 			}
-			stored = tree.NewLeaf(value.Interface())
+			stored = value
 		}
 	}
 	meaning := tree.Meaning(p.Schema, live)

@@ -72,17 +72,21 @@ func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (n
 // error from encoding/json is left out, since it may quote a value.
 func open(s *schema.Schema, object metav1.Object) (_ metav1.Object, _ *tree.Node, err error) {
 	defer fieldpath.Recover(&err, reflect.TypeOf(object), "marshal")
-	inGo, err := tree.From(s, object)
+	inGo, err := new(tree.Arena).From(s, object, false)
 	if err != nil {
 		return nil, nil, err
 	}
 	// The copy is what gets encoded, since marshal methods may write to their receiver.
-	object = inGo.Value.Addr().Interface().(metav1.Object)
+	copied, err := tree.Build(s, inGo, reflect.TypeOf(object))
+	if err != nil {
+		return nil, nil, err
+	}
+	object = copied.Interface().(metav1.Object)
 	text, err := json.Marshal(object)
 	if err != nil {
 		return nil, nil, fieldpath.Errorf("the object cannot be encoded as JSON (%T); json.Marshal tells why", err)
 	}
-	inJSON, err := tree.Parse(text, nil)
+	inJSON, err := new(tree.Arena).Parse(text, nil)
 	if !is(inJSON, tree.Object) {
 		return nil, nil, cmp.Or(err, fieldpath.Errorf("the JSON form of a %T is no object; fill it, or fix its marshal method", object))
 	}

@@ -13,7 +13,7 @@ import (
 
 // parse returns nil for text that is damaged.
 func parse(text string) *tree.Node {
-	n, _ := tree.Parse([]byte(text), nil)
+	n, _ := new(tree.Arena).Parse([]byte(text), nil)
 	return n
 }
 
@@ -27,6 +27,9 @@ func encode(n *tree.Node) string {
 // normalize spells an object's JSON one way. It also adds the lists and maps that are empty
 // but not nil in its Go value: omitempty drops them, although their author wrote them out.
 func normalize(inJSON, inGo *tree.Node) {
+	if is(inGo, tree.Leaf) {
+		inGo = nil // The fields of a whole value are not those of its JSON form.
+	}
 	inJSON.Line = 0 // Only a document keeps its order of names.
 	if inJSON.Kind == tree.Leaf && !inJSON.IsString() && inJSON.Value.Kind() == reflect.String {
 		inJSON.Value = reflect.ValueOf(json.Number(strings.TrimSuffix(inJSON.Text(), ".0")))

@@ -59,9 +59,15 @@ type place struct {
 
 var anyType = reflect.TypeFor[any]()
 
+// Untyped returns the schema of a place about which nothing is known.
+func Untyped(entered map[reflect.Type]bool) *Schema {
+	s := &Schema{Go: TypeOf(anyType), Untyped: true, Entered: entered}
+	s.Values, s.Elem = s, s
+	return s
+}
+
 func newCompiler(entered map[reflect.Type]bool) *compiler {
-	untyped := &Schema{Go: TypeOf(anyType), Untyped: true, Entered: entered}
-	untyped.Values, untyped.Elem = untyped, untyped
+	untyped := Untyped(entered)
 	return &compiler{entered, map[place]*Schema{{typ: anyType}: untyped}, untyped}
 }
 

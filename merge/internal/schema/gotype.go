@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -34,6 +35,10 @@ type GoType struct {
 	// Direct lists fields as Go sees them. It replaces only an embedded unexported
 	// struct by its fields, since reflection can set the exported ones among them.
 	Direct []*GoField
+	// HasState says that a Whole struct has a lock, or unexported fields that refer to memory.
+	HasState bool
+	// CopyMethods holds those of DeepCopyInto, DeepCopy and Clone that a pointer to the struct has.
+	CopyMethods []reflect.Method
 }
 
 // GoField is a field of a struct.
@@ -41,6 +46,7 @@ type GoField struct {
 	reflect.StructField
 	JSONName  string       // the name in its tag, or else its Go name
 	Owner     reflect.Type // the struct that declares it
+	Struct    *GoType      // the struct that Index starts from
 	Hidden    bool         // It is tagged json:"-".
 	OmitEmpty bool         // It is tagged omitempty or omitzero.
 	Quoted    bool         // It is tagged json:",string".
@@ -66,11 +72,20 @@ func TypeOf(t reflect.Type) *GoType {
 				g.Skipped = append(g.Skipped, f.JSONName)
 				continue
 			}
-			if f.Owner == unstructuredType {
-				g.Content = f
-			}
 			g.Fields, g.ByName[f.JSONName] = append(g.Fields, f), f
 		}
+		for _, f := range slices.Concat(g.Direct, g.Fields) {
+			f.Struct, g.HasState = g, g.HasState || g.HasLock || !f.IsExported() && refersToMemory(f.Type)
+		}
+		if len(g.Fields) == 1 && g.Fields[0].Owner == unstructuredType {
+			g.Content = g.Fields[0]
+		}
+		// The names must be constants, or else the linker keeps every method of every type in the program.
+		pointer := reflect.PointerTo(t)
+		into, _ := pointer.MethodByName("DeepCopyInto")
+		deep, _ := pointer.MethodByName("DeepCopy")
+		clone, _ := pointer.MethodByName("Clone")
+		g.CopyMethods = slices.DeleteFunc([]reflect.Method{into, deep, clone}, func(m reflect.Method) bool { return m.Name == "" })
 	}
 	goTypes.Store(t, g)
 	return g
@@ -137,6 +152,15 @@ func (f *GoField) yieldsTo(rival *GoField) bool {
 	return rival.tagged || !f.tagged
 }
 
+// In returns the field of struct v. It is invalid if an embedded pointer is nil.
+func (f *GoField) In(v reflect.Value) reflect.Value {
+	if len(f.Index) == 1 {
+		return v.Field(f.Index[0])
+	}
+	v, _ = v.FieldByIndexErr(f.Index)
+	return v
+}
+
 // Names lists the fields that a document or a path can name.
 func (g *GoType) Names() (names []string) {
 	for _, f := range g.Fields {
@@ -183,6 +207,13 @@ func hasLock(t reflect.Type) bool {
 		return true
 	}
 	return slices.ContainsFunc(directFields(t, nil), func(f *GoField) bool { return hasLock(f.Type) })
+}
+
+func refersToMemory(t reflect.Type) bool {
+	if t.Kind() == reflect.Struct {
+		return slices.ContainsFunc(directFields(t, nil), func(f *GoField) bool { return refersToMemory(f.Type) })
+	}
+	return !IsScalar(t.Kind()) && t != reflect.TypeFor[*time.Location]()
 }
 
 // Indirect looks through pointers. It stops at a pointer type that points to itself.

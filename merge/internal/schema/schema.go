@@ -155,3 +155,11 @@ type Member struct {
 	Group   string   // Members of one group go together.
 	Choices []string // The values of the discriminator that admit it.
 }
+
+// TypeOf is the function TypeOf, and faster if t is the place's own type.
+func (s *Schema) TypeOf(t reflect.Type) *GoType {
+	if t == s.Go.Type {
+		return s.Go
+	}
+	return TypeOf(t)
+}

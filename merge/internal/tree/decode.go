@@ -1,7 +1,9 @@
 package tree
 
 import (
+	"cmp"
 	"encoding/json"
+	"math"
 	"reflect"
 	"regexp"
 	"strconv"
@@ -63,41 +65,39 @@ var forms = map[reflect.Type]string{
 	reflect.TypeFor[metav1.Time]():        "a time like 2006-01-02T15:04:05Z",
 }
 
-// Decode returns n as a scalar or a whole value of type g. Its errors quote no value.
-func Decode(g *schema.GoType, n *Node) (out reflect.Value, err error) {
-	out = reflect.New(g.Type).Elem()
-	want := aNumber
+// Decode returns n as a leaf of type g. Its errors quote no value.
+func Decode(g *schema.GoType, n *Node) (leaf *Node, err error) {
+	out := reflect.New(g.Type).Elem()
 	switch kind := g.Kind(); {
 	case g.Type == quantityType:
-		return decodeQuantity(n)
+		err = decodeQuantity(out, n)
 	case g.Decodes, kind == reflect.Slice, kind == reflect.Map, g.Type == numberType:
-		return out, unmarshal(out, n)
-	case kind == reflect.Struct:
-		return out, n.Errorf("a document cannot set the whole value %s; give the type an UnmarshalJSON method, or use WithEntered", g)
+		err = unmarshal(out, n)
 	case kind == reflect.String:
 		out.SetString(n.Text())
-		want = AString
+		err = n.Expect(AString)
 	case kind == reflect.Bool:
 		out.SetBool(n.Text() == "true")
-		want = aBoolean
-	case !schema.IsScalar(kind):
-		return out, n.Errorf("a document cannot set a %s; set it in the base", g)
+		err = n.Expect(aBoolean)
+	case schema.IsScalar(kind):
+		err = cmp.Or(n.Expect(aNumber), decodeNumber(out, n))
+	default:
+		err = n.Errorf("a document cannot set a %s; set it in the base, or give a struct an UnmarshalJSON method or WithEntered", g)
 	}
-	if err = n.Expect(want); err == nil && want == aNumber && !decodeNumber(out, n.Text()) {
-		err = n.Errorf("the number does not fit the field's %s; write a smaller or a whole number", g.Kind())
-	}
-	return out, err
+	return &Node{Kind: Leaf, Value: out, owned: true}, err
 }
 
-func decodeNumber(dst reflect.Value, text string) (fits bool) {
+func decodeNumber(dst reflect.Value, n *Node) error {
 	const exactBelow = 1 << 53
-	if strings.ContainsAny(text, ".eE") {
-		// An integer may be written as 1e3 or 1000.0.
-		if f, err := strconv.ParseFloat(text, 64); err == nil && -exactBelow < f && f < exactBelow {
-			text = strconv.FormatFloat(f, 'f', -1, 64)
-		}
+	text := n.Text()
+	// An integer may be written as 1e3 or 1000.0.
+	if f, err := strconv.ParseFloat(text, 64); err == nil && !dst.CanFloat() && math.Abs(f) < exactBelow {
+		text = strconv.FormatFloat(f, 'f', -1, 64)
 	}
-	return json.Unmarshal([]byte(text), dst.Addr().Interface()) == nil
+	if json.Unmarshal([]byte(text), dst.Addr().Interface()) != nil {
+		return n.Errorf("the number does not fit the field's %s; write a smaller or a whole number, or quote it if it is text", dst.Kind())
+	}
+	return nil
 }
 
 func unmarshal(dst reflect.Value, n *Node) (err error) {
@@ -116,13 +116,14 @@ func unmarshal(dst reflect.Value, n *Node) (err error) {
 // all the digits that an exponent calls for, so a dozen bytes could take it minutes.
 var ordinaryQuantity = regexp.MustCompile(`^[-+]?\.?\d[\d.]{0,99}(?:[a-zA-Z]{0,2}|[eE][-+]?0*\d\d?)$`)
 
-func decodeQuantity(n *Node) (reflect.Value, error) {
+func decodeQuantity(dst reflect.Value, n *Node) error {
 	if text := strings.TrimSpace(n.Text()); ordinaryQuantity.MatchString(text) {
 		if q, err := resource.ParseQuantity(text); err == nil {
-			return reflect.ValueOf(&q).Elem(), nil
+			dst.Set(reflect.ValueOf(q))
+			return nil
 		}
 	}
-	return reflect.Value{}, n.Errorf("the value is not a quantity; write a number with an optional suffix, like 500m, 0.5 or 2Gi")
+	return n.Errorf("the value is not a quantity; write a number with an optional suffix, like 500m, 0.5 or 2Gi")
 }
 
 // DecodeKey returns the name of entry as a key of the map type t, as encoding/json reads it.

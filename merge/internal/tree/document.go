@@ -63,7 +63,7 @@ var framing = regexp.MustCompile(`^(?:\s|---|\.\.\.|#.*\n)*$`)
 
 // Parse reads one JSON or YAML document. An empty one is Null. Its leaves hold a
 // string, a bool or a json.Number. It refuses what is ambiguous, and quotes no value.
-func Parse(data []byte, budget *Budget) (*Node, error) {
+func (a *Arena) Parse(data []byte, budget *Budget) (*Node, error) {
 	if len(data) > maxBytes {
 		return nil, fieldpath.Errorf("the document is larger than the limit of %d MiB; leave out what it does not change", maxBytes>>20)
 	}
@@ -75,10 +75,10 @@ func Parse(data []byte, budget *Budget) (*Node, error) {
 	doc := string(data) + "\n"
 	start, end := strings.IndexByte(doc, '{'), strings.LastIndexByte(doc, '}')+1
 	if 0 <= start && start < end && json.Valid(data[start:end]) && framing.MatchString(doc[:start]) && framing.MatchString(doc[end:]) {
-		r := jsonReader{budget: budget, rest: doc[start:end], line: int32(1 + strings.Count(doc[:start], "\n"))}
+		r := jsonReader{Arena: a, budget: budget, rest: doc[start:end], line: int32(1 + strings.Count(doc[:start], "\n"))}
 		return r.node("")
 	}
-	return parseYAML(string(data), budget)
+	return a.parseYAML(doc[:len(data)], budget)
 }
 
 // checkUnique refuses an object that has a key twice.

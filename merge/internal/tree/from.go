@@ -2,12 +2,9 @@ package tree
 
 import (
 	"bytes"
-	"encoding"
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,131 +12,184 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
-// From returns the tree of a deep copy of value. A nil pointer is an empty value.
+// MaxDepth is how many pointers, maps and lists may nest. The API server's JSON
+// decoder stops at the same depth.
+const MaxDepth = 10_000
+
+func tooDeep(line int) error {
+	return fieldpath.OnLine(line, "nested deeper than the limit of %d levels; flatten it", MaxDepth)
+}
+
+// From returns the tree of value. A nil pointer is an empty value, and a cycle is an error.
+// The leaves refer to the value's memory until Build copies them. Changing the tree
+// does not change the value.
 //
 // A struct has a node for each field that encoding/json writes, and for each empty
 // slice or map that is not nil. The entries of a map are sorted by name.
-func From(s *schema.Schema, value any) (*Node, error) {
-	return from(s, value, Copier{Entered: s.Entered})
-}
-
-// FromOverlay is From without the unexported fields.
-func FromOverlay(s *schema.Schema, value any) (*Node, error) {
-	return from(s, value, Copier{Entered: s.Entered, DropUnexported: true})
-}
-
-func from(s *schema.Schema, value any, c Copier) (*Node, error) {
+// The tree of an overlay lacks the unexported fields.
+func (a *Arena) From(s *schema.Schema, value any, overlay bool) (*Node, error) {
 	v := reflect.Indirect(reflect.ValueOf(value))
 	if !v.IsValid() {
 		v = reflect.Zero(reflect.TypeOf(value).Elem())
 	}
-	v, err := c.Copy(v)
+	return (&reader{Arena: a, dropUnexported: overlay}).field(s, v)
+}
+
+// Copy returns an addressable deep copy of v. Unexported fields carry over by assignment,
+// or come out zero in a struct that holds a lock. A whole value other than the struct
+// entered is copied with its unexported state.
+//
+// share, if not nil, is asked whether to assign a pointer or an interface instead of
+// copying it. atTop says that no pointer, map or slice leads to the value.
+func Copy(v reflect.Value, entered reflect.Type, share func(v reflect.Value, atTop bool) (bool, error)) (reflect.Value, error) {
+	s, out := schema.Untyped(map[reflect.Type]bool{entered: true}), reflect.New(v.Type()).Elem()
+	n, err := (&reader{Arena: new(Arena), asInGo: true, share: share}).read(s, v)
 	if err != nil {
-		return nil, err
+		return out, err
 	}
-	n, err := new(reader).read(s, v)
-	n.Zero = IsUnset(v)
+	return out, (&builder{root: s}).build(out, n)
+}
+
+type reader struct {
+	*Arena
+	dropUnexported bool
+	asInGo         bool // It reads the fields that Go sees, and not those that JSON does.
+	share          func(v reflect.Value, atTop bool) (bool, error)
+	enclosing      []reflect.Value // the pointers, maps and slices that it is inside of
+}
+
+// field is read for a place where a zero value is not set.
+func (r *reader) field(s *schema.Schema, v reflect.Value) (*Node, error) {
+	n, err := r.read(s, v)
+	if v.Kind() == reflect.Struct && !s.TypeOf(v.Type()).Whole {
+		// Its unexported fields may not be read, since a lock may guard them.
+		n.Zero = !slices.ContainsFunc(n.Items, func(item *Node) bool { return !item.Zero })
+	} else {
+		n.Zero = n.Zero || IsUnset(v)
+	}
 	return n, err
 }
 
-// allocator makes nodes in batches, which is several times as fast as singly.
-type allocator struct {
-	free    []Node
-	pending []*Node // the items of all the objects and lists that are being read
-}
-
-func (a *allocator) newNode() *Node {
-	const batch = 32
-	if len(a.free) == 0 {
-		a.free = make([]Node, batch)
-	}
-	n := &a.free[0]
-	a.free = a.free[1:]
-	return n
-}
-
-// take removes and returns the pending items from start on.
-func (a *allocator) take(start int) []*Node {
-	items := slices.Clone(a.pending[start:])
-	a.pending = a.pending[:start]
-	return items
-}
-
-// reader makes the tree of a value that has no cycle, and that nothing else uses.
-type reader struct{ allocator }
+// Values of these types are immutable, and known by their address.
+var immutable = []reflect.Type{reflect.TypeFor[*time.Location](), reflect.TypeOf(numberType)}
 
 func (r *reader) read(s *schema.Schema, v reflect.Value) (n *Node, err error) {
-	n = r.newNode()
+	n = r.NewNode()
+	n.Kind, n.Value = Leaf, v
+	depth := len(r.enclosing)
 	untyped := v.Kind() == reflect.Interface
-	for n.Value = v; v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface; v = v.Elem() {
+	for ; v.IsValid(); v = v.Elem() {
+		if r.share != nil {
+			n.owned, err = r.share(v, len(r.enclosing) == 0)
+		}
+		if n.owned = n.owned || v.Kind() == reflect.Pointer && !v.IsNil() && slices.Contains(immutable, v.Type()); n.owned || err != nil {
+			n.Value, r.enclosing = v, r.enclosing[:depth]
+			return n, err
+		}
+		if err := r.enter(v); err != nil {
+			return n, err
+		}
 		if v.Kind() == reflect.Interface {
 			n.Value = v.Elem()
+		} else if v.Kind() != reflect.Pointer {
+			break
 		}
 	}
-	n.Kind = Leaf
-	var g *schema.GoType
-	if v.Kind() == reflect.Struct {
-		if g = schema.TypeOf(v.Type()); g.Content != nil && !s.IsWhole(g) {
-			v, _ = v.FieldByIndexErr(g.Content.Index) // Behind a nil pointer, it is null.
+	if v.Kind() == reflect.Struct && !r.asInGo {
+		if g := s.TypeOf(v.Type()); g.Content != nil && !s.IsWhole(g) {
+			v = g.Content.In(v) // Behind a nil pointer, it is null.
 		}
 	}
 	switch kind := v.Kind(); {
 	case kind == reflect.Invalid, (kind == reflect.Map || kind == reflect.Slice) && v.IsNil():
 		n.Kind, n.Zero = Null, untyped
 	case kind == reflect.Map:
-		n.Kind = Object
 		err = r.mapEntries(s, n, v)
-	case kind == reflect.Array, kind == reflect.Slice && !schema.TypeOf(v.Type()).Whole:
-		n.Kind = List
-		err = r.listEntries(s, n, v)
-	case kind != reflect.Struct:
-	case !s.IsWhole(g):
-		n.Kind = Object
-		err = r.structFields(s, n, v, g)
-	case s.Loose && s.Kind != schema.Leaf:
-		var content *Node
-		if content, err = r.openJSON(s, n); err == nil {
-			n.Kind, n.Items = content.Kind, content.Items
+	case kind == reflect.Struct:
+		err = r.structFields(s, n, v)
+	case kind == reflect.Array, kind == reflect.Slice && !s.TypeOf(v.Type()).Whole:
+		n.Kind, n.Items = List, make([]*Node, v.Len())
+		for i := range n.Items {
+			if n.Items[i], err = r.read(s.Elem, v.Index(i)); err != nil {
+				return n, fieldpath.In(err, fieldpath.Index(i))
+			}
 		}
 	}
+	r.enclosing = r.enclosing[:depth]
 	return n, err
 }
 
-// openJSON returns the untyped data in the JSON form of a whole value, such as a RawExtension.
-func (r *reader) openJSON(s *schema.Schema, whole *Node) (*Node, error) {
-	text, err := whole.JSON()
+// enter notes a pointer, map or slice. It finds a cycle as Floyd's algorithm does, by
+// looking only halfway back.
+func (r *reader) enter(v reflect.Value) error {
+	kind, depth := v.Kind(), len(r.enclosing)
+	if kind != reflect.Pointer && kind != reflect.Map && kind != reflect.Slice || v.IsNil() {
+		return nil
+	}
+	if r.enclosing = append(r.enclosing, v); depth == MaxDepth {
+		return tooDeep(0)
+	}
+	if earlier := r.enclosing[depth/2]; depth > 0 && earlier.Type() == v.Type() && earlier.Pointer() == v.Pointer() && (kind != reflect.Slice || earlier.Len() == v.Len()) {
+		return fieldpath.Errorf("the value contains itself; break the cycle, or make the field that points back unexported")
+	}
+	return nil
+}
+
+// structFields also reads the exported fields of a whole value, so that Build can
+// copy them, and a list can be keyed by them.
+func (r *reader) structFields(s *schema.Schema, n *Node, v reflect.Value) error {
+	g, start := s.TypeOf(v.Type()), len(r.pending)
+	fields, whole := g.Fields, s.IsWhole(g)
+	if whole || r.asInGo {
+		fields = g.Direct
+	}
+	drop := r.dropUnexported
+	if whole {
+		r.dropUnexported = false
+	} else if n.Kind = Object; drop && g.Skipped != nil {
+		n.Value = reflect.Zero(n.Value.Type())
+	}
+	for _, f := range fields {
+		field := f.In(v)
+		if !field.IsValid() || f.PkgPath != "" || f.OmitEmpty && field.Kind() != reflect.Struct && field.IsZero() {
+			continue
+		}
+		var item *Node
+		var err error
+		if schema.IsScalar(field.Kind()) {
+			item = r.NewNode()
+			item.Kind, item.Value, item.Zero = Leaf, field, !f.OmitEmpty && field.IsZero()
+		} else if item, err = r.field(s.Child(f.JSONName), field); err != nil {
+			return fieldpath.InField(err, f.JSONName)
+		}
+		item.Name, item.Hidden, item.Key = f.JSONName, f.Hidden, f
+		r.pending = append(r.pending, item)
+	}
+	if n.Items, r.dropUnexported = r.take(start), drop; whole && s.Loose && s.Kind != schema.Leaf {
+		return r.openJSON(s, n)
+	}
+	return nil
+}
+
+// openJSON gives a whole value, such as a RawExtension, the untyped data in its JSON form.
+func (r *reader) openJSON(s *schema.Schema, n *Node) error {
+	text, err := n.JSON()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	var data any
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
-	if decoder.Decode(&data) != nil {
-		return nil, tooDeep(0) // The text is valid, since it was just encoded.
+	_ = decoder.Decode(&data) // The encoder has just checked the text.
+	content, err := r.read(s, reflect.ValueOf(data))
+	if content.Kind != Leaf {
+		n.Kind, n.Items = content.Kind, content.Items
 	}
-	return r.read(s, reflect.ValueOf(data))
-}
-
-func (r *reader) structFields(s *schema.Schema, n *Node, v reflect.Value, g *schema.GoType) error {
-	start := len(r.pending)
-	for _, f := range g.Fields {
-		field, err := v.FieldByIndexErr(f.Index)
-		if err != nil || f.OmitEmpty && field.Kind() != reflect.Struct && field.IsZero() {
-			continue // The error says that an embedded pointer is nil.
-		}
-		item, err := r.read(s.Child(f.JSONName), field)
-		if err != nil {
-			return fieldpath.InField(err, f.JSONName)
-		}
-		item.Name, item.Hidden, item.Zero = f.JSONName, f.Hidden, item.Zero || IsUnset(field)
-		r.pending = append(r.pending, item)
-	}
-	n.Items = r.take(start)
-	return nil
+	return err
 }
 
 func (r *reader) mapEntries(s *schema.Schema, n *Node, v reflect.Value) error {
-	n.Items = make([]*Node, 0, v.Len())
+	n.Kind, n.Items = Object, make([]*Node, 0, v.Len())
 	for it := v.MapRange(); it.Next(); {
 		key := it.Key()
 		name := KeyName(key)
@@ -148,53 +198,18 @@ func (r *reader) mapEntries(s *schema.Schema, n *Node, v reflect.Value) error {
 			return fieldpath.InField(err, name)
 		}
 		if item.Name = name; key.Kind() != reflect.String {
-			item.Key = key.Interface()
+			item.Key = key
 		}
 		n.Items = append(n.Items, item)
 	}
-	slices.SortFunc(n.Items, func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(n.Items, byName)
 	return nil
 }
 
-func (r *reader) listEntries(s *schema.Schema, n *Node, v reflect.Value) error {
-	n.Items = make([]*Node, v.Len())
-	for i := range n.Items {
-		item, err := r.read(s.Elem, v.Index(i))
-		if whole := item.Indirect(); err == nil && s.Keys != nil && item.Kind == Leaf && whole.Kind() == reflect.Struct {
-			err = r.structFields(s.Elem, item, whole, schema.TypeOf(whole.Type())) // Its key may be among them.
-		}
-		if err != nil {
-			return fieldpath.In(err, fieldpath.Index(i))
-		}
-		n.Items[i] = item
-	}
-	return nil
-}
+func byName(a, b *Node) int { return strings.Compare(a.Name, b.Name) }
 
 // KeyName returns the name that JSON gives a map's key.
-func KeyName(key reflect.Value) string {
-	if key.Kind() == reflect.String {
-		return key.String()
-	}
-	if _, ownForm := key.Interface().(encoding.TextMarshaler); ownForm || key.CanInt() || key.CanUint() {
-		return NewLeaf(key.Interface()).Text()
-	}
-	return fmt.Sprint(key)
-}
-
-// Text returns a leaf's string, or else its JSON form without quotes. For other nodes it returns "".
-func (n *Node) Text() string {
-	switch v := n.Indirect(); {
-	case n == nil || n.Kind != Leaf:
-		return ""
-	case v.Kind() == reflect.String:
-		return v.String()
-	case v.CanInt() && v.Type().PkgPath() == "":
-		return strconv.FormatInt(v.Int(), 10)
-	}
-	text, _ := n.JSON() // What has no JSON form has no text.
-	return strings.Trim(string(text), `"`)
-}
+func KeyName(key reflect.Value) string { return (&Node{Kind: Leaf, Value: key}).Text() }
 
 // IsUnset reports whether v is zero, an empty slice or map, or a struct of those.
 // A Quantity that was parsed from "0" is set.
@@ -203,7 +218,7 @@ func IsUnset(v reflect.Value) bool {
 	case reflect.Slice, reflect.Map:
 		return v.Len() == 0
 	case reflect.Struct:
-		if v.Type() == immutable[0] && v.CanInterface() {
+		if v.Type() == reflect.TypeFor[time.Time]() && v.CanInterface() {
 			return v.Interface().(time.Time).IsZero() // in any time zone
 		}
 		for i := range v.NumField() {

@@ -35,7 +35,7 @@ func (w *jsonWriter) node(n *Node) error {
 		return w.leaf(n.Indirect())
 	case Object:
 		if brackets = "{}"; n.Line == 0 {
-			items = slices.SortedFunc(slices.Values(items), func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
+			items = slices.SortedFunc(slices.Values(items), byName)
 		}
 	}
 	w.WriteByte(brackets[0])
@@ -69,7 +69,7 @@ func (w *jsonWriter) leaf(v reflect.Value) (err error) {
 // Decoding into a map would lose repeated keys and lines, and json.Decoder's tokens
 // cost more than all the rest of a patch.
 type jsonReader struct {
-	allocator
+	*Arena
 	budget *Budget
 	rest   string
 	line   int32
@@ -103,7 +103,7 @@ func (r *jsonReader) string() (s string) {
 }
 
 func (r *jsonReader) node(name string) (n *Node, err error) {
-	first, n := r.skip(), r.newNode()
+	first, n := r.skip(), r.NewNode()
 	n.Kind, n.Name, n.Line = Leaf, name, r.line
 	switch first {
 	case '{', '[':

@@ -20,8 +20,8 @@ const notAString = "\xff"
 // 1Gi and 1073741824, or 1 and 1.0. That of a plain string is the string.
 func Meaning(s *schema.Schema, n *Node) string {
 	if s.Decodes && (!n.Value.IsValid() || n.Indirect().Kind() != reflect.Struct) {
-		if value, err := Decode(s.Go, n); err == nil {
-			n = &Node{Kind: Leaf, Value: value}
+		if decoded, err := Decode(s.Go, n); err == nil {
+			n = decoded
 		}
 	}
 	switch v := n.Indirect(); {

@@ -7,8 +7,11 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
 // Kind is the shape of a Node.
@@ -33,22 +36,25 @@ type Node struct {
 	// Respelled marks unquoted YAML that reads back differently, such as no or 1.10.
 	// It may have been meant as text.
 	Respelled bool
-	Line      int32  // in a document, or 0
-	Name      string // in the Object that holds the node
-	// Items are the fields of an Object or the entries of a List. Change an Object's
-	// only through its methods, which keep the index current.
+	// owned marks a leaf whose Value needs no copy.
+	owned bool
+	Line  int32  // in a document, or 0
+	Name  string // in the Object that holds the node
+	// Items are the fields of an Object or of a whole value, or the entries of a List.
+	// Change an Object's only through its methods, which keep the index current.
 	Items []*Node
 	// Value is the Go value that the node was read from, with its pointers. For an Object
 	// or a List it gives Build the type, the unexported fields and nothing else.
 	Value reflect.Value
-	// Key is the key of a map's entry, unless Name is that.
+	// Key is the *schema.GoField that the node was read from, or the reflect.Value
+	// of a map's key that is no string. Without it, Build goes by Name.
 	Key any
 
 	index map[string]int // of a large Object's Items, by name
 }
 
 // NewLeaf returns a leaf that holds value.
-func NewLeaf(value any) *Node { return &Node{Kind: Leaf, Value: reflect.ValueOf(value)} }
+func NewLeaf(value any) *Node { return &Node{Kind: Leaf, Value: reflect.ValueOf(value), owned: true} }
 
 // Children returns n.Items.
 func (n *Node) Children() []*Node {
@@ -65,7 +71,12 @@ func (n *Node) find(name string) int {
 		return -1
 	}
 	if len(n.Items) <= searchUpTo {
-		return slices.IndexFunc(n.Items, func(item *Node) bool { return item.Name == name })
+		for i, item := range n.Items {
+			if item.Name == name {
+				return i
+			}
+		}
+		return -1
 	}
 	if n.index == nil {
 		n.index = make(map[string]int, len(n.Items))
@@ -140,4 +151,28 @@ func (n *Node) IsString() bool {
 // Errorf returns an error on the node's line.
 func (n *Node) Errorf(format string, args ...any) error {
 	return fieldpath.OnLine(int(n.Line), format, args...)
+}
+
+// Text returns a leaf's string, or else its JSON form without quotes. For other nodes it returns "".
+func (n *Node) Text() string {
+	switch v := n.Indirect(); {
+	case n == nil || n.Kind != Leaf:
+		return ""
+	case v.Kind() == reflect.String:
+		return v.String()
+	case v.CanInt() && v.Type().NumMethod() == 0:
+		return strconv.FormatInt(v.Int(), 10)
+	}
+	text, _ := n.JSON() // What has no JSON form has no text.
+	return strings.Trim(string(text), `"`)
+}
+
+// typeCache remembers the last type, since the entries of a list all have the same.
+type typeCache struct{ last *schema.GoType }
+
+func (c *typeCache) typeOf(t reflect.Type) *schema.GoType {
+	if c.last == nil || c.last.Type != t {
+		c.last = schema.TypeOf(t)
+	}
+	return c.last
 }

@@ -26,14 +26,14 @@ const (
 // The parser would copy the text of a %TAG directive for each use.
 var tagDirective = regexp.MustCompile(`(^|[\n\r\x{85}\x{2028}\x{2029}])%TAG`)
 
-func parseYAML(doc string, budget *Budget) (body *Node, err error) {
+func (a *Arena) parseYAML(doc string, budget *Budget) (body *Node, err error) {
 	if strings.Contains(doc, "%TAG") && tagDirective.MatchString(doc) {
 		return nil, fieldpath.Errorf("a %%TAG directive is not supported; remove it")
 	}
 	source := &meteredSource{rest: strings.NewReader(doc)}
 	source.decoder = yaml.NewDecoder(source)
 	defer fieldpath.Recover(&err, reflect.TypeOf(source.decoder), "Decode")
-	r := yamlReader{budget: budget, expanding: map[*yaml.Node]bool{}, meantAsJSON: jsonStart.MatchString(doc)}
+	r := yamlReader{Arena: a, budget: budget, expanding: map[*yaml.Node]bool{}, meantAsJSON: jsonStart.MatchString(doc)}
 	for body = (&Node{}); ; {
 		var next yaml.Node
 		switch err := source.decoder.Decode(&next); {
@@ -90,7 +90,7 @@ func (s *meteredSource) count(counter string) int {
 }
 
 type yamlReader struct {
-	allocator
+	*Arena
 	budget      *Budget
 	expanding   map[*yaml.Node]bool // the anchors that the reader is inside of
 	meantAsJSON bool
@@ -104,7 +104,7 @@ func (r *yamlReader) node(y *yaml.Node, name string, depth int) (n *Node, err er
 		r.expanding[y] = true
 		defer delete(r.expanding, y)
 	}
-	n = r.newNode()
+	n = r.NewNode()
 	n.Name, n.Line = name, int32(y.Line)
 	switch {
 	case y.Kind == yaml.ScalarNode:
