@@ -51,23 +51,57 @@ func (c clients) GetAPIReader() client.Reader { return c.live }
 // its apiVersion and kind; any other must be in c's scheme, with its list type.
 // A bad argument is reported by [finalizer.New].
 func Store[T client.Object](c Cluster, obj T) *finalizer.Store[T] {
-	return newStore(c, client.RawPatch, obj, nil)
+	if nilness.IsNil(c) || nilness.IsNil(obj) || nilness.IsNil(c.GetClient()) || nilness.IsNil(c.GetAPIReader()) {
+		return misused[T]("Store was given a nil cluster, client or object")
+	}
+	k := &kind{clients: clients{c.GetClient(), c.GetAPIReader()}}
+	k.cluster, _ = c.(cluster.Cluster)
+	if k.cluster == nil && readsFromCache(reflect.ValueOf(k.live)) {
+		return misused[T]("its apiReader reads from a cache: pass mgr.GetAPIReader(), or give Store the manager")
+	}
+	var err error
+	if k.gvk, err = apiutil.GVKForObject(obj, k.client.Scheme()); err != nil {
+		return misused[T](fmt.Sprintf("Store cannot tell the kind of %T: call its AddToScheme, or set an unstructured or metadata-only object's apiVersion and kind: %v", obj, err))
+	}
+	list := newList(k.client.Scheme(), obj, k.gvk)
+	if list == nil {
+		return misused[T](fmt.Sprintf("Store needs %sList in the scheme", k.Kind()))
+	}
+	// Whatever else obj holds would show through in the objects that are decoded over it.
+	k.blank = reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
+	k.blank.GetObjectKind().SetGroupVersionKind(k.gvk)
+
+	calls := backend.Calls[T]{
+		Origin: k,
+		Get: func(ctx context.Context, key types.NamespacedName) (T, error) {
+			obj := objects.Copy(k.blank)
+			return obj.(T), k.live.Get(ctx, key, obj)
+		},
+		List:         lister(k.live, list),
+		ListMetadata: lister(k.live, newList(nil, &metav1.PartialObjectMetadata{}, k.gvk)),
+		Patch: func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error) {
+			obj := k.named(key)
+			return obj.(T), k.client.Patch(ctx, obj, client.RawPatch(types.JSONPatchType, patch), skipCache{})
+		},
+		Delete: func(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error {
+			return k.client.Delete(ctx, k.named(key),
+				&client.DeleteOptions{Preconditions: opts.Preconditions, PropagationPolicy: opts.PropagationPolicy}, skipCache{})
+		},
+	}
+	return (*finalizer.Store[T])(backend.New(calls.WithKind(k.gvk)))
 }
 
 // ClientStore is [Store] for a client that writes and another that reads, without a
-// manager. obj and list are empty values of the kind:
+// manager. The scheme of c must have the kind, so the last argument is not consulted:
 //
 //	ctrlruntime.ClientStore(c, apiReader, client.RawPatch, &v1.Subnet{}, &v1.SubnetList{})
 //
 // apiReader must not read from a cache. A manager's client or cache is refused,
 // but inside a wrapper of your own it cannot be recognised.
-func ClientStore[T client.Object](c client.Client, apiReader client.Reader, rawPatch func(types.PatchType, []byte) client.Patch,
-	obj T, list client.ObjectList,
+func ClientStore[T client.Object](c client.Client, apiReader client.Reader, _ func(types.PatchType, []byte) client.Patch,
+	obj T, _ client.ObjectList,
 ) *finalizer.Store[T] {
-	if rawPatch == nil || nilness.IsNil(list) {
-		return misused[T]("rawPatch or list is nil")
-	}
-	return newStore(clients{c, apiReader}, rawPatch, obj, list.DeepCopyObject())
+	return Store(clients{c, apiReader}, obj)
 }
 
 // A kind is the origin of this package's stores.
@@ -88,52 +122,8 @@ func (k *kind) named(key types.NamespacedName) client.Object {
 	return obj
 }
 
-// newStore makes its own list if it is given none.
-func newStore[T client.Object](c Cluster, rawPatch func(types.PatchType, []byte) client.Patch, obj T, list runtime.Object) *finalizer.Store[T] {
-	if nilness.IsNil(c) || nilness.IsNil(obj) || nilness.IsNil(c.GetClient()) || nilness.IsNil(c.GetAPIReader()) {
-		return misused[T]("Store was given a nil cluster, client or object")
-	}
-	k := &kind{clients: clients{c.GetClient(), c.GetAPIReader()}}
-	k.cluster, _ = c.(cluster.Cluster)
-	if k.cluster == nil && readsFromCache(reflect.ValueOf(k.live)) {
-		return misused[T]("its apiReader reads from a cache: pass mgr.GetAPIReader(), or give Store the manager")
-	}
-	var err error
-	if k.gvk, err = apiutil.GVKForObject(obj, k.client.Scheme()); err != nil {
-		return misused[T](fmt.Sprintf("Store cannot tell the kind of %T: call its AddToScheme, or set an unstructured or metadata-only object's apiVersion and kind: %v", obj, err))
-	}
-	if list == nil {
-		list = newList(k.client.Scheme(), obj, k.gvk)
-	}
-	if !isListOf[T](list) {
-		return misused[T](fmt.Sprintf("Store needs %sList in the scheme, and %T is no list of %T", k.Kind(), list, obj))
-	}
-	// Whatever else obj holds would show through in the objects that are decoded over it.
-	k.blank = reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
-	k.blank.GetObjectKind().SetGroupVersionKind(k.gvk)
-
-	calls := backend.Calls[T]{
-		Origin: k,
-		Get: func(ctx context.Context, key types.NamespacedName) (T, error) {
-			obj := objects.Copy(k.blank)
-			return obj.(T), k.live.Get(ctx, key, obj)
-		},
-		List:         lister(k.live, list),
-		ListMetadata: lister(k.live, newList(nil, &metav1.PartialObjectMetadata{}, k.gvk)),
-		Patch: func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error) {
-			obj := k.named(key)
-			return obj.(T), k.client.Patch(ctx, obj, rawPatch(types.JSONPatchType, patch), skipCache{})
-		},
-		Delete: func(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error {
-			return k.client.Delete(ctx, k.named(key),
-				&client.DeleteOptions{Preconditions: opts.Preconditions, PropagationPolicy: opts.PropagationPolicy}, skipCache{})
-		},
-	}
-	return (*finalizer.Store[T])(backend.New(calls.WithKind(k.gvk)))
-}
-
 // newList returns an empty list for objects like obj, or nil if the scheme has none.
-func newList(scheme *runtime.Scheme, obj client.Object, gvk schema.GroupVersionKind) (list runtime.Object) {
+func newList(scheme *runtime.Scheme, obj client.Object, gvk schema.GroupVersionKind) (list client.ObjectList) {
 	gvk.Kind += "List"
 	switch obj.(type) {
 	case *unstructured.Unstructured:
@@ -141,33 +131,21 @@ func newList(scheme *runtime.Scheme, obj client.Object, gvk schema.GroupVersionK
 	case *metav1.PartialObjectMetadata:
 		list = &metav1.PartialObjectMetadataList{}
 	default:
-		list, _ = scheme.New(gvk)
+		typed, _ := scheme.New(gvk)
+		list, _ = typed.(client.ObjectList)
 		return list
 	}
 	list.GetObjectKind().SetGroupVersionKind(gvk)
 	return list
 }
 
-// isListOf reports whether list is a client.ObjectList of T.
-func isListOf[T finalizer.Object](list runtime.Object) bool {
-	if _, isList := list.(client.ObjectList); !isList {
-		return false
-	}
-	items, err := meta.GetItemsPtr(list)
-	if err != nil {
-		return false
-	}
-	item, want := reflect.TypeOf(items).Elem().Elem(), reflect.TypeFor[T]()
-	return item.AssignableTo(want) || reflect.PointerTo(item).AssignableTo(want)
-}
-
-func lister(live client.Reader, blank runtime.Object) backend.List {
+func lister(live client.Reader, blank client.ObjectList) backend.List {
 	return func(ctx context.Context, namespace string, raw metav1.ListOptions) (runtime.Object, error) {
 		opts, err := listOptions(namespace, raw)
 		if err != nil {
 			return nil, err
 		}
-		page := blank.DeepCopyObject().(client.ObjectList)
+		page := objects.Copy(blank)
 		if err = live.List(ctx, page, opts); meta.IsNoMatchError(err) {
 			// A client's first discovery says this also of an API that is only
 			// down. The second asks for the group itself, and tells them apart.

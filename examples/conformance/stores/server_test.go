@@ -128,8 +128,7 @@ func misuseIsRefused(s site) {
 		"reads from a cache":      ctrlruntime.ClientStore(s.client, s.mgr.GetClient(), client.RawPatch, obj, list),
 		"pass mgr.GetAPIReader()": ctrlruntime.ClientStore(s.client, s.mgr.GetCache(), client.RawPatch, obj, list),
 		"apiReader reads":         ctrlruntime.ClientStore(s.client, owning.GetClient(), client.RawPatch, obj, list),
-		"no list of":              ctrlruntime.ClientStore(s.client, s.client, client.RawPatch, obj, &corev1.SecretList{}),
-		"is nil":                  ctrlruntime.ClientStore(s.client, s.client, client.RawPatch, obj, nil),
+		"a nil cluster, client":   ctrlruntime.ClientStore(nil, s.client, client.RawPatch, obj, list),
 		"nil cluster":             ctrlruntime.Store(noManager, obj),
 	} {
 		if _, err := finalizer.New(ours, store); err == nil || !strings.Contains(err.Error(), want) {
