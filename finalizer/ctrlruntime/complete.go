@@ -37,7 +37,7 @@ import (
 //	an error of package lazyinit     to wait            it is requeued after that delay
 //	another error, or it panics      failed             controller-runtime gets the error
 //
-// "Left it Ready" means that provision's copy has a condition Ready or Available
+// "Left it Ready" means that the object has a condition Ready or Available
 // that provision set to True, with the object's generation as its observedGeneration.
 // Objects that an edit has replaced stay held until provisioning has finished.
 //

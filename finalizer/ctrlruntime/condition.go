@@ -2,12 +2,14 @@ package ctrlruntime
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
 // An outcome is what a reconcile has to say about its object.
@@ -17,6 +19,8 @@ type outcome struct {
 	message string
 	// steady means that the message changes only with the cause, and so is saved at once.
 	steady bool
+	// shown means that an outcome of provision is also shown in an Event and the gauge.
+	shown bool
 	// generation is the one that was provisioned, if provision has run.
 	generation int64
 }
@@ -48,13 +52,19 @@ func (r *reconciler[T]) isSigned(have *metav1.Condition) bool {
 	return have != nil && strings.HasSuffix(have.Message, r.signature())
 }
 
-// isLeftReady reports whether provision has said that obj is ready at the generation.
-func (r *reconciler[T]) isLeftReady(obj T, generation int64) bool {
+// isLeftReady reports whether provision has said in its copy that obj is ready at obj's generation.
+func (r *reconciler[T]) isLeftReady(left, obj T) bool {
 	return slices.ContainsFunc(readinessTypes, func(conditionType string) bool {
-		view, have := takeCondition(obj, conditionType)
+		view, have := takeCondition(left, conditionType)
 		return have != nil && have.Status == metav1.ConditionTrue && !r.isSigned(have) &&
-			cmp.Or(have.ObservedGeneration, view.Status.ObservedGeneration) == generation
+			cmp.Or(have.ObservedGeneration, view.Status.ObservedGeneration) == obj.GetGeneration()
 	})
+}
+
+// isStoredReady asks the API server, since provision may have saved another copy than its own.
+func (r *reconciler[T]) isStoredReady(ctx context.Context, obj T) bool {
+	stored := objects.Copy(r.kind.blank).(T)
+	return r.kind.live.Get(ctx, objects.Key(obj), stored) == nil && r.isLeftReady(stored, obj)
 }
 
 // wantedCondition returns the condition that obj should have, or nil for none. It

@@ -93,7 +93,7 @@ func (r *reconciler[T]) saveCondition(ctx context.Context, cached, obj T, state 
 			return obj, r.saveFailed(obj, client.IgnoreNotFound(err))
 		}
 		if apierrors.IsNotFound(patchErr) { // A missing subresource gives the same 404 as a missing object.
-			return obj, r.saveFailed(obj, errors.New("the kind has no status subresource: add one to its CRD"))
+			return obj, r.saveFailed(obj, errors.New("the kind has no status subresource: add one to its CRD, or give a fake client WithStatusSubresource"))
 		}
 		live.GetObjectKind().SetGroupVersionKind(r.kind.gvk)
 		obj, isLive = live, true

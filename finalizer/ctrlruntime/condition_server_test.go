@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
@@ -115,6 +116,9 @@ func (s *site) setsReady(next ctrl.Result) func(context.Context, budget) (ctrl.R
 		if field(b, "ready") == "yes" {
 			ready.Status = metav1.ConditionTrue
 		}
+		if field(b, "through") == "copy" {
+			b = b.DeepCopy()
+		}
 		if meta.SetStatusCondition(&b.Status.Conditions, ready) {
 			return next, s.mgr.GetClient().Status().Update(ctx, b)
 		}
@@ -142,13 +146,20 @@ func TestServerConditionThatProvisionSetsStands(t *testing.T) {
 
 func TestServerPeriodicRequeueReleasesOldReferencesOnceReady(t *testing.T) {
 	s := newSite(t)
-	check(ctrlruntime.Complete(s.forBudgets(), s.finalizer(s.holdSecrets()), s.setsReady(ctrl.Result{RequeueAfter: time.Hour})))
+	check(ctrlruntime.Complete(s.forBudgets().WithEventFilter(predicate.GenerationChangedPredicate{}),
+		s.finalizer(s.holdSecrets()), s.setsReady(ctrl.Result{RequeueAfter: time.Hour})))
 	s.start()
 	first, second, _ := s.secret("first"), s.secret("second"), s.secret("third")
 	b := s.budget("a", "secret", "first", "ready", "yes")
 	s.awaitCondition(b, "Ready=True Mine")
 	s.set(b, "secret", "second")
 	s.await("the first Secret's release", func() bool { return !s.isHeld(first) })
+
+	s.set(b, "through", "copy")
+	for _, move := range [][2]*corev1.Secret{{second, first}, {first, second}} {
+		s.set(b, "secret", move[1].Name)
+		s.await("a release after a write through a copy", func() bool { return !s.isHeld(move[0]) })
+	}
 
 	s.set(b, "ready", "no")
 	s.set(b, "secret", "third")

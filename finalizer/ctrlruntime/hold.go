@@ -65,6 +65,16 @@ func (r *reconciler[T]) usesOf(obj T) (requests []types.NamespacedName) {
 	return requests
 }
 
+// formerReference names one object that obj holds and no longer refers to, if there is any.
+func (r *reconciler[T]) formerReference(obj T) string {
+	for _, h := range r.holds {
+		if _, former := h.Uses(obj); len(former) > 0 {
+			return h.kind.Kind() + " " + former[0].Name
+		}
+	}
+	return ""
+}
+
 func (r *reconciler[T]) noteUses(state *tracked, obj T) {
 	if !r.watched {
 		state.uses.Insert(r.usesOf(obj)...)

@@ -61,7 +61,8 @@ func newReconciler[T client.Object](fin *finalizer.Finalizer[T], provision func(
 	case wiring.Of[T](fin) == nil:
 		return nil, errors.New("fin was not made by finalizer.New")
 	}
-	r := &reconciler[T]{fin: fin, wiring: wiring.Of[T](fin), provision: provision, tracker: newTracker()}
+	r := &reconciler[T]{fin: fin, wiring: wiring.Of[T](fin), provision: provision}
+	r.tracker = &tracker{finalizer: r.wiring.Names[0], objects: map[types.NamespacedName]*tracked{}}
 	r.kind, _ = r.wiring.Origin.(*kind)
 	ours := r.kind != nil
 	for _, h := range r.wiring.Holds {
@@ -144,7 +145,9 @@ func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked)
 	if res.Proceed {
 		r.noteUses(state, obj)
 		obj, next, result, err = r.runProvision(ctx, obj)
-		res = r.waitOf(obj, result)
+		if res = (finalizer.Result{}); result.shown {
+			res.Reason, res.Message = result.reason, result.message
+		}
 	}
 	if res.Reason == finalizer.InUse {
 		res = finalizer.Result{} // The hold shows this wait already.
@@ -179,18 +182,23 @@ func (r *reconciler[T]) runProvision(ctx context.Context, obj T) (newest T, next
 	}
 
 	result = outcome{stage: afterProvision, generation: obj.GetGeneration()}
-	cause := text.Flat(fmt.Sprint(err), maxMessage)
+	cause, former := text.Flat(fmt.Sprint(err), maxMessage), r.formerReference(obj)
 	switch wait := wiring.AsWait(err); {
 	case wait != nil:
-		result.reason, result.message = cmp.Or(finalizer.Reason(wait.ConditionReason()), finalizer.StepWaiting), provisionPrefix+"is waiting: "+cause
+		result.reason = cmp.Or(finalizer.Reason(wait.ConditionReason()), finalizer.StepWaiting)
+		result.message, result.shown = provisionPrefix+"is waiting: "+cause, true
 		return newest, reconcile.Result{RequeueAfter: wait.RetryAfter()}, result, nil
 	case apierrors.IsConflict(err):
 		result.stage = undecided // Only the copy was out of date.
 	case err != nil:
-		result.reason, result.message = provisionFailed, provisionPrefix+"failed: "+cause
-	case asksForRequeue(next) && !r.isLeftReady(given, obj.GetGeneration()):
+		result.reason, result.message, result.shown = provisionFailed, provisionPrefix+"failed: "+cause, r.isReadiness()
+	case asksForRequeue(next) && !r.isLeftReady(given, obj) && (former == "" || !r.isStoredReady(ctx, obj)):
 		result.reason = provisioning
 		result.message = provisionPrefix + "has not finished: it asked for a requeue, and did not set the condition Ready to True with observedGeneration"
+		// An ordinary requeue is worth an Event only if it keeps something held.
+		if result.shown = former != ""; result.shown {
+			result.message += "; until then " + former + " stays held"
+		}
 	default:
 		result.reason, result.message = provisioned, provisionPrefix+"has finished"
 		if !asksForRequeue(next) {
@@ -205,24 +213,6 @@ func (r *reconciler[T]) runProvision(ctx context.Context, obj T) (newest T, next
 		}
 	}
 	return newest, next, result, err
-}
-
-// waitOf returns the wait, if any, that an outcome of provision is shown as.
-func (r *reconciler[T]) waitOf(obj T, result outcome) finalizer.Result {
-	res := finalizer.Result{Reason: result.reason, Message: result.message}
-	if result.reason == provisioning {
-		// An ordinary requeue is worth an Event only if it keeps something held.
-		for _, h := range r.holds {
-			if _, former := h.Uses(obj); len(former) > 0 {
-				res.Message += fmt.Sprintf("; until then %s %s stays held", h.kind.Kind(), former[0].Name)
-				return res
-			}
-		}
-	}
-	if result.isWait() || result.reason == provisionFailed && r.isReadiness() {
-		return res
-	}
-	return finalizer.Result{}
 }
 
 func requeue(after time.Duration, err error) (reconcile.Result, error) {

@@ -19,6 +19,8 @@ import (
 // A tracker knows which objects, and which of their events, the user's predicates
 // have let through. The watches that Complete adds must not get around those.
 type tracker struct {
+	finalizer string
+
 	mu      sync.Mutex
 	objects map[types.NamespacedName]*tracked
 }
@@ -27,7 +29,7 @@ type tracker struct {
 type tracked struct {
 	// reconciled is the newest version that a reconcile has seen. It is empty before the first.
 	reconciled string
-	// changed is the version in which the object was deleted or lost a finalizer.
+	// changed is the version in which the object was deleted or lost the finalizer.
 	// While that is newer than reconciled, a predicate has dropped the event or
 	// the object is in the queue already.
 	changed string
@@ -40,8 +42,6 @@ type tracked struct {
 	// uses has the requests for what the object uses, if no watch releases them.
 	uses sets.Set[types.NamespacedName]
 }
-
-func newTracker() *tracker { return &tracker{objects: map[types.NamespacedName]*tracked{}} }
 
 // track needs the lock.
 func (t *tracker) track(key types.NamespacedName) *tracked {
@@ -93,7 +93,7 @@ func (t *tracker) ifTracked(key types.NamespacedName, use func(*tracked) bool) b
 }
 
 // ifLetThrough drops the key of an object that the predicates have never let
-// through, or whose deletion or loss of a finalizer they have hidden.
+// through, or whose deletion or loss of the finalizer they have hidden.
 func (t *tracker) ifLetThrough(enqueue wiring.Enqueue) wiring.Enqueue {
 	return func(key types.NamespacedName) {
 		if t.ifTracked(key, func(s *tracked) bool { return s.reconciled != "" && !backend.MayBeOlder(s.reconciled, s.changed) }) {
@@ -108,8 +108,8 @@ func (t *tracker) handler(enqueue wiring.Enqueue) cache.ResourceEventHandlerFunc
 	return cache.ResourceEventHandlerFuncs{
 		UpdateFunc: func(before, after any) {
 			old, obj := before.(metav1.Object), after.(metav1.Object)
-			lost := func(name string) bool { return !slices.Contains(obj.GetFinalizers(), name) }
-			if old.GetDeletionTimestamp() == nil && (obj.GetDeletionTimestamp() != nil || slices.ContainsFunc(old.GetFinalizers(), lost)) {
+			stripped := slices.Contains(old.GetFinalizers(), t.finalizer) && !slices.Contains(obj.GetFinalizers(), t.finalizer)
+			if old.GetDeletionTimestamp() == nil && (obj.GetDeletionTimestamp() != nil || stripped) {
 				t.ifTracked(objects.Key(obj), func(s *tracked) bool {
 					s.changed = obj.GetResourceVersion()
 					return true
