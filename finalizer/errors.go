@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
+	"github.com/safereconcile/safereconcile/finalizer/internal/patch"
 	"github.com/safereconcile/safereconcile/internal/apistatus"
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/internal/text"
@@ -16,7 +18,7 @@ import (
 // since a step's error may have an Is method that matches anything.
 var (
 	// errFinished means that the object is gone, replaced or no longer ours to act on.
-	errFinished      = errors.New("nothing is left to do")
+	errFinished      = patch.ErrFinished
 	errSkipped       = errors.New("cleanup is skipped")
 	errNotApplicable = errors.New("the step does not apply")
 )
@@ -24,7 +26,9 @@ var (
 // wait ends a pass with a Result that is no failure.
 type wait struct{ Result }
 
-func (w *wait) Error() string { return w.Message }
+func (w *wait) Error() string             { return w.Message }
+func (w *wait) RetryAfter() time.Duration { return w.RequeueAfter }
+func (w *wait) ConditionReason() string   { return string(w.Reason) }
 
 func isFinished(err error) bool { return err == errFinished }
 

@@ -148,7 +148,7 @@ func ExampleRelate() {
 	// Output:
 	// zone: provision
 	// rack: provision
-	// zone: ChildrenRemain: waiting for 1 child: default/rack; deletion is under way
+	// zone: ChildrenRemain: waiting for 1 child: ConfigMap default/rack; deletion is under way
 	// rack returns its range to zone
 	// rack: done
 	// zone: done

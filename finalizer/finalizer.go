@@ -63,10 +63,13 @@ func (f *Finalizer[T]) configure(opts []Option[T]) error {
 	if w.InScope != nil && len(w.Children) > 0 {
 		return errors.New("WithScope cannot stand beside WaitForChildren: a parent that is not being deleted still takes new children")
 	}
+	if err := f.bindDependencies(); err != nil {
+		return err
+	}
 	w.InScope, w.Skip, w.Paused = orAlways(w.InScope, true), orAlways(w.Skip, false), orAlways(w.Paused, false)
 	w.Names = append([]string{f.names.current}, f.names.former...)
 	w.Origin, w.Remember = f.calls.Origin, func(obj T) { f.versions.remember(obj) }
-	return f.bindDependencies()
+	return nil
 }
 
 func orAlways[T Object](test func(T) bool, answer bool) func(T) bool {
@@ -87,5 +90,6 @@ func (f *Finalizer[T]) Preset(obj T) T {
 	}
 	obj = objects.Copy(obj)
 	obj.SetFinalizers(f.names.addedTo(obj.GetFinalizers()))
+	f.markPreset(obj)
 	return obj
 }

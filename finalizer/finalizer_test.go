@@ -119,7 +119,7 @@ func TestRetriesAreBounded(t *testing.T) {
 	res, err := r.try(r.finalizer(), r.create("a"))
 	wantFailure(t, err, "other writers got in first")
 	same(t, "proceed", res.Proceed, false)
-	same(t, "patches", patches, maxAttempts)
+	same(t, "patches", patches, 8)
 }
 
 func TestTerminatingObjectWithoutOurFinalizerMeansStop(t *testing.T) {
@@ -201,8 +201,9 @@ func TestWhatIsWritten(t *testing.T) {
 	const alive = `{"op":"test","path":"/metadata/deletionTimestamp","value":null},`
 	same(t, "patches", patches, []string{
 		uid + alive + `{"op":"test","path":"/metadata/finalizers","value":null},{"op":"add","path":"/metadata/finalizers","value":["example.com/cleanup"]}]`,
-		uid + alive + `{"op":"test","path":"/metadata/generation","value":1},{"op":"test","path":"/metadata/annotations","value":null},` +
-			fmt.Sprintf(`{"op":"add","path":"/metadata/annotations","value":{"example.com/parent":%q}}]`, annotation),
+		uid + `{"op":"test","path":"/metadata/resourceVersion","value":"4"},{"op":"test","path":"/metadata/annotations","value":null},` +
+			`{"op":"add","path":"/metadata/annotations","value":{}},{"op":"test","path":"/metadata/annotations/example.com~1parent","value":null},` +
+			fmt.Sprintf(`{"op":"add","path":"/metadata/annotations/example.com~1parent","value":%q}]`, annotation),
 		uid + `{"op":"test","path":"/metadata/finalizers","value":["example.com/cleanup"]},{"op":"remove","path":"/metadata/finalizers"}]`,
 	})
 }

@@ -5,24 +5,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/clock"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
+	"github.com/safereconcile/safereconcile/finalizer/internal/index"
+	"github.com/safereconcile/safereconcile/finalizer/internal/sharedlist"
 	"github.com/safereconcile/safereconcile/internal/nilness"
 )
 
-// Why a [Hold] keeps an object waiting. These appear in a [Result] and, but for
-// InUse, in an [Event].
+// Why a [Hold] keeps an object waiting. These appear in a [Result] and in an [Event].
 const (
-	ReferenceMissing     Reason = "ReferenceMissing"     // An object that this one uses does not exist.
+	ReferenceMissing     Reason = "ReferenceMissing"     // An object that this one uses, or may have used, does not exist.
 	ReferenceTerminating Reason = "ReferenceTerminating" // It was being deleted before this one could hold it.
 	ReferenceInvalid     Reason = "ReferenceInvalid"     // A name is invalid, there are too many, or refs panicked.
 	InUse                Reason = "InUse"                // This object is being deleted, and others still use it.
@@ -40,9 +39,9 @@ const (
 // object in use, takes it off when the last user is done, and never deletes
 // anything. It is safe for concurrent use.
 //
-// Give [Hold.Acquire] to the users' Finalizer, and ctrlruntime.Complete does the
-// rest. Without Complete, call [Hold.Handlers], [Hold.Reconcile] and
-// [Finalizer.Provisioned] yourself.
+// Give [Hold.Acquire] to the users' Finalizer, call [Hold.Each] in its cleanup
+// steps, and ctrlruntime.Complete does the rest. Without Complete, call
+// [Hold.Handlers], [Hold.Reconcile] and [Finalizer.Provisioned] yourself.
 //
 // The controller needs get, list, watch and patch on both kinds. docs/holds.md
 // has the protocol, what is stored, and the limits.
@@ -58,22 +57,26 @@ type hold[T Object] struct {
 	misuse error
 
 	userKind, usedKind string // For messages.
-	// mayUseOwnKind is false only if users and used objects are known to differ in kind.
-	mayUseOwnKind bool
+	// tokenPrefix tells the marks of this process from those of others.
+	tokenPrefix string
 
-	// owner is the users' finalizer. An object without it is no user yet.
-	owner  atomic.Pointer[names]
-	cached holdCache
-	census census[types.NamespacedName]
-	reach  reach
+	owner atomic.Pointer[Finalizer[T]] // The users' Finalizer.
+	lists sharedlist.Lister[usage]
+
+	// What the handlers have seen can make an object wait and spare a request. It never lets a hold go.
+	watched    atomic.Bool
+	seenUsers  index.Index[use, usage]
+	seenUsed   index.Index[struct{}, usedState] // Only objects with the hold or its mark.
+	namespaces sync.Map                         // Those in which a user has held something.
 }
+
+const rbacGroup = "rbac.authorization.k8s.io"
 
 // NewHold returns a Hold on the objects that refs names for each user.
 //
 // name, such as "example.com/used-by-buckets", becomes the finalizer on those
-// objects and an annotation key on the users. Each kind of user, and each
-// installation of a controller, needs a name of its own: two Holds of one name
-// would release each other's objects.
+// objects and an annotation key on the users. Each kind of user needs a name of
+// its own: two Holds of one name would release each other's objects.
 //
 // refs returns up to 256 different objects, in any order. Give each its
 // namespace, or none if it is cluster-scoped, and leave out references that are
@@ -81,12 +84,12 @@ type hold[T Object] struct {
 // other namespaces, check that the user may refer to them: whoever can create
 // a user can delay the deletion of what it names.
 //
-// A bad argument is reported by [New].
+// A bad argument is reported by [New]. So is a hold on Roles or their bindings.
 func NewHold[T, U Object](name string, users *Store[T], used *Store[U], refs func(T) []types.NamespacedName) *Hold[T, U] {
 	userCalls, usersErr := users.open("NewHold's store of users")
 	usedCalls, usedErr := used.open("NewHold's store of used objects")
 	h := &hold[T]{
-		names: names{current: name}, mark: holdrecord.MarkKey(name), refs: refs,
+		names: names{current: name}, mark: holdrecord.MarkPrefix + name, refs: refs,
 		users: userCalls,
 		used: backend.Calls[Object]{
 			Origin: usedCalls.Origin,
@@ -95,45 +98,24 @@ func NewHold[T, U Object](name string, users *Store[T], used *Store[U], refs fun
 				return usedCalls.Patch(ctx, key, patch)
 			},
 		},
-		userKind: kindName(userCalls), usedKind: kindName(usedCalls),
+		userKind: kindOf(userCalls).Kind, usedKind: kindOf(usedCalls).Kind, tokenPrefix: halfToken(),
 	}
-	h.mayUseOwnKind = h.userKind == h.usedKind || h.userKind == unknownKind || h.usedKind == unknownKind
-	h.misuse = cmp.Or(checkNewName("NewHold's name", name), checkNewName("NewHold's name with the prefix of its mark", h.mark), usersErr, usedErr)
-	if h.misuse == nil && refs == nil {
+	h.lists.List, h.lists.Now = h.listUsers, userCalls.Now
+	switch {
+	case refs == nil:
 		h.misuse = errors.New("NewHold was given a nil function")
+	case kindOf(usedCalls).Group == rbacGroup:
+		h.misuse = fmt.Errorf("a %s cannot be held: the API server treats a hold's annotations on it as an escalation of privileges, "+
+			"and releasing it may end the controller's right to release anything else", h.usedKind)
 	}
-	h.census = census[types.NamespacedName]{clock: clock.RealClock{}, now: userCalls.Now, list: h.listUsers}
+	h.misuse = cmp.Or(checkNewName("NewHold's name", name), checkNewName("NewHold's name with the prefix of its mark", h.mark), usersErr, usedErr, h.misuse)
 	return &Hold[T, U]{h}
 }
 
-const unknownKind = "object"
-
-func kindName[T Object](calls backend.Calls[T]) string {
-	if calls.Origin != nil {
-		return calls.Origin.Kind()
-	}
-	switch goType := reflect.TypeFor[T](); {
-	case goType.Kind() != reflect.Pointer, goType == reflect.TypeFor[*unstructured.Unstructured](), goType == reflect.TypeFor[*metav1.PartialObjectMetadata]():
-		return unknownKind
-	default:
-		return goType.Elem().Name()
-	}
-}
-
+// check is for the methods that have to tell users from other objects.
 func (h *Hold[T, U]) check() error {
-	if h == nil || h.inner == nil {
-		return errors.New("this Hold was not made by NewHold")
-	}
-	return h.inner.misuse
-}
-
-// checkAcquired is for the methods that have to tell users from other objects.
-func (h *Hold[T, U]) checkAcquired() error {
-	if err := h.check(); err != nil {
-		return err
-	}
-	if h.inner.owner.Load() == nil {
-		return fmt.Errorf("the hold %s has no users: give its Acquire to New first", h.inner.names.current)
+	if h == nil || h.inner == nil || h.inner.owner.Load() == nil {
+		return errors.New("this Hold has no users: give its Acquire to New first")
 	}
 	return nil
 }
@@ -145,61 +127,97 @@ func (h *Hold[T, U]) checkAcquired() error {
 // While something is missing, or is being deleted and was not held in time, the
 // Result names it. After an edit, the new object is held first, and the old one
 // stays held until [Finalizer.Provisioned].
-//
-// The steps also run for an object that never got what it refers to: see [Hold.Held].
 func (h *Hold[T, U]) Acquire() Option[T] {
 	return Option[T]{func(f *Finalizer[T]) error {
-		if err := h.check(); err != nil {
-			return err
+		if h == nil || h.inner == nil {
+			return errors.New("this Hold was not made by NewHold")
 		}
 		f.holds = append(f.holds, h.inner)
 		f.wiring.Holds = append(f.wiring.Holds, h.inner.describe())
-		return nil
+		return h.inner.misuse
 	}}
 }
 
-// bindHolds runs when all options are known.
-func (f *Finalizer[T]) bindHolds() error {
-	var keys []string
-	for _, relation := range f.parents {
-		keys = append(keys, relation.annotation())
+// Each is for a cleanup step. It calls do for every object that user may have been
+// provisioned with, and not at all if user was never provisioned with any:
+//
+//	func (r *Reconciler) deleteBucket(ctx context.Context, b *v1.Bucket) error {
+//		return r.secrets.Each(ctx, b, func(ctx context.Context, secret types.NamespacedName) error {
+//			return r.deleteWith(ctx, secret, b) // It succeeds if that account has no such bucket.
+//		})
+//	}
+//
+// There is more than one if the reference was edited and provisioning has not
+// succeeded since. A user that was restored, or is older than the hold, counts as
+// provisioned with all that it names. For two holds, call one's Each inside the other's.
+//
+// Each goes on after an error, and returns the first. An object that is missing is
+// a wait with the reason [ReferenceMissing], until it is created or the user's
+// annotation "unused." + the hold's name lists its name.
+func (h *Hold[T, U]) Each(ctx context.Context, user T, do func(ctx context.Context, used types.NamespacedName) error) (err error) {
+	if err := cmp.Or(h.check(), checkArguments(ctx, user)); err != nil {
+		return misuse(err)
 	}
-	for _, h := range f.holds {
-		name, owner := h.names.current, h.owner.Load()
-		switch {
-		case slices.Contains(keys, name):
-			return fmt.Errorf("the hold %s shares its annotation with another hold or a relation: give it a name of its own", name)
-		case f.names.owns(name) && h.mayUseOwnKind:
-			return fmt.Errorf("the hold %s is named like the finalizer of its users: give it a name of its own", name)
-		case owner != nil && owner.current != f.names.current:
-			return fmt.Errorf("the hold %s is already acquired by %s: make one for each finalizer", name, owner.current)
+	u := h.inner.usageOf(ctx, user)
+	if u.isPresumed && u.problem != nil {
+		return waitFor(ReferenceInvalid, pollInterval, "cannot tell what it was provisioned with: %v", u.problem)
+	}
+	for _, held := range slices.Concat(u.split()) {
+		needed, next := h.inner.isNeeded(ctx, user, u, held)
+		if needed {
+			next = do(ctx, held.Key())
 		}
-		keys = append(keys, name)
+		err = cmp.Or(err, next)
 	}
-	for _, h := range f.holds {
-		h.owner.Store(&f.names)
-	}
-	return nil
+	return err
 }
 
-// Held returns the objects that user has recorded as held, and sends no request.
-// Those that an edit has replaced come first, oldest first, and those that it
-// still refers to last. The list lacks any that user never got, and still has one
-// that was removed by force.
+// isNeeded reports whether a cleanup must use an entry of the user's record, or says why it has to wait.
+func (h *hold[T]) isNeeded(ctx context.Context, user T, u usage, held holdrecord.Ref) (bool, error) {
+	key, unused := held.Key(), holdrecord.UnusedPrefix+h.names.current
+	if slices.Contains(strings.Fields(strings.ReplaceAll(user.GetAnnotations()[unused], ",", " ")), key.Name) {
+		return false, nil
+	}
+	trusted := u.trusts(key)
+	if trusted && h.isSeenHeld(u, key) {
+		return true, nil
+	}
+	used, found, err := readByName(ctx, h.used, key)
+	var state usedState
+	if found {
+		state = h.stateOf(used)
+	}
+	problem := "may have been used and is missing: create it"
+	switch {
+	case err != nil:
+		return false, err
+	case found && trusted, state.namespaces.Has(u.key.Namespace):
+		return true, nil
+	case found && state.uid == held.UID && (!state.held || state.namespaces.IsOpen()):
+		problem = "is in another namespace, where nothing shows that this object has used it: refer to it again"
+	case found || !trusted && held.UID == "":
+		return false, nil // The entry is forged.
+	case trusted && held.UID != holdrecord.Presumed:
+		problem = "was removed by force: create it again"
+	}
+	return false, waitFor(ReferenceMissing, pollInterval, "cleanup needs %s %q, which %s "+
+		"or, if nothing is left that was made with it, annotate this object with %s=%s", h.usedKind, ref{key: key}, problem, unused, key.Name)
+}
+
+// Held returns the objects that user holds or may have been provisioned with, and
+// sends no request. Those that an edit has replaced come first, oldest first, and
+// those that it still refers to last. It is empty if user was never provisioned with any.
 //
-// An empty list does not prove that user was never provisioned. One that is older
-// than the hold, or was restored, has no record if it is deleted before its next
-// reconcile. So a step that finds none should try what the spec names, and give
-// up only if that does not exist.
-func (h *Hold[T, U]) Held(user T) []types.NamespacedName {
-	if h.checkAcquired() != nil || nilness.IsNil(user) {
+// It tells provisioning what to detach. In a cleanup step, use [Hold.Each].
+func (h *Hold[T, U]) Held(user T) (keys []types.NamespacedName) {
+	if h.check() != nil || nilness.IsNil(user) {
 		return nil
 	}
 	u := h.inner.usageOf(context.Background(), user)
-	u.Record, _ = holdrecord.Read(user, h.inner.names.current) // Also after the finalizer has gone.
-	var keys []types.NamespacedName
 	for _, held := range slices.Concat(u.split()) {
-		keys = append(keys, held.Key())
+		if u.trusts(held.Key()) {
+			keys = append(keys, held.Key())
+		}
 	}
 	return keys
 }

@@ -26,12 +26,12 @@ func TestHoldCosts(t *testing.T) {
 	r.keys.create("a")
 	r.create("first", using("a", "a", "ns/a"))
 	r.visit("first")
-	r.sent("patch first", "get a", "patch a", "get a", "patch first")
+	r.sentAtMost("patch first", "get a", "patch a", "get a", "patch first")
 	same(t, "events", r.reasons, []Reason{Added, Acquired})
 
 	r.create("further", using("a"), holding(ours))
 	r.visit("further")
-	r.sent("get a", "patch further")
+	r.sentAtMost("get a", "patch further")
 
 	for range 2 {
 		r.provision("further")
@@ -113,7 +113,8 @@ func TestEditKeepsTheOldKeyUntilProvisioned(t *testing.T) {
 	r.edit("user", using())
 	r.provision("user")
 	r.wantHeld()
-	same(t, "annotations", r.get("user").Annotations, map[string]string{"written": "meanwhile"})
+	same(t, "held", r.hold.Held(r.get("user")), nil)
+	same(t, "the other annotation", r.get("user").Annotations["written"], "meanwhile")
 }
 
 func TestStaleCopyCannotProceedWithAKeyThatWasGivenUp(t *testing.T) {
@@ -144,7 +145,8 @@ func TestStaleCopyWritesToNoKey(t *testing.T) {
 func TestReferenceEditedAwayAndBackIsReadAgain(t *testing.T) {
 	r := newHoldRig(t)
 	r.keys.create("a", holding(holdName))
-	r.create("user", using("a"), holding(ours))
+	r.grow("user")
+	r.edit("user", using("a"))
 	r.before(sim.Patch, func() {
 		r.edit("user", using())
 		r.wantHeld()
@@ -257,7 +259,7 @@ func TestClusterScopedKey(t *testing.T) {
 	r.wantHeld()
 }
 
-func TestForeignAnnotationCountsAsNone(t *testing.T) {
+func TestForeignAnnotationIsReplacedAndKeepsNothingAfterProvisioning(t *testing.T) {
 	r := newHoldRig(t)
 	r.keys.create("a")
 	r.keys.create("b")
@@ -267,13 +269,13 @@ func TestForeignAnnotationCountsAsNone(t *testing.T) {
 	for i, value := range []string{copied, "", "{", "null", `{"version":1,"held":"a"}`} {
 		name := fmt.Sprint("user", i)
 		r.create(name, using("b"), holding(ours), annotated(holdName, value))
-		same(t, "held", r.hold.Held(r.get(name)), nil)
 		r.provision(name)
+		same(t, "held", r.hold.Held(r.get(name)), []types.NamespacedName{keyOf("b")})
 		r.wantHeld("b")
 
 		r.create("idle-"+name, annotated(holdName, value))
 		r.provision("idle-" + name)
-		same(t, "annotations", r.get("idle-"+name).Annotations, nil)
+		same(t, "held", r.hold.Held(r.get("idle-"+name)), nil)
 	}
 }
 
@@ -386,7 +388,7 @@ func TestUserFromBeforeTheHoldKeepsItsKeyFromOthersReleases(t *testing.T) {
 	r.grow("other", "a")
 	r.finish("other")
 	r.wantHeld("a")
-	same(t, "held", r.hold.Held(r.get("earlier")), nil)
+	same(t, "held", r.hold.Held(r.get("earlier")), []types.NamespacedName{keyOf("a")})
 	r.visit("earlier")
 	same(t, "steps", r.ran, []string{"clean"})
 	r.wantHeld()

@@ -74,3 +74,23 @@ func TestLaterFormatIsNeitherOverwrittenNorReleased(t *testing.T) {
 	same(t, "held", r.hold.Held(r.get("user")), []types.NamespacedName{keyOf("a")})
 	r.wantHeld("a")
 }
+
+func TestHoldWritesNamespacesAndPresumedEntries(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("a")
+	r.keys.create("earlier", holding(holdName))
+	r.grow("near", "a", "earlier")
+	same(t, "a hold that was stored without namespaces", r.keys.get("earlier").Annotations, nil)
+	r.reconcile(r.fin, r.create("far", inNamespace("far"), using("ns/a", "ns/earlier")))
+	same(t, "namespaces", r.keys.get("a").Annotations, map[string]string{"users.example.com/used": `{"version":1,"namespaces":["far","ns"]}`})
+	same(t, "namespaces", r.keys.get("earlier").Annotations, map[string]string{"users.example.com/used": `{"version":1,"namespaces":["*","far"]}`})
+
+	for user, want := range map[node]string{
+		r.create("new", using("missing")):                  `{"version":1,"uid":"USER"}`,
+		r.create("older", using("missing"), holding(ours)): `{"version":1,"uid":"USER","held":[{"namespace":"ns","name":"missing","uid":"presumed"}]}`,
+	} {
+		r.visit(user.Name)
+		same(t, "the record", r.get(user.Name).Annotations, map[string]string{"example.com/used": strings.Replace(want, "USER", string(user.UID), 1)})
+	}
+	same(t, "a preset user", r.fin.Preset(blankNode("preset")).Annotations, map[string]string{"preset.example.com/used": "true"})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"log"
+	"maps"
 	"os"
 	"slices"
 	"testing"
@@ -115,11 +116,11 @@ func (m *holdModel) start() {
 	m.dueUsers, m.dueKeys, m.crashed = sets.New[string](), sets.New[string](), false
 	wakeUser := func(key types.NamespacedName) { m.dueUsers.Insert(key.Name) }
 	userHandler, usedHandler := m.hold.Handlers(wakeUser, func(key types.NamespacedName) { m.dueKeys.Insert(key.Name) })
-	// The controller's own filter passes only new objects and deletions.
+	// The controller's own filter passes only new objects, edits of the spec and deletions.
 	filtered := cache.ResourceEventHandlerFuncs{
 		AddFunc: func(obj any) { wakeUser(refTo(obj.(node)).key) },
 		UpdateFunc: func(before, after any) {
-			if old, user := before.(node), after.(node); old.UID != user.UID || isTerminating(user) || isUnclassed(old) != isUnclassed(user) {
+			if old, user := before.(node), after.(node); old.UID != user.UID || isTerminating(user) || !maps.Equal(old.Data, user.Data) || isUnclassed(old) != isUnclassed(user) {
 				wakeUser(refTo(user).key)
 			}
 		},
@@ -393,7 +394,7 @@ func (m *holdModel) rest(t *rapid.T) {
 		}
 	}
 	// A terminating key may keep a mark, which goes with the hold.
-	marked := func(key node) bool { return len(key.Annotations) > 0 && !isTerminating(key) }
+	marked := func(key node) bool { return key.Annotations[markKey] != "" && !isTerminating(key) }
 	if !mayBeHeld.IsSuperset(m.heldKeys()) || slices.ContainsFunc(m.keys.All(), marked) {
 		t.Fatalf("a hold or a mark is left on %v; the users are %v", m.keys.All(), m.users.All())
 	}

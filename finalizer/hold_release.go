@@ -2,20 +2,22 @@ package finalizer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
-)
 
-const (
-	// unseenUserInterval is how often an object is looked at again whose users
-	// the watch does not show. Each time costs a list.
-	unseenUserInterval = time.Minute
-	tokenLength        = 16
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
+	"github.com/safereconcile/safereconcile/finalizer/internal/index"
+	"github.com/safereconcile/safereconcile/finalizer/internal/patch"
+	"github.com/safereconcile/safereconcile/finalizer/internal/sharedlist"
 )
 
 // Reconcile looks after one used object: it takes the hold off if the object has
@@ -26,11 +28,8 @@ const (
 // For an object that is being deleted and still has users, the result has the
 // reason [InUse] and names them. It never says Proceed.
 func (h *Hold[T, U]) Reconcile(ctx context.Context, key types.NamespacedName) (Result, error) {
-	if err := h.checkAcquired(); err != nil {
+	if err := h.check(); err != nil {
 		return Result{}, misuse(err)
-	}
-	if ctx == nil {
-		return Result{}, misuse(errNilContext)
 	}
 	res, _, err := h.inner.reconcile(ctx, key)
 	return res, err
@@ -38,135 +37,174 @@ func (h *Hold[T, U]) Reconcile(ctx context.Context, key types.NamespacedName) (R
 
 // reconcile also returns the object's UID, if it learned it.
 func (h *hold[T]) reconcile(ctx context.Context, key types.NamespacedName) (res Result, uid types.UID, err error) {
-	state, first, count := h.cached.lookUp(key)
-	switch {
-	case count > 0 && state.held && state.terminating:
-		return h.inUse(key, first, count), state.uid, nil
-	case count > 0 && !state.marked:
-		return Result{}, state.uid, nil
+	state := h.seenUsed.Get(key)
+	uid = state.uid
+	first, count := h.seenUsers.First(use{key, true}, maxBlockers)
+	if count > 0 && state.held && state.terminating {
+		return h.inUse(ref{key, uid}, first, count), uid, nil
 	}
+	var retakeFor []string
+	if !state.held {
+		for _, u := range h.seenUsers.All(use{key, true}) {
+			if u.cannotRetake(key) {
+				retakeFor = append(retakeFor, u.key.Namespace)
+			}
+		}
+	}
+	if count > 0 && state.token == "" && retakeFor == nil {
+		return Result{}, uid, nil
+	}
+
 	err = contain(ctx, ref{key: key}, func(ctx context.Context) error {
 		used, found, err := readByName(ctx, h.used, key)
 		if !found || used.GetNamespace() != key.Namespace {
 			return err
 		}
-		if uid = used.GetUID(); count > 0 {
+		switch uid = used.GetUID(); {
+		case retakeFor != nil:
+			_, err = h.take(ctx, used, retakeFor, false, context.Context.Err)
+			return err
+		case count > 0 || !h.names.carriedBy(used):
 			return h.unmark(ctx, used)
 		}
-		res, err = h.release(ctx, used)
-		return err
+		return h.release(ctx, used)
 	})
-	if err != nil && !isFinished(err) {
-		err = &failure{finalizer: h.names.current, kind: h.usedKind, object: ref{key: key}, cause: err}
-		return Result{Reason: RequestFailed, Message: err.Error()}, uid, err
+	var waiting *wait
+	switch {
+	case errors.As(err, &waiting):
+		return waiting.Result, uid, nil
+	case err == nil || isFinished(err) || err == errUnavailable:
+		return Result{}, uid, nil
 	}
-	return res, uid, nil
+	err = &failure{finalizer: h.names.current, kind: h.usedKind, object: ref{key: key}, cause: err}
+	return Result{Reason: RequestFailed, Message: err.Error()}, uid, err
 }
 
 // release takes the hold off unless a list shows a user.
 //
-// Before the list begins, the object must stop taking users unnoticed. A
-// terminating one takes none. Any other is marked, and whoever takes it after
-// that clears the mark, which fails the removal. Whoever took it before is in the list.
-func (h *hold[T]) release(ctx context.Context, used Object) (Result, error) {
-	used, err := h.putMark(ctx, used)
+// Before the list begins, the object must stop taking users unnoticed. So it is
+// marked with a token, and whoever takes it after that changes the mark, which
+// fails the removal. Whoever took it before is in the list. A terminating object
+// needs no mark, since the few that may still take it set one.
+func (h *hold[T]) release(ctx context.Context, used Object) error {
+	token := h.newToken()
+	used, _, err := write(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
+		// No token is used twice, so one that is still there at the removal has been there all along.
+		if state := h.stateOf(used); !state.terminating && state.token == "" && state.held {
+			edit.Annotations[h.mark], edit.IfUnchanged = token, true
+		}
+		return nil
+	})
+	listed := h.stateOf(used)
+	if err != nil || !listed.held {
+		return err
+	}
+	users, err := h.usersOf(ctx, used, &h.lists)
 	switch {
 	case err != nil:
-		return Result{}, err
-	case !h.names.carriedBy(used):
-		return Result{}, h.unmark(ctx, used)
-	}
-	asker := h.fenced(used)
-	if pause := h.census.pause("", asker); pause > 0 {
-		return Result{RequeueAfter: pause}, nil
-	}
-	defer h.census.endPass("", asker, false)
-	users, fresh, err := h.census.ask(ctx, "", asker)
-	if err != nil {
-		return Result{}, fmt.Errorf("listing its users: %w", err)
-	}
-	if len(users) > 0 {
-		// A mark stays until the watch shows a user, or it would be written over and over.
-		res := Result{RequeueAfter: unseenUserInterval}
-		if isTerminating(used) {
-			res = h.inUse(asker.key, users[:min(len(users), maxBlockers)], len(users))
+		return err
+	case len(users) > 0 && listed.terminating:
+		return &wait{h.inUse(refTo(used), users[:min(len(users), maxBlockers)], len(users))}
+	case len(users) > 0:
+		// The watch has yet to show them, or they are another shard's, which will release the object.
+		if err := h.unmark(ctx, used); err != nil || h.watched.Load() {
+			return err
 		}
-		if !fresh {
-			res.RequeueAfter = recheckInterval // They may have gone, and woken the object, since that list.
+		return &wait{Result{RequeueAfter: time.Minute}}
+	}
+	_, _, err = write(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
+		if used.GetAnnotations()[h.mark] != listed.token {
+			return &wait{Result{RequeueAfter: pollInterval}} // A user came just in time.
 		}
-		return res, nil
-	}
-	return h.remove(ctx, used)
-}
-
-// remove takes the hold off an object that is still fenced as it was for the list.
-func (h *hold[T]) remove(ctx context.Context, listed Object) (Result, error) {
-	token := listed.GetAnnotations()[h.mark]
-	remove := removal[Object](h.names)
-	used, _, err := write(ctx, h.used, listed, change[Object]{
-		plan: func(used Object) ([]operation, error) {
-			if !isTerminating(listed) && (!h.isMarked(used) || used.GetAnnotations()[h.mark] != token) {
-				return nil, nil
-			}
-			ops, err := remove.plan(used)
-			return append(ops, annotations{h.mark: ""}.patch(used)...), err
-		},
-		shows: remove.shows,
-	})
-	if err == nil && h.names.carriedBy(used) {
-		return Result{RequeueAfter: pollInterval}, nil // A user came just in time.
-	}
-	return Result{}, err
-}
-
-// fenced names an object since it was marked or became terminating. Only a list
-// that began since then answers for it.
-func (h *hold[T]) fenced(used Object) ref {
-	id := refTo(used)
-	if !isTerminating(used) {
-		id.uid += types.UID("/" + used.GetAnnotations()[h.mark])
-	}
-	return id
-}
-
-func uidOfFenced(id ref) types.UID {
-	uid, _, _ := strings.Cut(string(id.uid), "/")
-	return types.UID(uid)
-}
-
-// putMark keeps a mark that is there. No token is used twice, so one that is still
-// there at the removal has been there all along.
-func (h *hold[T]) putMark(ctx context.Context, used Object) (Object, error) {
-	mark := annotations{h.mark: rand.String(tokenLength)}
-	used, _, err := write(ctx, h.used, used, change[Object]{
-		plan: func(used Object) ([]operation, error) {
-			if !h.names.carriedBy(used) || isTerminating(used) || h.isMarked(used) {
-				return nil, nil
-			}
-			return mark.patch(used), nil
-		},
-		shows: mark.shownBy,
-	})
-	return used, err
-}
-
-func (h *hold[T]) unmark(ctx context.Context, used Object) error {
-	noMark := annotations{h.mark: ""}
-	_, _, err := write(ctx, h.used, used, change[Object]{
-		plan:  func(used Object) ([]operation, error) { return noMark.patch(used), nil },
-		shows: noMark.shownBy,
+		edit.Finalizers = h.names.removedFrom(edit.Finalizers)
+		edit.Annotations[h.mark], edit.Annotations[holdrecord.NamespacesPrefix+h.names.current] = "", ""
+		return nil
 	})
 	return err
 }
 
-func (h *hold[T]) inUse(used types.NamespacedName, first []types.NamespacedName, count int) Result {
+func halfToken() string { return rand.String(8) }
+
+func (h *hold[T]) newToken() string { return h.tokenPrefix + halfToken() }
+
+// unmark leaves the mark of a terminating object that is held, since that may be
+// all that stops a release which missed a late user.
+func (h *hold[T]) unmark(ctx context.Context, used Object) error {
+	_, _, err := write(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
+		if !isTerminating(used) || !h.names.carriedBy(used) {
+			edit.Annotations[h.mark] = ""
+		}
+		return nil
+	})
+	return err
+}
+
+// usersOf returns the users of a marked or terminating object, in order, from
+// consistent lists of the namespaces that it has recorded. It may return a wait.
+func (h *hold[T]) usersOf(ctx context.Context, used Object, lists *sharedlist.Lister[usage]) ([]usage, error) {
+	id, state := refTo(used), h.stateOf(used)
+	question := string(id.uid) + "/" + state.token
+	listed, pause, err := lists.Ask(ctx, state.scope(), id.key, question)
+	// A hold that was stored without its namespaces is this controller's own only if
+	// it has had users beside the object, and no user elsewhere has added a namespace.
+	_, hadUsers := h.namespaces.Load(id.key.Namespace)
+	if apierrors.IsForbidden(err) && hadUsers && slices.Equal(state.namespaces, holdrecord.Namespaces{holdrecord.Anywhere}) {
+		listed, pause, err = lists.Ask(ctx, id.key.Namespace, id.key, question)
+	}
+	switch {
+	case apierrors.IsForbidden(err):
+		return nil, fmt.Errorf("listing its users: grant list or, if there are none, remove this finalizer by hand: %w", err)
+	case err != nil:
+		return nil, fmt.Errorf("listing its users: %w", err)
+	case pause > 0:
+		return nil, &wait{Result{RequeueAfter: pause}}
+	}
+	users := slices.DeleteFunc(slices.Clone(listed), func(u usage) bool {
+		return !u.keeps(id.key, id.uid) && (u.hasFinalizer || u.hasRecord || !u.mayHaveLost(used))
+	})
+	slices.SortFunc(users, func(a, b usage) int { return index.Compare(a.key, b.key) })
+	return users, nil
+}
+
+// scope names the namespaces to list. It is empty for all.
+func (s usedState) scope() string {
+	if s.namespaces.IsOpen() {
+		return metav1.NamespaceAll
+	}
+	return strings.Join(s.namespaces, ",")
+}
+
+func (h *hold[T]) listUsers(ctx context.Context, scope string, found *sharedlist.Found[usage]) error {
+	for _, namespace := range strings.Split(scope, ",") {
+		err := backend.Each(ctx, h.users.List, namespace, metav1.ListOptions{}, func(user T) error {
+			u := h.usageOf(ctx, user)
+			found.Add(user, u, u.keys())
+			return nil
+		})
+		// If the watch has worked, the kind is not mistyped: its CRD was deleted, and its objects first.
+		if err != nil && (!isUnknownKind(err) || !h.watched.Load()) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *hold[T]) inUse(used ref, first []usage, count int) Result {
 	res := Result{Reason: InUse, RequeueAfter: pollInterval, BlockerCount: count}
-	for _, key := range first {
-		res.Blockers = append(res.Blockers, ref{key: key}.String())
+	remedy := "it will be deleted when they are deleted or stop referring to it"
+	for _, u := range first {
+		res.Blockers = append(res.Blockers, u.String())
+		isOwned := slices.ContainsFunc(u.owners, func(owner metav1.OwnerReference) bool { return owner.UID == used.uid })
+		switch {
+		case u.terminating:
+		case isOwned:
+			res.Reason = ReferenceCycle
+			remedy = fmt.Sprintf("it owns %s, which the garbage collector deletes only afterwards: "+
+				"delete that one, or delete this one again with --cascade=foreground", u.ref)
+		case u.problem == nil && !slices.Contains(u.named, used.key) && res.Reason == InUse:
+			remedy = fmt.Sprintf("%s no longer refers to it, and lets go once its provisioning has finished", u.ref)
+		}
 	}
-	res.Message = fmt.Sprintf("still used by %s %s: it goes once they are gone, or refer to another %s", h.userKind, res.blockerList(), h.usedKind)
-	if at := slices.IndexFunc(first, func(user types.NamespacedName) bool { return h.cached.hasMovedOn(user, used) }); at >= 0 {
-		res.Message += fmt.Sprintf("; %s no longer refers to it, and lets go once provisioning succeeds with no RequeueAfter", oneLine(res.Blockers[at]))
-	}
+	res.Message = fmt.Sprintf("still used by %s %s; %s", h.userKind, res.blockerList(), oneLine(remedy))
 	return res
 }

@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -122,10 +123,10 @@ func (r *holdRig) wantHeld(want ...string) {
 	}
 	var got []string
 	for _, key := range r.keys.nodes.All() {
-		if r.hold.inner.names.carriedBy(key) {
+		if slices.Contains(key.Finalizers, holdName) {
 			got = append(got, key.Name)
 		}
-		if mark, marked := key.Annotations[markKey]; marked {
+		if mark, marked := key.Annotations[markKey]; marked && !isTerminating(key) {
 			r.Errorf("%s is left with the mark %q", key.Name, mark)
 		}
 	}

@@ -1,15 +1,18 @@
 package finalizer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
-	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
+	"github.com/safereconcile/safereconcile/finalizer/internal/index"
+	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
 const (
@@ -19,42 +22,79 @@ const (
 	maxHeld = 2 * maxReferences
 )
 
-// A usage is what one object says about what it uses.
+// A usage is what one user says about what it uses.
 type usage struct {
+	ref
+	// Record is the user's own or, if isPresumed, one made up for it.
 	holdrecord.Record
 	// named are the valid references, each once.
 	named []types.NamespacedName
-	// problem stops the object. What it names or has recorded stays held.
+	// proven are the entries of Record that the user is known to have named once.
+	proven []types.NamespacedName
+	// problem stops the user. What it has recorded stays held.
 	problem error
-	user    wiring.User
+
+	created                   metav1.Time
+	owners                    []metav1.OwnerReference
+	hasFinalizer, terminating bool
+	hasRecord                 bool
+	// isPresumed means that it has no record of its own and may have been provisioned.
+	isPresumed bool
 }
 
 // usageOf sends no request.
-//
-// A reference counts from the moment the object has its finalizer, before it is
-// recorded: that is what lets a release see a user who is just taking the hold.
-// Nothing counts once a terminating object has lost its finalizer, whatever else
-// keeps it, since its cleanup is over.
-func (h *hold[T]) usageOf(ctx context.Context, user T) (u usage) {
-	u.user = wiring.User{Key: refTo(user).key, UID: user.GetUID(), Terminating: isTerminating(user)}
-	isUser := h.owner.Load().carriedBy(user)
-	if isUser || !isTerminating(user) {
-		u.Record, u.problem = holdrecord.Read(user, h.names.current)
+func (h *hold[T]) usageOf(ctx context.Context, user T) usage {
+	owner := h.owner.Load()
+	u := usage{
+		ref: refTo(user), created: user.GetCreationTimestamp(), owners: user.GetOwnerReferences(),
+		hasFinalizer: owner.names.carriedBy(user), terminating: isTerminating(user),
 	}
-	if !isUser {
-		return u
-	}
+	record, hasRecord, versionErr := holdrecord.Read(user, h.names.current)
 	var refs []types.NamespacedName
-	if err := contain(ctx, refTo(user), func(context.Context) error {
-		refs = h.refs(user)
+	isOurs := u.hasFinalizer
+	if err := contain(ctx, u.ref, func(context.Context) error {
+		if isOurs = isOurs || owner.isWanted(user); isOurs {
+			refs = h.refs(user)
+		}
 		return nil
 	}); err != nil {
 		u.problem = fmt.Errorf("its references cannot be read: %w", err)
 	}
+	if hasRecord {
+		u.Record = record
+	}
+	u.setNamed(refs, h.usedKind)
+	u.hasRecord, u.problem = hasRecord, cmp.Or(versionErr, u.problem)
+
+	seen := h.seenUsers.Get(u.key)
+	if seen.ref != u.ref {
+		seen = usage{}
+	}
+	// Without a record of its own, an object may have been restored or copied, had its
+	// record removed, or got its finalizer before the controller had the hold.
+	_, isAnnotated := user.GetAnnotations()[h.names.current]
+	_, isPreset := user.GetAnnotations()[holdrecord.PresetPrefix+h.names.current]
+	u.isPresumed = !hasRecord && isOurs && (isAnnotated || len(seen.Held) > 0 || u.hasFinalizer && !isPreset)
+	if u.isPresumed {
+		for _, key := range slices.Concat(keysOf(record.Held), keysOf(seen.Held), u.named) {
+			if _, found := holdrecord.Find(u.Held, key); !found && len(u.Held) < maxHeld {
+				u.Held = append(u.Held, holdrecord.Ref{Namespace: key.Namespace, Name: key.Name, UID: holdrecord.Presumed})
+			}
+		}
+	}
+	for _, key := range keysOf(u.Held) {
+		if !u.trusts(key) && (seen.ref == u.ref && seen.trusts(key) || h.seenUsed.Get(key).namespaces.Has(u.key.Namespace)) {
+			u.proven = append(u.proven, key)
+		}
+	}
+	return u
+}
+
+func (u *usage) setNamed(refs []types.NamespacedName, kind string) {
 	seen := sets.New[types.NamespacedName]()
 	for _, key := range refs {
 		if err := holdrecord.CheckKey(key); err != nil {
-			u.problem = fmt.Errorf("the reference to %s %.100q is invalid: %w", h.usedKind, ref{key: key}, err)
+			u.problem = fmt.Errorf("the reference to %s %.100q is invalid: %w", kind, ref{key: key}, err)
 		} else if !seen.Has(key) {
 			seen.Insert(key)
 			u.named = append(u.named, key)
@@ -62,20 +102,55 @@ func (h *hold[T]) usageOf(ctx context.Context, user T) (u usage) {
 	}
 	if len(u.named) > maxReferences {
 		u.problem = fmt.Errorf("it refers to %d objects, and the limit is %d", len(u.named), maxReferences)
+	} else if count := seen.Insert(keysOf(u.Held)...).Len(); count > maxHeld {
+		u.problem = fmt.Errorf("with earlier references that are still in use it would hold %d objects, and the limit is %d: "+
+			"let provisioning succeed with fewer new ones first", count, maxHeld)
 	}
-	return u
 }
 
-// keys returns everything that the object names or holds.
-func (u usage) keys() sets.Set[types.NamespacedName] {
-	keys := sets.New(u.named...)
-	for _, held := range u.Held {
-		keys.Insert(held.Key())
+func keysOf(refs []holdrecord.Ref) (keys []types.NamespacedName) {
+	for _, r := range refs {
+		keys = append(keys, r.Key())
 	}
 	return keys
 }
 
-// split divides what is held into what the object no longer names, and the rest.
+// trusts reports whether the user's spec could have given it the object. Its owner
+// can write any record, so an entry for another namespace needs more than that.
+func (u usage) trusts(key types.NamespacedName) bool {
+	return key.Namespace == u.key.Namespace || slices.Contains(u.named, key) || slices.Contains(u.proven, key)
+}
+
+// keys returns all that the user names or holds.
+func (u usage) keys() []types.NamespacedName {
+	return slices.Compact(slices.SortedFunc(slices.Values(append(keysOf(u.Held), u.named...)), index.Compare))
+}
+
+// keeps reports whether the user keeps the hold on an object, whose UID is empty if it is not known.
+//
+// A reference counts from the moment the user has its finalizer, before it is
+// recorded: that is what lets a release see a user who is just taking the hold.
+// Nothing counts once a terminating user has lost its finalizer, whatever else
+// keeps it, since its cleanup is over.
+func (u usage) keeps(key types.NamespacedName, uid types.UID) bool {
+	held, isHeld := holdrecord.Find(u.Held, key)
+	refused, isRefused := holdrecord.Find(u.Refused, key)
+	switch {
+	case u.terminating && !u.hasFinalizer, isRefused && (uid == "" || refused.UID == uid):
+		return false
+	case isHeld:
+		return u.trusts(key) || uid != "" && held.UID == uid
+	}
+	return u.hasFinalizer && u.problem == nil && slices.Contains(u.named, key)
+}
+
+// mayHaveLost reports whether a user that looks new may in truth have used a terminating
+// object until its finalizer and its record were both removed, as by kubectl replace.
+func (u usage) mayHaveLost(used Object) bool {
+	return u.problem == nil && slices.Contains(u.named, objects.Key(used)) && u.created.Before(used.GetDeletionTimestamp())
+}
+
+// split divides what is held into what the user no longer names, and the rest.
 func (u usage) split() (former, current []holdrecord.Ref) {
 	for _, held := range u.Held {
 		if slices.Contains(u.named, held.Key()) {
@@ -85,9 +160,4 @@ func (u usage) split() (former, current []holdrecord.Ref) {
 		}
 	}
 	return former, current
-}
-
-func (u usage) isRefused(key types.NamespacedName) bool {
-	_, refused := holdrecord.Find(u.Refused, key)
-	return refused
 }

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/internal/tombstone"
@@ -45,5 +46,15 @@ func onEvent[T Object](handle func(T)) func(any) {
 func onUpdate[T Object](handle func(old, obj T)) func(old, obj any) {
 	return func(before, after any) {
 		onEvent(func(old T) { onEvent(func(obj T) { handle(old, obj) })(after) })(before)
+	}
+}
+
+// onChange calls handle with each state of an object, and with its last when it goes.
+func onChange[T Object](handle func(obj T, exists bool)) cache.ResourceEventHandlerFuncs {
+	put := onEvent(func(obj T) { handle(obj, true) })
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc:    put,
+		UpdateFunc: func(_, obj any) { put(obj) },
+		DeleteFunc: onEvent(func(obj T) { handle(obj, false) }),
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/finalizer/internal/patch"
 	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/objects"
 	"github.com/safereconcile/safereconcile/safe"
@@ -51,7 +52,7 @@ func (f *Finalizer[T]) Reconcile(ctx context.Context, obj T) (T, Result, error) 
 	res, err := p.run(ctx, p.reconcile)
 	if isTerminating(obj) {
 		f.versions.forget(p.id.key) // The cache never again shows a copy that could be provisioned.
-		p.endPass(res)
+		f.forgetWaiting(p.id.key)
 	}
 	return p.obj, res, err
 }
@@ -68,8 +69,6 @@ type pass[T Object] struct {
 	letGo   bool   // A step has taken the finalizer off its copy, and perhaps off the object.
 	proceed bool   // The caller may provision.
 	step    string // The running step.
-
-	verified map[heldBy]bool // The used objects that this pass has seen held.
 }
 
 func (f *Finalizer[T]) newPass(obj T) *pass[T] {
@@ -106,13 +105,7 @@ func (p *pass[T]) prepare(ctx context.Context) error {
 	if !p.names.carriedBy(p.obj) {
 		p.justAdded.Set(p.id, nil, raceWindow) // The watch may show the race before the patch returns.
 	}
-	if err := p.apply(ctx, addition[T](p.names), Added); err != nil {
-		return err
-	}
-	if err := p.stillWanted(p.obj); err != nil {
-		return err
-	}
-	if err := p.admitAll(ctx); err != nil {
+	if err := p.admit(ctx); err != nil {
 		return err
 	}
 	err := p.stillWanted(p.obj)
@@ -142,22 +135,20 @@ func (p *pass[T]) cleanUp(ctx context.Context) error {
 	if err := p.runSteps(ctx); err != nil {
 		return err
 	}
-	remove := removal[T](p.names)
+	done := Left
 	if isTerminating(p.obj) {
-		return p.apply(ctx, remove, Removed)
+		done = Removed
 	}
-	// The object lives on, so its records go too.
-	records := p.holdRecords()
-	for _, relation := range p.wiring.Parents {
-		records[relation.Annotation] = ""
-	}
-	return p.apply(ctx, change[T]{
-		plan: func(obj T) ([]operation, error) {
-			ops, err := remove.plan(obj)
-			return append(ops, records.patch(obj)...), err
-		},
-		shows: remove.shows,
-	}, Left)
+	return p.apply(ctx, func(_ T, edit *patch.Edit) error {
+		edit.Finalizers = p.names.removedFrom(edit.Finalizers)
+		if done == Left { // The object lives on, so its records go too.
+			p.removeHoldRecords(edit)
+			for _, relation := range p.parents {
+				edit.Annotations[relation.annotation()] = ""
+			}
+		}
+		return nil
+	}, done)
 }
 
 // runSteps returns nil only if every step succeeded or the user chose to skip them.
@@ -268,39 +259,30 @@ func (p *pass[T]) callUser(ctx context.Context, run userFunc[T], waitedFor []str
 // dropRecords is for an object that is out of scope and has no finalizer. If that
 // was removed by hand, the object's records would keep its holds for good.
 func (p *pass[T]) dropRecords(ctx context.Context) error {
-	records := p.holdRecords()
-	return p.apply(ctx, change[T]{
-		plan: func(obj T) ([]operation, error) {
-			ops := records.patch(obj)
-			if len(ops) == 0 || p.names.carriedBy(obj) || p.wiring.InScope(obj) {
-				return nil, nil
-			}
-			return append(testVersion(obj), ops...), nil
-		},
-		shows: func(obj T) bool { return records.shownBy(obj) },
+	return p.apply(ctx, func(obj T, edit *patch.Edit) error {
+		if !p.names.carriedBy(obj) && !p.wiring.InScope(obj) {
+			edit.IfUnchanged = true
+			p.removeHoldRecords(edit)
+		}
+		return nil
 	}, Released)
 }
 
-// holdRecords returns the edit that removes the annotation of each hold.
-func (f *Finalizer[T]) holdRecords() annotations {
-	records := annotations{}
-	for _, hold := range f.wiring.Holds {
-		records[hold.Name] = ""
+func (f *Finalizer[T]) removeHoldRecords(edit *patch.Edit) {
+	for _, h := range f.holds {
+		edit.Annotations[h.names.current] = ""
 	}
-	return records
 }
 
 // apply makes a change to the object unless it is paused. It reports done, if
 // that is not empty and the change took a request.
-func (p *pass[T]) apply(ctx context.Context, c change[T], done Reason) error {
-	plan := c.plan
-	c.plan = func(obj T) ([]operation, error) {
+func (p *pass[T]) apply(ctx context.Context, plan patch.Plan[T], done Reason) error {
+	newest, wrote, err := write(ctx, p.calls, p.obj, func(obj T, edit *patch.Edit) error {
 		if err := p.checkPaused(obj); err != nil {
-			return nil, err
+			return err
 		}
-		return plan(obj)
-	}
-	newest, wrote, err := write(ctx, p.calls, p.obj, c)
+		return plan(obj, edit)
+	})
 	p.obj, p.isLive = newest, p.isLive || wrote
 	if wrote && done != "" {
 		p.report(ctx, done)

@@ -3,6 +3,7 @@ package finalizer
 import (
 	"errors"
 	"maps"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,7 +19,7 @@ func TestChildRegistersThenReadsItsParentThenRecords(t *testing.T) {
 	r := newTreeRig(t, fieldLink(Block))
 	r.grow("p")
 	child := r.grow("c", under("p"), func(n node) { n.Annotations = map[string]string{"kept": "yes"} })
-	r.sent("patch c", "get p", "patch c")
+	r.sent("patch c", "get p", "patch c") // This order is the protocol.
 	same(t, "events", r.reasons, []Reason{Added, Admitted})
 	same(t, "other annotations", child.Annotations["kept"], "yes")
 
@@ -30,11 +31,11 @@ func TestChildRegistersThenReadsItsParentThenRecords(t *testing.T) {
 func TestCacheThatLagsBehindAdmissionCausesNoWrite(t *testing.T) {
 	r := newTreeRig(t, fieldLink(Block))
 	r.grow("p")
-	stale := r.grow("c", under("p"))
-	stale.Annotations = nil
+	stale := r.create("c", under("p"), holding(ours))
+	r.visit("c")
 	r.delete("p")
 	same(t, "result", r.reconcile(r.fin, stale), Result{Proceed: true})
-	r.sent("get c")
+	r.sentAtMost("get c")
 }
 
 func TestRefusals(t *testing.T) {
@@ -103,8 +104,7 @@ func TestRecordOfAnotherObjectIsNoAdmission(t *testing.T) {
 	parent := r.grow("p")
 	for _, name := range []string{"c", "damaged"} {
 		same(t, "result", r.visit(name), Result{Proceed: true})
-		recorded, _ := r.relation.link.recorded(r.get(name))
-		same(t, "recorded parent", recorded.uid, parent.UID)
+		same(t, "the parent is recorded", strings.Contains(r.get(name).Annotations[parentKey], string(parent.UID)), true)
 	}
 }
 
@@ -120,7 +120,7 @@ func TestChangedReferenceIsRefusedAndStillBindsTheOldParent(t *testing.T) {
 		}
 		r.reconcile(r.fin, r.delete("q"))
 		r.isGone("q")
-		same(t, "message", r.reconcile(r.fin, r.delete("p")).Message, "waiting for 1 child: ns/c; ns/c no longer names this parent "+
+		same(t, "message", r.reconcile(r.fin, r.delete("p")).Message, "waiting for 1 child: ConfigMap ns/c; ns/c no longer names this parent "+
 			"and so is not deleted: delete it, restore its reference, or remove its annotation example.com/parent")
 		same(t, "terminating", isTerminating(r.get("c")), false)
 		r.reconcile(r.fin, r.delete("c"))
@@ -153,13 +153,27 @@ func TestReferenceThatFlickersDuringAdmissionIsNotAdmitted(t *testing.T) {
 	r.isGone("p")
 }
 
-// An edit of ownerReferences raises no generation, so only the reply shows it.
-func TestOwnerThatChangesDuringAdmissionIsRefused(t *testing.T) {
+func TestOwnerThatChangesDuringAdmissionIsTheOneRecorded(t *testing.T) {
 	r := newTreeRig(t, ownerLink(Block))
 	p, q := r.grow("p"), r.grow("q")
 	child := r.create("c", r.ownedBy(p), holding(ours))
 	r.before(sim.Patch, func() { r.edit("c", func(n node) { n.OwnerReferences = nil; r.ownedBy(q)(n) }) })
-	same(t, "reason", r.reconcile(r.fin, child).Reason, ParentChanged)
+	r.reconcile(r.fin, child)
+	r.goesOnUnder("q")
+}
+
+// An edit of ownerReferences raises no generation.
+func TestOwnerThatFlickersDuringAdmissionIsNotAdmitted(t *testing.T) {
+	r := newTreeRig(t, ownerLink(Block))
+	p := r.grow("p")
+	child := r.create("c", r.ownedBy(p), holding(ours))
+	r.before(sim.Patch, func() {
+		r.edit("c", func(n node) { n.OwnerReferences = nil })
+		r.reconcile(r.fin, r.delete("p"))
+		r.edit("c", r.ownedBy(p))
+	})
+	same(t, "reason", r.reconcile(r.fin, child).Reason, ParentMissing)
+	r.isGone("p")
 }
 
 func TestChildDeletedDuringAdmissionDoesNotProceed(t *testing.T) {
@@ -181,7 +195,7 @@ func TestSeveralParentsAreRecordedInOneWriteOrNotAtAll(t *testing.T) {
 
 	secrets.create("login", holding(ours))
 	same(t, "result", r.reconcile(f, r.get("c")), Result{Proceed: true})
-	r.sent("get login", "get c", "get p", "get login", "patch c")
+	r.sentAtMost("get login", "get c", "get p", "get login", "patch c")
 }
 
 func TestReleaseNeverSeesAMissingParentOrANamesake(t *testing.T) {

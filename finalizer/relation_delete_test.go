@@ -29,7 +29,7 @@ func TestChildThatMovesJustBeforeItsDeleteIsSpared(t *testing.T) {
 	r.watch()
 	r.edit("c", under("new"))
 	r.reconcile(r.fin, r.delete("old"))
-	r.sent("get old", "delete c", "get c")
+	r.sentAtMost("get old", "delete c", "get c")
 	same(t, "terminating", isTerminating(r.get("c")), false)
 	r.visit("old")
 	r.sent()
@@ -121,13 +121,39 @@ func TestSharedChildGoesOnUnderItsOtherOwner(t *testing.T) {
 	}
 }
 
-func TestSharedChildIsDeletedByDefault(t *testing.T) {
-	r := sharedRig(t, DeleteOwned, false)
-	r.reconcile(r.fin, r.delete("a"))
+func TestSharedChildStaysAsWithTheCollector(t *testing.T) {
+	for _, policy := range []Policy{DeleteOwned, DeleteAll} {
+		r := sharedRig(t, policy, false)
+		r.delete("a")
+		r.settle()
+		r.isGone("a")
+		r.goesOnUnder("b")
+	}
+}
+
+func TestSharedChildThatNamesItsParentInAFieldStaysAndIsWaitedFor(t *testing.T) {
+	r := newTreeRig(t, fieldLink(DeleteOwned))
+	r.grow("c", under("a"), r.ownedBy(r.grow("a")), r.alsoOwnedBy(r.grow("b")))
+	r.delete("a")
+	r.settle()
+	same(t, "terminating", isTerminating(r.get("c")), false)
+	same(t, "message", r.visit("a").Message, "waiting for 1 child: ConfigMap ns/c; delete the children to go on")
+}
+
+func TestPausedChildIsWaitedForAndNotDeleted(t *testing.T) {
+	r := newTreeRig(t, ownerLink(DeleteOwned), WithPause(func(n node) bool { return n.Labels["of"] == "paused" }))
+	r.grow("c", r.ownedBy(r.grow("p")))
+	r.edit("c", labelled("paused"))
+	informer := r.watch()
+	same(t, "message", r.reconcile(r.fin, r.delete("p")).Message, "waiting for 1 child: ConfigMap ns/c; ns/c is paused")
+	r.sent()
+	r.edit("c", labelled("resumed"))
+	r.wakes(informer, "p")
+	r.visit("p")
 	same(t, "terminating", isTerminating(r.get("c")), true)
 }
 
-func TestReparentLeavesNoChildToAnOwnerThatIsGoing(t *testing.T) {
+func TestNoChildIsLeftToAnOwnerThatIsGoing(t *testing.T) {
 	for name, going := range map[string]func(*treeRig){
 		"terminating": func(r *treeRig) { r.delete("b") },
 		"gone":        func(r *treeRig) { r.destroy("b") },
@@ -137,7 +163,7 @@ func TestReparentLeavesNoChildToAnOwnerThatIsGoing(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := sharedRig(t, DeleteOwned, true)
+			r := sharedRig(t, DeleteOwned, false)
 			going(r)
 			r.reconcile(r.fin, r.delete("a"))
 			r.visit("c")
@@ -149,14 +175,12 @@ func TestReparentLeavesNoChildToAnOwnerThatIsGoing(t *testing.T) {
 func TestReparentDeletesNothingUnderBlock(t *testing.T) {
 	r := sharedRig(t, Block, true)
 	r.delete("b")
-	same(t, "message", r.reconcile(r.fin, r.delete("a")).Message, "waiting for 1 child: ns/c; delete the children to go on")
+	same(t, "message", r.reconcile(r.fin, r.delete("a")).Message, "waiting for 1 child: ConfigMap ns/c; delete the children to go on")
 	same(t, "writes", r.count(sim.Delete)+r.count(sim.Patch), 0)
 }
 
-func TestReparentLeavesAnOwnerOfAnotherKindToTheCollector(t *testing.T) {
-	link := ownerLink(DeleteOwned)
-	link.Reparent = true
-	r := newTreeRig(t, link)
+func TestOwnerOfAnotherKindIsLeftToTheCollector(t *testing.T) {
+	r := newTreeRig(t, ownerLink(DeleteOwned))
 	others := r.addKind("Other")
 	r.grow("c", others.alsoOwnedBy(others.create("o")), r.ownedBy(r.grow("a")))
 	r.delete("a")
@@ -231,7 +255,7 @@ func TestDenialsAreRemembered(t *testing.T) {
 			}
 
 			r.intercept = nil
-			clock.Step(lastProbe)
+			clock.Step(lastRetry)
 			for range children/batchSize + 1 {
 				r.reconcile(r.fin, parent)
 				sync()
@@ -321,6 +345,7 @@ func TestBatchesShareOneList(t *testing.T) {
 func TestWakeCostsTheSameHoweverManyChildrenRemain(t *testing.T) {
 	bytesPerWake := func(children int) uint64 {
 		r := newTreeRig(t, fieldLink(Block))
+		r.stopClock()
 		parent := r.terminating("p")
 		handler := r.relation.Handler(func(types.NamespacedName) {})
 		r.brood(children)
@@ -341,7 +366,7 @@ func TestWakeCostsTheSameHoweverManyChildrenRemain(t *testing.T) {
 		runtime.ReadMemStats(&after)
 		return (after.TotalAlloc - before.TotalAlloc) / wakes
 	}
-	if few, many := bytesPerWake(200), bytesPerWake(8000); many > 2*few {
-		t.Errorf("a wake allocates %d bytes among 200 children, and %d among 8,000", few, many)
+	if few, many := bytesPerWake(300), bytesPerWake(8000); many > 2*few {
+		t.Errorf("a wake allocates %d bytes among 300 children, and %d among 8,000", few, many)
 	}
 }

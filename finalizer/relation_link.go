@@ -16,6 +16,26 @@ import (
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
+// A Policy says what a terminating parent does about its children. There is no
+// default, since each choice can surprise.
+type Policy int
+
+const (
+	// Block deletes nothing. The parent stays until someone else has deleted
+	// its children; the garbage collector will not, in a background deletion.
+	Block Policy = iota + 1
+	// DeleteOwned deletes the children that have an ownerReference to the
+	// parent, and waits for the rest. It honours orphaning. As with the garbage
+	// collector, a child with another owner that is staying is not deleted: it
+	// loses its ownerReference to the parent, which needs the verb patch.
+	DeleteOwned
+	// DeleteAll deletes every child that names the parent. It cannot honour
+	// orphaning for children tied by a field: once the garbage collector has
+	// stripped their ownerReferences, nothing shows that the user asked for it.
+	// With Link.Owner it is the same as DeleteOwned.
+	DeleteAll
+)
+
 // A Link describes how children of type C are tied to their parent. Set Policy,
 // and exactly one of ParentName and Owner.
 type Link[C Object] struct {
@@ -41,8 +61,8 @@ type Link[C Object] struct {
 	// and goes on under the next if that one is deleted and leaves it behind.
 	Owner schema.GroupKind
 	// ParentNamespace is needed only if a parent may be outside its child's
-	// namespace, and returns "" for a cluster-scoped one. Children are then
-	// listed in all namespaces.
+	// namespace, as when one of the two is cluster-scoped. It returns the parent's
+	// namespace, or "" if that has none. Children are then listed in all namespaces.
 	ParentNamespace func(C) string
 
 	// Optional makes a child kind that the server does not know count as having
@@ -68,9 +88,8 @@ type Link[C Object] struct {
 	Foreground bool
 	// Reparent lets a child go on under another parent when its own goes.
 	//
-	// With Owner, a child that has another owner which is staying is neither
-	// deleted nor waited for. The parent removes its ownerReference, as the garbage
-	// collector would, which needs the verb patch on the children.
+	// With Owner and Block, a child that has another owner which is staying is not
+	// waited for, and loses its ownerReference to the parent as under DeleteOwned.
 	//
 	// With ParentName, the children of a parent that was deleted and created again
 	// or restored are admitted under the new object, instead of [ParentReplaced].
@@ -96,118 +115,58 @@ func (l Link[C]) check() error {
 	return checkNewName("Link.Annotation", l.Annotation)
 }
 
-// inMetadata reports whether a child's metadata is enough to find its parents.
-func (l Link[C]) inMetadata() bool { return l.ParentName == nil && l.ParentNamespace == nil }
-
-// handsOver reports whether a child with another owner is left to that one.
-func (l Link[C]) handsOver() bool { return l.Reparent && l.ParentName == nil }
-
-// named returns the parents that child points at now, its controller first.
-func (l Link[C]) named(child C) []ref {
-	namespace := func() string {
-		if l.ParentNamespace != nil {
-			return l.ParentNamespace(child)
-		}
-		return child.GetNamespace()
-	}
+// named returns the parents that obj points at now, its controller first. obj is
+// of type C, unless neither ParentName nor ParentNamespace is set.
+func (l Link[C]) named(obj Object) (parents []ref) {
 	if l.ParentName != nil {
-		if name := l.ParentName(child); name != "" {
-			return []ref{{key: types.NamespacedName{Namespace: namespace(), Name: name}}}
+		if name := l.ParentName(obj.(C)); name != "" {
+			parents = []ref{{key: types.NamespacedName{Name: name}}}
 		}
-		return nil
 	}
-	if !slices.ContainsFunc(child.GetOwnerReferences(), l.isOwner) {
-		return nil // ParentNamespace need not cope with an object that has no parent.
+	for _, owner := range obj.GetOwnerReferences() {
+		if l.isOwner(owner) {
+			at := len(parents)
+			if ptr.Deref(owner.Controller, false) {
+				at = 0
+			}
+			parents = slices.Insert(parents, at, ref{types.NamespacedName{Name: owner.Name}, owner.UID})
+		}
 	}
-	return l.owners(child, namespace())
+	for i := range parents { // ParentNamespace need not cope with an object that has no parent.
+		parents[i].key.Namespace = obj.GetNamespace()
+		if l.ParentNamespace != nil {
+			parents[i].key.Namespace = l.ParentNamespace(obj.(C))
+		}
+	}
+	return parents
 }
 
 func (l Link[C]) isOwner(owner metav1.OwnerReference) bool {
 	return schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind() == l.Owner
 }
 
-func (l Link[C]) owners(child metav1.Object, namespace string) (owners []ref) {
-	for _, owner := range child.GetOwnerReferences() {
-		if !l.isOwner(owner) {
-			continue
-		}
-		at := len(owners)
-		if ptr.Deref(owner.Controller, false) {
-			at = 0
-		}
-		owners = slices.Insert(owners, at, ref{types.NamespacedName{Namespace: namespace, Name: owner.Name}, owner.UID})
+// recorded returns the parent that obj was admitted under. The object's owner can write
+// any record, so one counts as none if no admission under this Link could have stored it.
+func (l Link[C]) recorded(obj Object) (ref, bool) {
+	a, ok := record.Read(obj, l.Annotation)
+	if !ok || a.ParentUID == "" && a.UID != "" || l.ParentNamespace == nil && a.ParentNamespace != obj.GetNamespace() {
+		return ref{}, false
 	}
-	return owners
+	return ref{types.NamespacedName{Namespace: a.ParentNamespace, Name: a.ParentName}, a.ParentUID}, true
 }
 
-// recorded returns the parent that child was admitted under.
-func (l Link[C]) recorded(child metav1.Object) (ref, bool) {
-	a, ok := record.Read(child, l.Annotation)
-	return ref{types.NamespacedName{Namespace: a.ParentNamespace, Name: a.ParentName}, a.ParentUID}, ok
-}
-
-// parentOf returns the parent that holds what child may have taken.
-func (l Link[C]) parentOf(child C) (ref, bool) {
-	if parent, ok := l.recorded(child); ok {
-		return parent, true
+// selectorFor returns the labels and fields by which a parent's children are listed.
+func (l Link[C]) selectorFor(parent Object) (byLabel labels.Set, byField fields.Set) {
+	if l.Selector != nil {
+		byLabel, byField = l.Selector(objects.Copy(parent))
 	}
-	if named := l.named(child); len(named) > 0 {
-		return named[0], true
-	}
-	return ref{}, false
-}
-
-// member returns child as its parents see it, given those that it names.
-func (l Link[C]) member(child metav1.Object, named []ref) member {
-	m := member{
-		ref: refTo(child), resourceVersion: child.GetResourceVersion(), terminating: isTerminating(child),
-		named: named, propagation: metav1.DeletePropagationBackground,
-	}
-	for _, owner := range child.GetOwnerReferences() {
-		m.owners = append(m.owners, owner.UID)
-	}
-	switch {
-	case hasFinalizer(child, metav1.FinalizerOrphanDependents):
-		m.propagation = metav1.DeletePropagationOrphan
-	case hasFinalizer(child, metav1.FinalizerDeleteDependents):
-		m.propagation = metav1.DeletePropagationForeground
-	}
-
-	// The record outranks an edited reference, since the child still holds what it took.
-	parent, admitted := l.recorded(child)
-	switch controller := metav1.GetControllerOfNoCopy(child); {
-	case !admitted:
-	case m.names(parent):
-		m.recorded = parent
-	case l.ParentName != nil:
-		m.recorded, m.named = parent, nil // It is refused under the new one, and so took nothing there.
-	case controller != nil && l.isOwner(*controller):
-		// Without a new controller, this is how the garbage collector leaves a child behind.
-		m.recorded = parent
-	}
-	return m
-}
-
-// A selector is what Link.Selector gave for one parent.
-type selector struct {
-	labels labels.Set
-	fields fields.Set
-}
-
-func (l Link[C]) selectorFor(parent Object) (s selector) {
-	if l.Selector == nil {
-		return s
-	}
-	s.labels, s.fields = l.Selector(objects.Copy(parent))
 	// The server would refuse the list, and so hold the parent for good.
-	if _, err := labels.ValidatedSelectorFromSet(s.labels); err != nil {
-		s.labels = nil
+	if _, err := labels.ValidatedSelectorFromSet(byLabel); err != nil {
+		byLabel = nil
 	}
-	return s
+	return byLabel, byField
 }
 
-func (s selector) empty() bool { return len(s.labels)+len(s.fields) == 0 }
-
-func (s selector) listOptions() metav1.ListOptions {
-	return metav1.ListOptions{LabelSelector: s.labels.String(), FieldSelector: s.fields.AsSelector().String()}
+func anyPointsAt(refs []ref, target ref) bool {
+	return slices.ContainsFunc(refs, func(r ref) bool { return r.pointsAt(target) })
 }

@@ -41,7 +41,7 @@ func TestSelectorNarrowsTheList(t *testing.T) {
 	r.create("of-q", under("q"), labelled("q"))
 	same(t, "blockers", r.reconcile(r.fin, r.delete("p")).Blockers, []string{"ns/c"})
 	same(t, "pages", r.count(sim.List), 1)
-	same(t, "options", r.requests[1].ListOptions, metav1.ListOptions{LabelSelector: "of=p", FieldSelector: "data.parent=p", Limit: 500})
+	same(t, "options", r.requests[0].ListOptions, metav1.ListOptions{LabelSelector: "of=p", FieldSelector: "data.parent=p", Limit: 500})
 }
 
 // A narrowed list shows a terminating object, but not its children.
@@ -101,7 +101,7 @@ func TestListsOfFewButLargeObjectsAreShared(t *testing.T) {
 			r.terminating(fmt.Sprint("p", i))
 		}
 		relation := Relate(r.store, secrets.store, fieldLink(Block))
-		f, clock, lists := r.finalizer(relation.WaitForChildren()), stopClock(relation), 0
+		f, clock, lists := r.finalizer(relation.WaitForChildren()), r.stopClock(), 0
 		r.intercept = func(call sim.Call, do func() error) error {
 			if call.Verb == sim.List {
 				lists++

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
 	testclock "k8s.io/utils/clock/testing"
 
 	"github.com/safereconcile/safereconcile/internal/sim"
@@ -42,6 +43,7 @@ type rig struct {
 	intercept sim.Hook
 	ran       []string
 	reasons   []Reason
+	clock     clock.PassiveClock
 }
 
 type kind struct {
@@ -51,7 +53,7 @@ type kind struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{T: t, server: sim.New()}
+	r := &rig{T: t, server: sim.New(), clock: clock.RealClock{}}
 	r.kind = r.addKind("Node")
 	r.server.SetHook(func(call sim.Call, do func() error) error {
 		r.requests = append(r.requests, call)
@@ -65,7 +67,9 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) addKind(name string) kind {
 	nodes := sim.NewKind[node](r.server, schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: name})
-	return kind{r.T, nodes, TypedStore(nodes.Client)}
+	calls, _ := TypedStore(nodes.Client).open("store")
+	calls.Now = func() time.Time { return r.clock.Now() }
+	return kind{r.T, nodes, newStore(calls)}
 }
 
 func keyOf(name string) types.NamespacedName {
@@ -218,15 +222,32 @@ func (r *rig) failing(verb sim.Verb, name string, err error) {
 // sent checks the last reconcile's requests, each as "verb name".
 func (r *rig) sent(want ...string) {
 	r.Helper()
-	var got []string
+	same(r.T, "requests", r.described(), want)
+}
+
+// sentAtMost checks that the last reconcile sent no more than these, in any order.
+func (r *rig) sentAtMost(allowed ...string) {
+	r.Helper()
+	left := slices.Clone(allowed)
+	for _, request := range r.described() {
+		at := slices.Index(left, request)
+		if at < 0 {
+			r.Errorf("sent %q, want at most %q", r.described(), allowed)
+			return
+		}
+		left = slices.Delete(left, at, at+1)
+	}
+}
+
+func (r *rig) described() (requests []string) {
 	for _, call := range r.requests {
 		if call.Verb == sim.List {
-			got = append(got, "list")
+			requests = append(requests, "list")
 		} else {
-			got = append(got, string(call.Verb)+" "+call.Key.Name)
+			requests = append(requests, string(call.Verb)+" "+call.Key.Name)
 		}
 	}
-	same(r.T, "requests", got, want)
+	return requests
 }
 
 // count returns how many of the last reconcile's requests had the verb.
@@ -321,10 +342,9 @@ func (r *treeRig) settle() {
 	}
 }
 
-func (r *treeRig) stopClock() *testclock.FakeClock { return stopClock(r.relation) }
-
-func stopClock(relation *Relation[node, node]) *testclock.FakeClock {
+// stopClock gives the rig's stores a fake clock.
+func (r *rig) stopClock() *testclock.FakeClock {
 	clock := testclock.NewFakeClock(time.Now())
-	relation.clock, relation.census.clock, relation.census.now = clock, clock, clock.Now
+	r.clock = clock
 	return clock
 }

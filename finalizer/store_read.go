@@ -1,11 +1,9 @@
 package finalizer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,10 +32,6 @@ func (r ref) pointsAt(target ref) bool {
 func (r ref) String() string { return cache.NamespacedNameAsObjectName(r.key).String() }
 
 func isTerminating(obj metav1.Object) bool { return obj.GetDeletionTimestamp() != nil }
-
-func hasFinalizer(obj metav1.Object, name string) bool {
-	return slices.Contains(obj.GetFinalizers(), name)
-}
 
 // readByName reads whichever object has the name now.
 func readByName[T Object](ctx context.Context, calls backend.Calls[T], key types.NamespacedName) (obj T, found bool, err error) {
@@ -77,16 +71,4 @@ func isObjectGone(err error, name string) bool {
 	}
 	details := status.Status().Details
 	return details != nil && details.Name == name
-}
-
-func compareRefs(a, b ref) int {
-	return cmp.Or(cmp.Compare(a.key.Namespace, b.key.Namespace), cmp.Compare(a.key.Name, b.key.Name))
-}
-
-func refNames(refs []ref) []string {
-	names := make([]string, len(refs))
-	for i, r := range refs {
-		names[i] = r.String()
-	}
-	return names
 }

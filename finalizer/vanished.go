@@ -90,6 +90,7 @@ func (f *Finalizer[T]) Handler(enqueue func(types.NamespacedName)) cache.Resourc
 func (f *Finalizer[T]) ReconcileGone(ctx context.Context, key types.NamespacedName) (Result, error) {
 	_, res, err := f.cleanUpVanished(ctx, key)
 	f.versions.forget(key)
+	f.forgetWaiting(key)
 	return res, err
 }
 

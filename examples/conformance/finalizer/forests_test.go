@@ -70,10 +70,9 @@ func drawForest(random *rand.Rand) (f forest) {
 	return f
 }
 
-// survey finds out whether the garbage collector has only one outcome. It has not
+// isCertain reports whether the garbage collector has only one outcome. It has not
 // if one deletion reaches an object through owners that go in different ways.
-// spares is true if a background deletion reaches an object whose other owner stays.
-func (f forest) survey() (certain, spares bool) {
+func (f forest) isCertain() bool {
 	owners, gone := make([][]int, len(f.nodes)), map[int]bool{}
 	for i, n := range f.nodes {
 		owners[i] = slices.Clone(n.owners)
@@ -90,11 +89,9 @@ func (f forest) survey() (certain, spares bool) {
 				return goes[owner] != ""
 			})
 			switch {
-			case gone[i]:
-			case ways[""]:
-				spares = spares || ways[inBackground]
+			case gone[i], ways[""]:
 			case len(ways) > 1:
-				return false, false
+				return false
 			case ways[inForeground]:
 				goes[i] = inForeground
 			case ways[inBackground]:
@@ -105,29 +102,25 @@ func (f forest) survey() (certain, spares bool) {
 			gone[i] = true
 		}
 	}
-	return true, spares
+	return true
 }
 
 // compareForests wants the same objects to survive, under the same owners, with the
-// library as with the garbage collector alone. The library's default is compared
-// only where no child is spared for another owner's sake, which takes Link.Reparent.
+// library as with the garbage collector alone.
 func compareForests(t *testing.T, config *rest.Config, open func(*testing.T, schema.GroupVersionKind) *server) {
 	ctrl.SetLogger(logr.Discard())
-	standard, reparenting := startOperator(t, config, false), startOperator(t, config, true)
+	o := startOperator(t, config)
 	for seed := range *forestSeeds {
-		// Every other forest is one that the default can be compared on.
-		random, operators := rand.New(rand.NewPCG(seed, 0)), []*operator{reparenting, standard}[:1+seed%2]
+		random := rand.New(rand.NewPCG(seed, 0))
 		f := drawForest(random)
-		for certain, spares := f.survey(); !certain || spares && len(operators) > 1; certain, spares = f.survey() {
+		for !f.isCertain() {
 			f = drawForest(random)
 		}
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			want := f.fell(open(t, widgetKind), nil)
-			for _, o := range operators {
-				s := open(t, widgetKind)
-				equal(s, fmt.Sprintf("survivors of %+v with %s", f, o.name), f.fell(s, o), want)
-			}
+			s := open(t, widgetKind)
+			equal(s, fmt.Sprintf("survivors of %+v", f), f.fell(s, o), want)
 		})
 	}
 }
@@ -195,8 +188,8 @@ func widget() object {
 	return obj
 }
 
-func startOperator(t *testing.T, config *rest.Config, reparent bool) *operator {
-	o := &operator{name: fmt.Sprint("reparent-", reparent), versions: map[types.UID]string{}}
+func startOperator(t *testing.T, config *rest.Config) *operator {
+	o := &operator{name: "forests", versions: map[types.UID]string{}}
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Metrics: metricsserver.Options{BindAddress: "0"},
 		Cache:   cache.Options{DefaultLabelSelector: labels.Set{"operator": o.name}.AsSelector()},
@@ -204,7 +197,7 @@ func startOperator(t *testing.T, config *rest.Config, reparent bool) *operator {
 	expect.NoError(t, err)
 	store := ctrlruntime.Store(mgr, widget())
 	tree := finalizer.Relate(store, store, finalizer.Link[object]{
-		Annotation: "example.com/owner", ParentFinalizer: mine, Policy: finalizer.DeleteOwned, Owner: widgetKind.GroupKind(), Reparent: reparent,
+		Annotation: "example.com/owner", ParentFinalizer: mine, Policy: finalizer.DeleteOwned, Owner: widgetKind.GroupKind(),
 	})
 	fin, err := finalizer.New(mine, store, tree.WaitForChildren(), tree.Admit(),
 		finalizer.Step("check-order", func(ctx context.Context, parent object) error {

@@ -30,12 +30,14 @@ import (
 // relationCases need what the in-memory server lacks: webhooks, RBAC, Pods, real
 // selectors and a garbage collector that runs by itself.
 var relationCases = map[string]func(*server, *rest.Config){
-	"forbidden deletes are not repeated":        forbiddenDeletes,
-	"orphaning ends the deletes":                orphaningMidway,
-	"Link.Foreground waits for grandchildren":   foregroundChildren,
-	"a webhook's 409 is a denial":               webhookConflict,
-	"a Pod's grace period is not its life":      podGracePeriod,
-	"a selector leaves strangers out of a list": selectors,
+	"a namespaced parent waits for cluster-scoped children": clusterScopedChildren,
+	"relations that the first release stored finish":        storedByTheFirstRelease,
+	"forbidden deletes are not repeated":                    forbiddenDeletes,
+	"orphaning ends the deletes":                            orphaningMidway,
+	"Link.Foreground waits for grandchildren":               foregroundChildren,
+	"a webhook's 409 is a denial":                           webhookConflict,
+	"a Pod's grace period is not its life":                  podGracePeriod,
+	"a selector leaves strangers out of a list":             selectors,
 }
 
 var ownedWidgets = finalizer.Link[object]{Policy: finalizer.DeleteOwned, Owner: widgetKind.GroupKind()}

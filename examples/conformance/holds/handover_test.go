@@ -128,10 +128,10 @@ func watchSecrets(s *scene) (*sync.Map, *atomic.Int64) {
 				continue
 			case event.Type == watch.Deleted:
 				removals.Store(secret.Name, secret)
-			case marked[secret.Name] && len(secret.Annotations) == 0 && len(secret.Finalizers) > 0:
+			case marked[secret.Name] && secret.Annotations[markKey] == "" && len(secret.Finalizers) > 0:
 				calledOff.Add(1)
 			}
-			marked[secret.Name] = len(secret.Annotations) > 0
+			marked[secret.Name] = secret.Annotations[markKey] != ""
 		}
 	}()
 	return &removals, &calledOff

@@ -26,6 +26,22 @@ func TestHolds(t *testing.T) {
 		"no filter hides a change that matters":              behindAPredicate,
 		"the operator is confined to two namespaces":         confined,
 		"a missing verb is named":                            missingVerb,
+
+		"cleanup reaches both accounts of a move":              cleanupAfterAMove,
+		"cleanup waits for a Secret that may have been used":   cleanupWithUnknownHistory,
+		"a user that was never provisioned needs no Secret":    cleanupOfANewUser,
+		"a stripped hold comes back for any user that has it":  strippedHolds,
+		"a replaced user keeps its terminating Secret":         replacedUser,
+		"an invalid new user does not keep a Secret":           invalidLateUser,
+		"a held Secret can be rotated":                         rotation,
+		"a Secret that owns its user names the way out":        secretOwnsItsUser,
+		"a forged record gives nothing":                        forgedRecord,
+		"an install leaves the hold of another":                twoInstalls,
+		"shards come to rest":                                  shards,
+		"a release lists only the namespaces of its users":     narrowRelease,
+		"a namespace that cannot be listed stops nothing else": lostNamespace,
+		"Roles and their bindings cannot be held":              rbacKinds,
+		"what earlier releases stored finishes":                storedByEarlierReleases,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -13,11 +13,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -27,7 +29,9 @@ import (
 )
 
 const (
-	holdName = "holds.example.com/used"
+	holdName      = "holds.example.com/used"
+	markKey       = "releasing." + holdName
+	finalizerName = "holds.example.com/cleanup"
 	// An object with this label is another controller's.
 	classLabel = "class"
 )
@@ -58,7 +62,14 @@ type operator struct {
 	namespaces []string
 	// killEvery is after how many patches the process dies and starts again, or zero.
 	killEvery int64
+	// shard, if set, limits its cache to the Consumers with that label.
+	shard string
+	// stop ends the operator, which can then be started again.
+	stop func()
 
+	requests sync.Map    // Each request but a watch, as method and path.
+	failing  atomic.Bool // Provisioning fails after it has used the Secrets.
+	cleaned  sync.Map    // Each Secret that a cleanup has used, as "user with namespace/name".
 	kills    atomic.Int64
 	slow     atomic.Bool // Cleanup does not finish.
 	attached sync.Map    // The Secrets that each Consumer's resource uses, by its name.
@@ -68,17 +79,22 @@ type operator struct {
 // start runs the operator until the end of the test.
 func (o *operator) start() *operator {
 	stopped := make(chan struct{})
+	running, stop := context.WithCancel(o.Context())
 	go func() {
 		defer close(stopped)
-		for o.Context().Err() == nil && !o.Failed() {
-			ctx, kill := context.WithCancel(o.Context())
+		for running.Err() == nil && !o.Failed() {
+			ctx, kill := context.WithCancel(running)
 			if err := o.run(ctx, kill); err != nil && ctx.Err() == nil {
 				o.Error(err)
 			}
 			kill()
 		}
 	}()
-	o.Cleanup(func() { <-stopped })
+	o.stop = func() {
+		stop()
+		<-stopped
+	}
+	o.Cleanup(o.stop)
 	return o
 }
 
@@ -99,6 +115,9 @@ func (o *operator) run(ctx context.Context, kill func()) error {
 			if ctx.Err() != nil {
 				return nil, errKilled
 			}
+			if !r.URL.Query().Has("watch") {
+				o.requests.Store(r.Method+" "+r.URL.Path, true)
+			}
 			reply, err := next.RoundTrip(r)
 			if err == nil && r.Method == http.MethodPatch && patches.Add(1) == o.killEvery {
 				o.kills.Add(1)
@@ -112,18 +131,29 @@ func (o *operator) run(ctx context.Context, kill func()) error {
 	for _, namespace := range o.namespaces {
 		watched[namespace] = ctrlcache.Config{}
 	}
+	cached := ctrlcache.Options{DefaultNamespaces: watched}
+	if o.shard != "" {
+		cached.ByObject = map[client.Object]ctrlcache.ByObject{blankConsumer(): {Label: labels.Set{"shard": o.shard}.AsSelector()}}
+	}
 	mgr, err := ctrl.NewManager(cfg, ctrl.Options{
-		Metrics: metricsserver.Options{BindAddress: "0"}, Cache: ctrlcache.Options{DefaultNamespaces: watched},
+		Metrics: metricsserver.Options{BindAddress: "0"}, Cache: cached,
 		Controller: config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: 8},
 	})
 	if err != nil {
 		return err
 	}
 	consumers := ctrlruntime.Store(mgr, blankConsumer())
-	fin, err := finalizer.New("holds.example.com/cleanup", consumers,
-		finalizer.NewHold(holdName, consumers, ctrlruntime.Store(mgr, &corev1.Secret{}), secretsOf).Acquire(),
+	secrets := finalizer.NewHold(holdName, consumers, ctrlruntime.Store(mgr, &corev1.Secret{}), secretsOf)
+	fin, err := finalizer.New(finalizerName, consumers,
+		secrets.Acquire(),
 		finalizer.WithScope(func(c consumer) bool { return c.GetLabels()[classLabel] == "" }),
-		finalizer.Step("detach", o.detach))
+		finalizer.Step("detach", o.detach),
+		finalizer.Step("delete", func(ctx context.Context, c consumer) error {
+			return secrets.Each(ctx, c, func(ctx context.Context, secret types.NamespacedName) error {
+				o.cleaned.Store(c.GetName()+" with "+secret.String(), true)
+				return o.client.Get(ctx, secret, &corev1.Secret{})
+			})
+		}))
 	if err != nil {
 		return err
 	}
@@ -137,6 +167,9 @@ func (o *operator) run(ctx context.Context, kill func()) error {
 func (o *operator) provision(ctx context.Context, c consumer) (ctrl.Result, error) {
 	if err := o.use(ctx, slices.Concat(o.attachedTo(c.GetName()), secretsOf(c))); err != nil {
 		return ctrl.Result{}, err
+	}
+	if o.failing.Load() {
+		return ctrl.Result{}, errors.New("the cloud is down")
 	}
 	o.attached.Store(c.GetName(), secretsOf(c))
 	return ctrl.Result{}, nil

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -133,14 +135,90 @@ func (s *scene) grant(user string, secretVerbs ...string) *rest.Config {
 	}}, &rbacv1.RoleBinding{
 		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: user}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user}},
 	})
+	s.awaitRights(user, true)
+	cfg := rest.CopyConfig(s.admin)
+	cfg.Impersonate.UserName = user
+	return cfg
+}
+
+func (s *scene) awaitRights(user string, want bool) {
 	expect.Eventually(s, func() error {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: s.namespace, Resource: "events", Verb: "create"},
 		}}
 		s.create(review)
-		return expect.That(review.Status.Allowed, "the Role grants nothing yet")
+		return expect.That(review.Status.Allowed == want, "the change of the Role has no effect yet")
 	})
-	cfg := rest.CopyConfig(s.admin)
-	cfg.Impersonate.UserName = user
-	return cfg
+}
+
+// await waits until check, which sees obj as it is then, returns true.
+func (s *scene) await(obj client.Object, what string, check func() bool) {
+	s.Helper()
+	expect.Eventually(s, func() error {
+		obj.SetFinalizers(nil) // A reply is decoded over what is there.
+		obj.SetAnnotations(nil)
+		return errors.Join(s.get(obj), expect.That(check(), "%s is not %s: %v", obj.GetName(), what, obj))
+	})
+}
+
+func (s *scene) awaitHeld(secret *corev1.Secret) {
+	s.Helper()
+	s.await(secret, "held", func() bool { return slices.Contains(secret.Finalizers, holdName) })
+}
+
+func (s *scene) awaitRecorded(user consumer, secret *corev1.Secret) {
+	s.Helper()
+	s.await(user, "holding "+secret.Name, func() bool { return strings.Contains(user.GetAnnotations()[holdName], string(secret.UID)) })
+}
+
+// awaitEvent waits for an Event about obj with the words.
+func (s *scene) awaitEvent(obj client.Object, words string) {
+	s.Helper()
+	expect.Eventually(s, func() error {
+		var events corev1.EventList
+		err := s.client.List(s.Context(), &events, client.InNamespace(obj.GetNamespace()))
+		return errors.Join(err, expect.That(slices.ContainsFunc(events.Items, func(e corev1.Event) bool {
+			return e.InvolvedObject.Name == obj.GetName() && strings.Contains(e.Message, words)
+		}), "no Event about %s says %q: %v", obj.GetName(), words, events.Items))
+	})
+}
+
+// annotate sets one annotation, as the object's owner could.
+func (s *scene) annotate(obj client.Object, key, format string, args ...any) {
+	s.Helper()
+	s.patch(obj, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, key, fmt.Sprintf(format, args...)))
+}
+
+func keysIn(m *sync.Map) (keys []string) {
+	for key := range m.Range {
+		keys = append(keys, key.(string))
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// wantCleaned checks which Secrets the cleanups have used since the last call, each as "user with name".
+func (o *operator) wantCleaned(want ...string) {
+	o.Helper()
+	got := keysIn(&o.cleaned)
+	for i := range got {
+		got[i] = strings.Replace(got[i], o.namespace+"/", "", 1)
+	}
+	slices.Sort(got)
+	o.cleaned.Clear()
+	expect.NoError(o, expect.That(slices.Equal(got, want), "cleaned %q, want %q", got, want))
+}
+
+// catchUp takes a Secret through a hold and a release, by when the operator has had
+// its turn at all earlier events. Without that, "nothing happened" would show nothing.
+func (o *operator) catchUp() {
+	o.Helper()
+	name := "probe-" + rand.String(5)
+	user := o.consumer(name, name)
+	user.SetLabels(map[string]string{"shard": o.shard})
+	o.create(o.secret(name), user)
+	o.awaitAttached(user)
+	o.delete(user)
+	o.awaitBare(name)
+	o.cleaned.Delete(name + " with " + o.namespace + "/" + name)
 }

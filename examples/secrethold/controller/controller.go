@@ -2,11 +2,8 @@ package controller
 
 import (
 	"context"
-	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,17 +12,8 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
 )
 
-const (
-	// OrphanAnnotation, set to "true", lets a Bucket go and leaves its data.
-	OrphanAnnotation = "storage.example.com/orphan"
-	// CredentialsLabel once chose the Secrets to hold.
-	//
-	// Deprecated: A Secret is held for as long as a Bucket names it.
-	CredentialsLabel = "storage.example.com/credentials"
-
-	// When a relation held the Secrets, this marked the Buckets that had one.
-	formerAdmission = "storage.example.com/secret"
-)
+// OrphanAnnotation, set to "true", lets a Bucket go and leaves its data.
+const OrphanAnnotation = "storage.example.com/orphan"
 
 // Storage is the cloud. Both calls must be idempotent.
 type Storage interface {
@@ -65,7 +53,7 @@ func secretOf(b *Bucket) types.NamespacedName {
 }
 
 func (r *reconciler) provision(ctx context.Context, bucket *Bucket) (ctrl.Result, error) {
-	token, err := r.token(ctx, bucket)
+	token, err := r.token(ctx, secretOf(bucket))
 	if err != nil {
 		return ctrl.Result{}, err
 	}
@@ -73,21 +61,17 @@ func (r *reconciler) provision(ctx context.Context, bucket *Bucket) (ctrl.Result
 }
 
 func (r *reconciler) deleteBucket(ctx context.Context, bucket *Bucket) error {
-	token, err := r.token(ctx, bucket)
-	switch {
-	case err == nil:
+	return r.secrets.Each(ctx, bucket, func(ctx context.Context, secret types.NamespacedName) error {
+		token, err := r.token(ctx, secret)
+		if err != nil {
+			return err
+		}
 		return r.storage.Delete(ctx, token, bucket.UID)
-	case !apierrors.IsNotFound(err):
-		return err
-	case len(r.secrets.Held(bucket)) == 0 && bucket.Annotations[formerAdmission] == "":
-		return nil // It never had a Secret, so nothing was created.
-	}
-	return finalizer.NotYet(fmt.Sprintf("Secret %s was removed by force: restore it, or set the annotation %s=true to leave the data behind",
-		bucket.Spec.SecretName, OrphanAnnotation), 10*time.Second)
+	})
 }
 
-func (r *reconciler) token(ctx context.Context, bucket *Bucket) (string, error) {
+func (r *reconciler) token(ctx context.Context, key types.NamespacedName) (string, error) {
 	var secret corev1.Secret
-	err := r.reader.Get(ctx, secretOf(bucket), &secret)
+	err := r.reader.Get(ctx, key, &secret)
 	return string(secret.Data["token"]), err
 }

@@ -1,5 +1,4 @@
-// Package holdrecord defines the two annotations of a hold: the record on a user,
-// and the mark on an object that is about to be released. docs/holds.md is their
+// Package holdrecord defines the annotations of a hold. docs/holds.md is their
 // specification, and every later release must go on reading them.
 package holdrecord
 
@@ -17,9 +16,22 @@ import (
 
 const version = 1
 
-// MarkKey returns the key of the mark. It differs from the record's, since one
-// object can be both a user and used.
-func MarkKey(hold string) string { return "releasing." + hold }
+// A hold's name is the key of the record on a user. Its other annotations have
+// these prefixes, since one object can be both a user and used.
+const (
+	// MarkPrefix is for the token on a used object that is about to be released.
+	MarkPrefix = "releasing."
+	// NamespacesPrefix is for the namespaces of a used object's users.
+	NamespacesPrefix = "users."
+	// PresetPrefix is for a user that was created with its finalizer.
+	PresetPrefix = "preset."
+	// UnusedPrefix is for the names that a user's owner excuses from cleanup.
+	UnusedPrefix = "unused."
+)
+
+// Presumed stands for the UID of an object that a user may have been provisioned
+// with before it had its record.
+const Presumed types.UID = "presumed"
 
 // A Ref identifies a used object.
 type Ref struct {
@@ -60,7 +72,8 @@ func CheckKey(key types.NamespacedName) error {
 	return nil
 }
 
-// A Record says what one user holds.
+// A Record says what one user holds. An empty one proves that the user was never
+// provisioned with any object; the absence of a record proves nothing.
 type Record struct {
 	// Held is in the order in which the objects were taken.
 	Held []Ref `json:"held,omitempty"`
@@ -71,30 +84,25 @@ type Record struct {
 
 type stored struct {
 	Version int `json:"version"`
-	// UID is the user's own, so that a restored or copied object, which has a
-	// new one, inherits nothing.
+	// UID is the user's own, which tells a restored or copied object from the original.
 	UID types.UID `json:"uid"`
 	Record
 }
 
-// Read returns the record of a hold. A value that is malformed, or was written
-// for another object, reads as empty. One of a later version is an error, beside
-// which the Record has what this version understands.
-func Read(user metav1.Object, hold string) (Record, error) {
-	text, found := user.GetAnnotations()[hold]
-	if !found {
-		return Record{}, nil
-	}
+// Read returns the record of a hold. isOwn is false if the value is absent or
+// malformed, or was written for another object. A later version is an error,
+// beside which the Record has what this version understands.
+func Read(user metav1.Object, hold string) (record Record, isOwn bool, err error) {
 	var s stored
-	if err := json.Unmarshal([]byte(text), &s); err != nil || s.UID != user.GetUID() || s.Version < version {
-		return Record{}, nil
+	if json.Unmarshal([]byte(user.GetAnnotations()[hold]), &s) != nil || s.Version < version {
+		return Record{}, false, nil
 	}
-	impossible := func(r Ref) bool { return CheckKey(r.Key()) != nil }
-	record := Record{slices.DeleteFunc(s.Held, impossible), slices.DeleteFunc(s.Refused, impossible)}
-	if s.Version > version {
-		return record, fmt.Errorf("the annotation %s has format %d, and this controller knows only %d: run the newer one", hold, s.Version, version)
+	s.Held = slices.DeleteFunc(s.Held, func(r Ref) bool { return CheckKey(r.Key()) != nil })
+	isOwn = s.UID == user.GetUID()
+	if isOwn && s.Version > version {
+		err = fmt.Errorf("the annotation %s has format %d, and this controller knows only %d: run the newer one", hold, s.Version, version)
 	}
-	return record, nil
+	return s.Record, isOwn, err
 }
 
 // Equal reports whether two records say the same.
@@ -102,11 +110,8 @@ func (r Record) Equal(other Record) bool {
 	return slices.Equal(r.Held, other.Held) && slices.Equal(r.Refused, other.Refused)
 }
 
-// Encode returns the annotation's value, or "" if there is nothing to record.
+// Encode returns the annotation's value.
 func (r Record) Encode(user types.UID) string {
-	if r.Equal(Record{}) {
-		return ""
-	}
 	text, _ := json.Marshal(stored{version, user, r}) // Strings and numbers always encode.
 	return string(text)
 }

@@ -4,6 +4,7 @@ package wiring
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -69,7 +70,9 @@ type Watch struct {
 type Relation struct {
 	Parent, Child               backend.Origin
 	Annotation, ParentFinalizer string
-	HasParent                   func(child objects.Object) bool
+	// ChildPaused has the children's WithPause, if they have one. Copy it to the parents' half.
+	ChildPaused *atomic.Pointer[func(child objects.Object) bool]
+	HasParent   func(child objects.Object) bool
 }
 
 // A Hold is a finalizer.Hold that the Finalizer acquires.

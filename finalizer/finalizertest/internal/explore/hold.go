@@ -110,7 +110,7 @@ func (w *World) checkNoHoldIsLeft() {
 			if s.of != h.used || s.live == nil {
 				continue
 			}
-			_, marked := s.live.GetAnnotations()[holdrecord.MarkKey(h.Name)]
+			_, marked := s.live.GetAnnotations()[holdrecord.MarkPrefix+h.Name]
 			inUse := slices.ContainsFunc(w.slots, func(user *slot) bool {
 				return user.of == h.users && user.live != nil && slices.Contains(h.named(user.live), s.key)
 			})

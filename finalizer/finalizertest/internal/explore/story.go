@@ -193,7 +193,7 @@ func (w *World) ownWrite(old finalizer.Object) string {
 		return "the finalizer is added"
 	case slices.ContainsFunc(w.process.holds, func(h hold) bool { return changed(h.Name) }):
 		return "what it holds is recorded"
-	case slices.ContainsFunc(w.process.holds, func(h hold) bool { return changed(holdrecord.MarkKey(h.Name)) }):
+	case slices.ContainsFunc(w.process.holds, func(h hold) bool { return changed(holdrecord.MarkPrefix + h.Name) }):
 		return "its release is begun or called off"
 	}
 	return "it is admitted"
