@@ -61,12 +61,8 @@ func (e *failure) As(target any) bool { return apistatus.AsExceptStatus(e.cause,
 
 func misuse(err error) error { return fmt.Errorf("finalizer: %w", err) }
 
-var errNilContext = errors.New("ctx is nil")
-
-func checkArguments[T Object](ctx context.Context, obj T) error {
+func checkObject[T Object](obj T) error {
 	switch {
-	case ctx == nil:
-		return errNilContext
 	case nilness.IsNil(obj):
 		return errors.New("obj is nil")
 	case obj.GetName() == "":

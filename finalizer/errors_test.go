@@ -1,7 +1,6 @@
 package finalizer
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -122,14 +121,12 @@ func TestNewNamesEachMisuse(t *testing.T) {
 func TestCallsNameEachMisuse(t *testing.T) {
 	r := newTreeRig(t, fieldLink(Block))
 	obj := r.create("a")
-	var noContext context.Context
 	last := func(_ node, _ Result, err error) error { return err }
 	_, _, parentErr := r.relation.Parent(background, nil)
 	for i, tt := range []struct {
 		err  error
 		text string
 	}{
-		{last(r.fin.Reconcile(noContext, obj)), "ctx is nil"},
 		{last(r.fin.Reconcile(background, nil)), "obj is nil"},
 		{last(r.fin.Reconcile(background, &corev1.ConfigMap{})), "obj has no name"},
 		{parentErr, "obj is nil"},

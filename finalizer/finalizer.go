@@ -60,7 +60,7 @@ func (f *Finalizer[T]) configure(opts []Option[T]) error {
 		}
 	}
 	w := &f.wiring
-	if w.InScope != nil && len(w.Children) > 0 {
+	if w.HasScope = w.InScope != nil; w.HasScope && len(w.Children) > 0 {
 		return errors.New("WithScope cannot stand beside WaitForChildren: a parent that is not being deleted still takes new children")
 	}
 	if err := f.bindDependencies(); err != nil {

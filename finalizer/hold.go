@@ -155,7 +155,7 @@ func (h *Hold[T, U]) Acquire() Option[T] {
 // a wait with the reason [ReferenceMissing], until it is created or the user's
 // annotation "unused." + the hold's name lists its name.
 func (h *Hold[T, U]) Each(ctx context.Context, user T, do func(ctx context.Context, used types.NamespacedName) error) (err error) {
-	if err := cmp.Or(h.check(), checkArguments(ctx, user)); err != nil {
+	if err := cmp.Or(h.check(), checkObject(user)); err != nil {
 		return misuse(err)
 	}
 	u := h.inner.usageOf(ctx, user)

@@ -183,7 +183,7 @@ func (c *claim[T]) refuse(reason Reason, key types.NamespacedName, problem strin
 // copy may show an edit that was not provisioned. It sends nothing unless a
 // reference was removed, and returns a copy of the newest state seen.
 func (f *Finalizer[T]) Provisioned(ctx context.Context, obj T) (newest T, err error) {
-	if err := checkArguments(ctx, obj); err != nil {
+	if err := checkObject(obj); err != nil {
 		return newest, misuse(err)
 	}
 	p := f.newPass(obj)

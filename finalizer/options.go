@@ -71,7 +71,8 @@ func WithPause[T Object](paused func(T) bool) Option[T] {
 //
 // inScope must depend only on its argument, and not change it. Controllers with
 // different scopes need different finalizer names, or each would clean up the
-// other's objects. [New] refuses WithScope beside [Relation.WaitForChildren]: only
+// other's objects; ctrlruntime.Complete can check that only within one manager.
+// [New] refuses WithScope beside [Relation.WaitForChildren]: only
 // a parent that is being deleted can keep new children out. For such a kind, make
 // the class immutable and filter the controller's events by it.
 func WithScope[T Object](inScope func(T) bool) Option[T] {

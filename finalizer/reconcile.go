@@ -1,6 +1,7 @@
 package finalizer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,7 +42,7 @@ import (
 // obj may come from a cache and is not changed. The returned object is a copy
 // of the newest state seen, also beside an error, unless obj was nil.
 func (f *Finalizer[T]) Reconcile(ctx context.Context, obj T) (T, Result, error) {
-	if err := checkArguments(ctx, obj); err != nil {
+	if err := checkObject(obj); err != nil {
 		var none T
 		return none, Result{}, misuse(err)
 	}
@@ -298,11 +299,11 @@ func (p *pass[T]) run(ctx context.Context, work func(context.Context) error) (Re
 		err := work(ctx)
 		var own *wait
 		switch waiting := wiring.AsWait(err); { // An error's methods are users' code too.
-		case errors.As(err, &own):
+		case errors.As(err, &own) && own.Reason != StepWaiting:
 			res = own.Result
 		case waiting != nil:
 			res = Result{
-				Reason: Reason(waiting.ConditionReason()), RequeueAfter: waiting.RetryAfter(),
+				Reason: cmp.Or(Reason(waiting.ConditionReason()), StepWaiting), RequeueAfter: waiting.RetryAfter(),
 				Message: fmt.Sprintf("step %q is waiting: %s", p.step, oneLine(err.Error())),
 			}
 		case err == nil || isFinished(err):

@@ -96,7 +96,7 @@ func (r *Relation[P, C]) Release(release func(ctx context.Context, parent P, chi
 // accepted the child, never a later one with the same name. found is false if that
 // object is gone or the child has no parent in this relation.
 func (r *Relation[P, C]) Parent(ctx context.Context, child C) (parent P, found bool, err error) {
-	if err := cmp.Or(r.check(), checkArguments(ctx, child)); err != nil {
+	if err := cmp.Or(r.check(), checkObject(child)); err != nil {
 		return parent, false, misuse(err)
 	}
 	err = contain(ctx, refTo(child), func(ctx context.Context) (err error) {

@@ -90,14 +90,5 @@ func NotYet(message string, requeueAfter time.Duration) error {
 	if requeueAfter <= 0 {
 		requeueAfter = recheckInterval
 	}
-	return &notYet{oneLine(message), requeueAfter}
+	return &wait{Result{Reason: StepWaiting, Message: oneLine(message), RequeueAfter: requeueAfter}}
 }
-
-type notYet struct {
-	message string
-	delay   time.Duration
-}
-
-func (e *notYet) Error() string             { return e.message }
-func (e *notYet) RetryAfter() time.Duration { return e.delay }
-func (e *notYet) ConditionReason() string   { return string(StepWaiting) }

@@ -32,7 +32,7 @@ func Remove[T Object](ctx context.Context, store *Store[T], obj T, name string) 
 
 func writePlain[T Object](ctx context.Context, store *Store[T], obj T, name string, nameErr error, plan patch.Plan[T]) (newest T, done bool, err error) {
 	calls, storeErr := store.open("store")
-	if err := cmp.Or(nameErr, storeErr, checkArguments(ctx, obj)); err != nil {
+	if err := cmp.Or(nameErr, storeErr, checkObject(obj)); err != nil {
 		return newest, false, misuse(err)
 	}
 	obj, calls = calls.For(obj)

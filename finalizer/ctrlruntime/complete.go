@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
@@ -75,6 +77,7 @@ import (
 //   - One kind of a relation has WaitForChildren and the other neither Admit nor
 //     Release, or the reverse, or no finalizer is named Link.ParentFinalizer.
 //   - Two holds or finalizers put the same name on one kind. Former names count.
+//     Only finalizers without [finalizer.WithScope] may share their current name.
 func Complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
 	provision func(context.Context, T) (reconcile.Result, error), opts ...Option,
 ) error {
@@ -98,7 +101,10 @@ func (r *reconciler[T]) complete(b *builder.Builder) error {
 	r.watched, r.wiring.AroundStep = true, r.awaitUsers
 	b.WithEventFilter(r.otherInformers())
 
-	self := &controller{kind: r.kind, names: r.wiring.Names, parents: r.wiring.Parents, children: r.wiring.Children, holds: r.holds}
+	self := &controller{
+		kind: r.kind, names: r.wiring.Names, hasScope: r.wiring.HasScope,
+		parents: r.wiring.Parents, children: r.wiring.Children, holds: r.holds,
+	}
 	// This source has no events. It starts when all other controllers are declared,
 	// and its context ends when the controller stops.
 	b.WatchesRawSource(source.Func(func(ctx context.Context, _ workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
@@ -129,10 +135,9 @@ func (r *reconciler[T]) addWatches(b *builder.Builder) error {
 			wiring.Watch{Origin: h.kind, MetadataOnly: true, Handler: h.onSharedQueue(h.UsedHandler, r.tracker)},
 			wiring.Watch{Origin: r.kind, Handler: h.onSharedQueue(h.UserHandler, r.tracker)})
 	}
-	for _, watch := range watches {
-		if k, ok := watch.Origin.(*kind); !ok || k.cluster == nil {
-			return errors.New("each store of fin, and of its relations and holds, must be made by ctrlruntime.Store with a manager")
-		}
+	if slices.ContainsFunc(watches, func(watch wiring.Watch) bool { return lacksManager(watch.Origin) }) ||
+		slices.ContainsFunc(r.wiring.Children, func(relation wiring.Relation) bool { return lacksManager(relation.Parent) }) {
+		return errors.New("each store of fin, and of its relations and holds, must be made by ctrlruntime.Store with a manager")
 	}
 	if err := checkBuilder(b, r.kind); err != nil {
 		return err
@@ -141,6 +146,11 @@ func (r *reconciler[T]) addWatches(b *builder.Builder) error {
 		b.WatchesRawSource(watch.Origin.(*kind).source(watch))
 	}
 	return nil
+}
+
+func lacksManager(origin backend.Origin) bool {
+	k, ok := origin.(*kind)
+	return !ok || k.cluster == nil
 }
 
 // otherInformers returns a predicate that lets every event through. For may watch the

@@ -452,6 +452,8 @@ func TestCompleteNamesWhatIsWrong(t *testing.T) {
 		"made by ctrlruntime.Store": ctrlruntime.Complete(m.forServices(), must(finalizer.New(ours, clientStore)), provision),
 		"of its relations": ctrlruntime.Complete(m.forServices(),
 			m.finalizer(finalizer.Relate(m.services(), clientStore, byLabel[service]()).WaitForChildren()), provision),
+		"with a manager": ctrlruntime.Complete(m.forServices(),
+			m.finalizer(finalizer.Relate(clientStore, m.services(), byLabel[service]()).WaitForChildren()), provision),
 		"WithCondition's type":    ctrlruntime.Complete(m.forServices(), fin, provision, ctrlruntime.WithCondition("")),
 		"WithResync's interval":   ctrlruntime.Complete(m.forServices(), fin, provision, ctrlruntime.WithResync(0)),
 		"needs status.conditions": ctrlruntime.Complete(forSecrets, secrets, provisioning[*corev1.Secret](&lines{}), ctrlruntime.WithCondition("Blocked")),

@@ -14,6 +14,7 @@ import (
 type controller struct {
 	kind              *kind
 	names             []string // The finalizer's name, and then its former names.
+	hasScope          bool
 	parents, children []wiring.Relation
 	holds             []hold
 }
@@ -31,6 +32,20 @@ func (r *controllers) add(c *controller) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.all = append(r.all, c)
+	for _, other := range r.all {
+		sharePause(c, other)
+		sharePause(other, c)
+	}
+}
+
+// sharePause tells a parent's controller which children are paused, for a relation
+// that each of the two has declared with its own call of finalizer.Relate.
+func sharePause(parent, child *controller) {
+	for _, relation := range child.parents {
+		if at := indexOf(parent.children, relation); at >= 0 && relation.ChildPaused.Load() != nil {
+			parent.children[at].ChildPaused.Store(relation.ChildPaused.Load())
+		}
+	}
 }
 
 func (r *controllers) remove(c *controller) {
@@ -59,10 +74,17 @@ func (r *controllers) holdsOn(k *kind) (holds []hold) {
 func (c *controller) check() error {
 	for _, relation := range c.children {
 		children := registry.of(relation.Child)
-		admits := func(child *controller) bool { return includes(child.parents, relation) }
+		admits := func(child *controller) bool { return indexOf(child.parents, relation) >= 0 }
 		if relation.Annotation != "" && len(children) > 0 && !slices.ContainsFunc(children, admits) {
 			return c.errorf("it waits for children of kind %s, whose finalizer %s does not admit them: give that one the Admit or Release of the relation %q",
 				relation.Child.Kind(), children[0].names[0], relation.Annotation)
+		}
+		blank := relation.Child.(*kind).blank
+		inOtherForm := func(child *controller) bool {
+			return admits(child) && reflect.TypeOf(child.kind.blank) != reflect.TypeOf(blank)
+		}
+		if relation.ChildPaused.Load() != nil && slices.ContainsFunc(children, inOtherForm) {
+			return c.errorf("its children's WithPause cannot judge a %T: give both sides of the relation %q the same type of children", blank, relation.Annotation)
 		}
 	}
 	for _, relation := range c.parents {
@@ -72,7 +94,7 @@ func (c *controller) check() error {
 		case at < 0 && len(parents) > 0:
 			return c.errorf("Link.ParentFinalizer of the relation %q is %s, but the finalizer on %s is %s: make them the same",
 				relation.Annotation, relation.ParentFinalizer, relation.Parent.Kind(), parents[0].names[0])
-		case at >= 0 && !includes(parents[at].children, relation):
+		case at >= 0 && indexOf(parents[at].children, relation) < 0:
 			return c.errorf("it is admitted by parents of kind %s, whose finalizer %s does not wait for it: give that one the WaitForChildren of the relation %q",
 				relation.Parent.Kind(), relation.ParentFinalizer, relation.Annotation)
 		}
@@ -84,8 +106,11 @@ func (c *controller) check() error {
 // while the other needs it. Shards of one controller may share their current name.
 func (c *controller) checkNames() error {
 	for _, other := range registry.of(c.kind) {
-		if other.names[0] != c.names[0] && slices.Contains(other.names, c.names[0]) {
+		switch sameName := other.names[0] == c.names[0]; {
+		case !sameName && slices.Contains(other.names, c.names[0]):
 			return c.errorf("the finalizer %s has it as a former name, and would remove it: give them different names", other.names[0])
+		case sameName && c.hasScope && other != c:
+			return c.errorf("it has WithScope, and would clean up the objects of a second finalizer of that name: give them different names")
 		}
 	}
 	for _, ours := range c.holds {
@@ -109,8 +134,8 @@ func (c *controller) errorf(format string, args ...any) error {
 	return fmt.Errorf("finalizer: %s on %s: %s", c.names[0], c.kind.Kind(), fmt.Sprintf(format, args...))
 }
 
-func includes(relations []wiring.Relation, want wiring.Relation) bool {
-	return slices.ContainsFunc(relations, func(r wiring.Relation) bool {
+func indexOf(relations []wiring.Relation, want wiring.Relation) int {
+	return slices.IndexFunc(relations, func(r wiring.Relation) bool {
 		return r.Annotation == want.Annotation && r.Parent.(*kind).is(want.Parent) && r.Child.(*kind).is(want.Child)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
@@ -56,6 +57,15 @@ func TestControllersThatDisagreeFailTheStart(t *testing.T) {
 			m.runChildren(ours)
 			m.runChildren("example.com/other", finalizer.WithFormerNames[service](ours))
 		},
+		"it has WithScope": func(m *fakeManager) {
+			m.runChildren(ours, finalizer.WithScope(isMine[service]))
+			m.runChildren(ours)
+		},
+		"WithPause cannot judge a *v1.PartialObjectMetadata": func(m *fakeManager) {
+			children := ctrlruntime.Store(m, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}})
+			m.runParents(ours, finalizer.Relate(ctrlruntime.Store(m, &corev1.ConfigMap{}), children, byLabel[*metav1.PartialObjectMetadata]()).WaitForChildren())
+			m.runChildren(ours, m.relate().Admit(), finalizer.WithPause(isMine[service]))
+		},
 		"does not wait for it": func(m *fakeManager) {
 			m.runParents(ours)
 			m.runChildren(ours, m.relate().Admit())
@@ -81,4 +91,30 @@ func TestParentsAndChildrenMayRunApartOrBesideOtherFinalizers(t *testing.T) {
 		t.Cleanup(m.start())
 		m.logs.await("Starting workers", controllers)
 	}
+}
+
+func TestParentDoesNotDeleteAChildThatItsOwnControllerSaysIsPaused(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	link := byLabel[service]()
+	link.Policy = finalizer.DeleteAll
+	relate := func() *finalizer.Relation[configMap, service] {
+		return finalizer.Relate(ctrlruntime.Store(m, &corev1.ConfigMap{}), m.services(), link)
+	}
+	m.runParents(ours, relate().WaitForChildren())
+	m.runChildren(ours, relate().Admit(), finalizer.WithPause(func(obj service) bool { return obj.Labels["paused"] != "" }))
+	parent := &corev1.ConfigMap{ObjectMeta: named("parent")}
+	parent.Finalizers = []string{ours}
+	check(m.server.Create(background, parent))
+	m.create("paused", map[string]string{"parent": "parent", "paused": "true"})
+	m.create("running", under("parent"))
+	check(m.server.Delete(background, parent))
+	t.Cleanup(m.start())
+
+	m.awaitGone("running")
+	m.events.await("is paused", 1)
+	if child := m.get("paused"); child == nil || child.DeletionTimestamp != nil {
+		t.Fatalf("the paused child is %+v", child)
+	}
+	m.edit("paused", func(obj service) { obj.Labels = under("parent") })
+	m.awaitGone("paused")
 }

@@ -121,12 +121,8 @@ const pageSize = 500
 // kind existed when the list began.
 var ErrLaterPage = errors.New("on a later page")
 
-// Each visits one consistent snapshot of a namespace, or of all if it is empty.
-func (c Calls[T]) Each(ctx context.Context, namespace string, visit func(T) error) error {
-	return Each(ctx, c.List, namespace, metav1.ListOptions{}, visit)
-}
-
-// Each is [Calls.Each] for any list, and for the selectors in opts.
+// Each visits one consistent snapshot of a namespace, or of all if that is empty,
+// under the selectors in opts.
 func Each[T objects.Object](ctx context.Context, list List, namespace string, opts metav1.ListOptions, visit func(T) error) error {
 	// An unset resourceVersion is what makes the list consistent.
 	opts.Limit = pageSize

@@ -23,6 +23,8 @@ type Finalizer[T objects.Object] struct {
 	Origin backend.Origin
 	// InScope, Skip and Paused are the user's functions, or their defaults.
 	InScope, Skip, Paused func(T) bool
+	// HasScope means that InScope is the user's.
+	HasScope bool
 
 	// Watches wake objects of the Finalizer's own kind.
 	Watches []Watch

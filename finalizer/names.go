@@ -36,7 +36,7 @@ func (n names) removedFrom(list []string) []string {
 	return slices.DeleteFunc(slices.Clone(list), n.owns)
 }
 
-// checkNewName vets a finalizer or annotation name that is about to be stored.
+// checkNewName checks a finalizer or annotation name that is about to be stored.
 func checkNewName(argument, name string) error {
 	if !strings.Contains(name, "/") {
 		return fmt.Errorf("%s %q needs a domain prefix, as in \"example.com/cleanup\"", argument, name)
@@ -44,7 +44,7 @@ func checkNewName(argument, name string) error {
 	return checkOldName(argument, name)
 }
 
-// checkOldName vets a name that is only ever removed. Custom resources may
+// checkOldName checks a name that is only ever removed. Custom resources may
 // carry one without a prefix.
 func checkOldName(argument, name string) error {
 	if name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents {
