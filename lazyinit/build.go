@@ -72,8 +72,11 @@ func (b *builds[T]) unlock() {
 func (g *Guard[T]) run(in *instance[T]) {
 	err := protect(in.ctx, "build", func(ctx context.Context) (err error) {
 		in.value, err = g.build(ctx, in.creds)
-		if err == nil && nilness.IsNil(in.value) {
+		switch {
+		case err == nil && nilness.IsNil(in.value):
 			return errors.New("the builder returned nil and no error")
+		case g.cfg.isAuthFailure(err) && !errors.As(err, new(*failure)): // Another guard has its own pause.
+			return Reject(err)
 		}
 		return err
 	})

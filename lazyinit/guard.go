@@ -110,7 +110,7 @@ func (g *Guard[T]) Use(ctx context.Context, fn func(context.Context, T) error) e
 	defer redact.Repanic(in.hide)
 	if err = fn(ctx, in.value); err == nil {
 		in.worked.Store(true)
-	} else if g.cfg.invalidateOn != nil && g.cfg.invalidateOn(err) {
+	} else if g.cfg.isAuthFailure(err) {
 		g.invalidate(func(held *instance[T]) bool { return held == in })
 	}
 	return redacted(err, in.hide)

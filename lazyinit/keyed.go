@@ -15,7 +15,7 @@ import (
 // source that it was first given. If objects share credentials or can be pointed
 // at others, use a [Pool].
 type Keyed[K comparable, T any] struct {
-	table table[K, T]
+	table[K, T]
 }
 
 // NewKeyed returns a set of values, one for each key, that need no credentials or
@@ -30,7 +30,7 @@ func NewKeyed[K comparable, T any](build func(context.Context, K) (T, error), op
 // are. It must not block, and may be called more than once for a key.
 func NewKeyedFrom[K comparable, T any](source func(K) Source, build func(context.Context, K, Credentials) (T, error), opts ...Option) *Keyed[K, T] {
 	k := &Keyed[K, T]{}
-	k.table.init(source, build, opts)
+	k.init(source, build, opts)
 	return k
 }
 
@@ -49,7 +49,7 @@ func (k *Keyed[K, T]) Get(ctx context.Context, key K, owner types.UID) (value T,
 	if err != nil {
 		return value, err
 	}
-	defer k.table.leave(e)
+	defer k.end(e)
 	return e.guard.Get(ctx)
 }
 
@@ -60,20 +60,20 @@ func (k *Keyed[K, T]) Use(ctx context.Context, key K, owner types.UID, fn func(c
 	if err != nil {
 		return err
 	}
-	defer k.table.leave(e)
+	defer k.end(e)
 	return e.guard.Use(ctx, fn)
 }
 
 // Invalidate drops one key's value after an auth failure, as [Guard.Invalidate] does.
 func (k *Keyed[K, T]) Invalidate(key K, failed T) bool {
-	g, _ := k.table.find(key)
+	g, _ := k.find(key)
 	return g != nil && g.Invalidate(failed)
 }
 
 // Err returns the error of the last attempt to build one key's value or to read
 // its credentials, as [Guard.Err] does. It is nil for a key that is not held.
 func (k *Keyed[K, T]) Err(key K) error {
-	g, err := k.table.find(key)
+	g, err := k.find(key)
 	if g == nil {
 		return err
 	}
@@ -83,17 +83,17 @@ func (k *Keyed[K, T]) Err(key K) error {
 // Forget evicts a key, and closes its guard as [Guard.Close] does. Callers who
 // are waiting for that key get [ErrClosed]; the next one starts afresh, even
 // during a pause.
-func (k *Keyed[K, T]) Forget(key K) error { return k.table.forget(key) }
+func (k *Keyed[K, T]) Forget(key K) error { return k.forget(key) }
 
 // Close closes every key's guard as [Guard.Close] does, and returns the first
 // failure. Observers are told of all. Further calls do nothing.
-func (k *Keyed[K, T]) Close() error { return k.table.close() }
+func (k *Keyed[K, T]) Close() error { return k.close() }
 
 func (k *Keyed[K, T]) enter(ctx context.Context, key K, owner types.UID) (*entry[K, T], error) {
-	if k == nil || k.table.cfg == nil {
+	if k == nil || k.cfg == nil {
 		return nil, misuse("the Keyed is nil or zero; make it with NewKeyed or NewKeyedFrom")
 	}
-	k.table.mu.Lock()
-	defer k.table.mu.Unlock()
-	return k.table.enter(ctx, key, owner)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.begin(ctx, key, owner)
 }

@@ -122,7 +122,7 @@ func (m *machine) builder(ctx context.Context, creds Credentials) (*client, erro
 	case "expired":
 		err = errors.Join(err, RenewAt(ctx, time.Time{}, m.clock.Now()))
 	case "error":
-		return nil, errBoom
+		return nil, io.EOF
 	case "reject":
 		return nil, Reject(errBoom)
 	case "nil":

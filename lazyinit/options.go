@@ -56,6 +56,10 @@ func (c *config) require(ok bool, problem string) {
 	}
 }
 
+func (c *config) isAuthFailure(err error) bool {
+	return err != nil && c.invalidateOn != nil && c.invalidateOn(err)
+}
+
 func (c *config) err() error {
 	if c.misuse == nil {
 		return nil
@@ -117,7 +121,8 @@ func WithKeepLastGood() Option {
 
 // WithInvalidateOn makes [Guard.Use] drop the value it passed, as [Guard.Invalidate]
 // does, when the callback returns an error for which isAuthFailure is true. The
-// callback is not run again.
+// callback is not run again. Such an error from the builder counts as if it had
+// been marked by [Reject].
 func WithInvalidateOn(isAuthFailure func(error) bool) Option {
 	return Option{func(c *config) {
 		c.invalidateOn = isAuthFailure

@@ -206,3 +206,13 @@ func TestPausesKeepGrowingPastIdleExpiry(t *testing.T) {
 	k := closing(t, NewKeyed(b.dialTenant, clk.option(), invalidateOnBoom, WithIdleExpiry(time.Millisecond)))
 	wantTimes(t, loginTimes(clk, &b, 5*time.Minute, func() { _ = k.Use(background, "a", "", refuse) }), "[0s 100ms 10.1s 3m10.1s]")
 }
+
+func TestAuthFailureOfTheBuilderIsARejection(t *testing.T) {
+	var b backend
+	clk := newFakeClock()
+	g := closing(t, New(func(context.Context) (*client, error) {
+		b.logins.Add(1)
+		return nil, errBoom
+	}, clk.option(), invalidateOnBoom))
+	wantTimes(t, loginTimes(clk, &b, 3*time.Minute, func() { _, _ = g.Get(background) }), "[0s 10s 1m10s]")
+}

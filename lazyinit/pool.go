@@ -7,13 +7,10 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
-	"github.com/safereconcile/safereconcile/safe"
 )
 
 // Pool shares a few clients among many Kubernetes objects, and has an object
@@ -32,39 +29,11 @@ import (
 // its cleanup may span several accounts. Any other object uses one at a time: if
 // it needs two, such as a source and a destination, make two pools.
 type Pool[K comparable, T any] struct {
-	table table[K, T]
+	table[K, T]
 
-	// These are guarded by table.mu.
+	// These are guarded by the table's mutex.
 	connections map[user][]*entry[K, T]
 	listeners   sets.Set[*listener]
-}
-
-// user is an object that uses a Pool.
-type user struct {
-	kind objectKind
-	name types.NamespacedName
-}
-
-// objectKind is a Go type where that decides the kind, since a typed object's
-// apiVersion and kind are filled in only at times.
-type objectKind struct {
-	goType reflect.Type
-	stated schema.GroupKind
-}
-
-func kindOf(obj metav1.Object) objectKind {
-	switch obj := obj.(type) {
-	case runtime.Unstructured:
-		return objectKind{stated: obj.GetObjectKind().GroupVersionKind().GroupKind()}
-	case *metav1.PartialObjectMetadata:
-		return objectKind{stated: obj.GroupVersionKind().GroupKind()}
-	}
-	return objectKind{goType: reflect.TypeOf(obj)}
-}
-
-type listener struct {
-	kind    objectKind
-	enqueue func(types.NamespacedName)
 }
 
 // NewPool returns a pool that builds a client for each connection, as [NewFrom]
@@ -73,14 +42,13 @@ type listener struct {
 // options apply to each client.
 //
 // K must be made of strings, integers and booleans, since a pointer would differ
-// in each copy of an object. Put the namespace in it, or tenants whose Secrets
-// have the same name would share a client.
+// in each copy of an object.
 func NewPool[K comparable, T any](source func(K) Source, build func(context.Context, K, Credentials) (T, error), opts ...Option) *Pool[K, T] {
 	p := &Pool[K, T]{listeners: sets.New[*listener]()}
-	p.table.init(source, build, opts)
-	p.table.wake = p.wake
+	p.init(source, build, opts)
+	p.wake = p.enqueueUsers
 	unfit := unfitForKey(reflect.TypeFor[K]())
-	p.table.cfg.require(unfit == nil, fmt.Sprintf("NewPool: the connection holds a %v; use only strings, integers and booleans", unfit))
+	p.cfg.require(unfit == nil, fmt.Sprintf("NewPool: the connection holds a %v; use only strings, integers and booleans", unfit))
 	return p
 }
 
@@ -92,7 +60,7 @@ func (p *Pool[K, T]) Get(ctx context.Context, obj metav1.Object, connection K) (
 	if err != nil {
 		return value, err
 	}
-	defer p.table.leave(e)
+	defer p.end(e)
 	return e.guard.Get(ctx)
 }
 
@@ -104,7 +72,7 @@ func (p *Pool[K, T]) Use(ctx context.Context, obj metav1.Object, connection K, f
 	if err != nil {
 		return err
 	}
-	defer p.table.leave(e)
+	defer p.end(e)
 	return e.guard.Use(ctx, fn)
 }
 
@@ -112,8 +80,8 @@ func (p *Pool[K, T]) Use(ctx context.Context, obj metav1.Object, connection K, f
 // kind is that of the first argument, such as &v1.Bucket{}. If it was the last to
 // use its client, that is closed in the background. An unknown object is ignored.
 func (p *Pool[K, T]) Release(kind metav1.Object, name types.NamespacedName) {
-	p.table.mu.Lock()
-	defer p.table.mu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.detach(user{kindOf(kind), name}, nil)
 }
 
@@ -121,72 +89,28 @@ func (p *Pool[K, T]) Release(kind metav1.Object, name types.NamespacedName) {
 // and have not been released. Compare them with a cache to find those that a
 // reconcile brought back after their delete event.
 func (p *Pool[K, T]) Objects(kind metav1.Object) []types.NamespacedName {
-	p.table.mu.Lock()
-	defer p.table.mu.Unlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	return namesOf(kindOf(kind), p.connections)
-}
-
-// Notify has the pool call enqueue, until ctx ends, for each object of one kind
-// that should be reconciled again. It does not block. Call it before the workers
-// start. With a client-go workqueue of [types.NamespacedName], or of string keys:
-//
-//	err := pool.Notify(ctx, &v1.Bucket{}, queue.Add)
-//	err := pool.Notify(ctx, &v1.Bucket{}, func(n types.NamespacedName) { queue.Add(cache.ObjectName(n).String()) })
-//
-// Where the lister answers NotFound, call [Pool.Release].
-//
-// An object is enqueued when the credentials of its connection arrive, change or
-// go, and when a pause or a build ends that kept callers from an up-to-date
-// client. The pool has the change by then, so the reconcile sees it. A watch of
-// your own on the Secret cannot promise that.
-//
-// The function enqueue must not block. Give kind in the form, typed or
-// unstructured, in which you pass the objects to [Pool.Get].
-func (p *Pool[K, T]) Notify(ctx context.Context, kind metav1.Object, enqueue func(types.NamespacedName)) error {
-	switch {
-	case nilness.IsNil(kind) || kindOf(kind) == objectKind{}:
-		return misuse("Notify: kind is nil, or unstructured without a kind")
-	case enqueue == nil:
-		return misuse("Notify: enqueue is nil")
-	}
-	p.table.mu.Lock()
-	defer p.table.mu.Unlock()
-	if err := p.table.err(); err != nil {
-		return err
-	}
-	l := &listener{kindOf(kind), enqueue}
-	p.listeners.Insert(l)
-	context.AfterFunc(ctx, func() {
-		p.table.mu.Lock()
-		defer p.table.mu.Unlock()
-		p.listeners.Delete(l)
-	})
-	return nil
 }
 
 // Close closes every client as [Guard.Close] does, and returns the first
 // failure. Further calls do nothing.
-func (p *Pool[K, T]) Close() error {
-	err := p.table.close()
-	p.table.mu.Lock()
-	defer p.table.mu.Unlock()
-	p.connections = nil
-	return err
-}
+func (p *Pool[K, T]) Close() error { return p.close() }
 
 // enter makes obj a user of the connection before the guard is asked, so that it
 // is woken for every change that the answer does not show.
 func (p *Pool[K, T]) enter(ctx context.Context, obj metav1.Object, connection K) (*entry[K, T], error) {
 	switch {
-	case p == nil || p.table.cfg == nil:
+	case p == nil || p.cfg == nil:
 		return nil, misuse("the Pool is nil or zero; make it with NewPool")
 	case nilness.IsNil(obj) || obj.GetName() == "":
 		return nil, misuse("obj is nil or has no name")
 	}
 	who := user{kindOf(obj), types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
-	p.table.mu.Lock()
-	defer p.table.mu.Unlock()
-	e, err := p.table.enter(ctx, connection, "")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	e, err := p.begin(ctx, connection, "")
 	if obj.GetDeletionTimestamp() == nil && !slices.Equal(p.connections[who], []*entry[K, T]{e}) {
 		p.detach(who, e)
 	}
@@ -201,46 +125,16 @@ func (p *Pool[K, T]) enter(ctx context.Context, obj metav1.Object, connection K)
 }
 
 // detach takes who off all its connections, and evicts those that nobody uses,
-// except next. The caller holds table.mu.
+// except next. The caller holds p.mu.
 func (p *Pool[K, T]) detach(who user, next *entry[K, T]) {
 	for _, e := range p.connections[who] {
 		if len(e.users.Delete(who)) == 0 && e != next {
-			p.table.evict(e)
+			p.evict(e)
 		}
 	}
 	if delete(p.connections, who); len(p.connections) == 0 {
 		p.connections = nil // A map keeps the memory of its largest size.
 	}
-}
-
-func (p *Pool[K, T]) wake(connection K) {
-	due := map[*listener][]types.NamespacedName{}
-	p.table.mu.Lock()
-	if e := p.table.entries[connection]; e != nil {
-		for l := range p.listeners {
-			due[l] = namesOf(l.kind, e.users)
-		}
-	}
-	p.table.mu.Unlock()
-	for l, names := range due {
-		for _, name := range names {
-			l.call(name)
-		}
-	}
-}
-
-func (l *listener) call(name types.NamespacedName) {
-	defer safe.Recover(context.Background(), nil)
-	l.enqueue(name)
-}
-
-func namesOf[V any](kind objectKind, users map[user]V) (names []types.NamespacedName) {
-	for who := range users {
-		if who.kind == kind {
-			names = append(names, who.name)
-		}
-	}
-	return names
 }
 
 // unfitForKey returns the type in t, if any, whose copies may be unequal.

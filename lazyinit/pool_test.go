@@ -3,6 +3,7 @@ package lazyinit
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
 )
 
 type bucket struct{ metav1.ObjectMeta }
@@ -310,4 +312,48 @@ func TestObjectThatIsBeingDeletedKeepsEachConnectionItAsksFor(t *testing.T) {
 	eventually(t, "the other client is closed", old.isClosed)
 	p.Release(&bucket{}, types.NamespacedName{Name: "a"})
 	eventually(t, "every source is closed", func() bool { return p.store.open() == 0 })
+}
+
+// Each object is reconciled only when it is woken, as its credentials and its
+// neighbours come and go. A lost wake leaves it with an old password.
+func TestNoWakeIsLostWhileObjectsComeAndGo(t *testing.T) {
+	store := newSecretStore()
+	var b backend
+	pool := closing(t, NewPool(store.source, func(ctx context.Context, _ string, creds Credentials) (*client, error) {
+		runtime.Gosched()
+		return b.login(ctx, creds)
+	}))
+	queue := workqueue.NewTyped[types.NamespacedName]()
+	defer queue.ShutDown()
+	must(t, pool.Notify(background, &bucket{}, queue.Add))
+	var saw atomic.Value
+	go func() {
+		for name, done := queue.Get(); !done; name, done = queue.Get() {
+			// This caller never waits, so it depends on a wake after each build too.
+			if name.Name == "a" {
+				if c, err := pool.Get(cancelled(), named("a"), "cloud"); err == nil {
+					saw.Store(c.password)
+				}
+			}
+			queue.Done(name)
+		}
+	}()
+	for round := range 300 {
+		want := strconv.Itoa(round)
+		var role atomic.Int32
+		concurrently(3, func() {
+			switch role.Add(1) {
+			case 1:
+				store.set("cloud", "wrong")
+				store.set("cloud", want)
+			case 2:
+				_, _ = pool.Get(cancelled(), named("neighbour"), "cloud")
+				pool.Release(&bucket{}, types.NamespacedName{Name: "neighbour"})
+			default:
+				pool.Release(&bucket{}, types.NamespacedName{Name: "a"})
+				queue.Add(types.NamespacedName{Name: "a"})
+			}
+		})
+		eventually(t, "the object sees password "+want, func() bool { return saw.Load() == want })
+	}
 }

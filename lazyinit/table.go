@@ -57,8 +57,8 @@ func (t *table[K, T]) find(key K) (*Guard[T], error) {
 	return nil, t.err()
 }
 
-// leave ends the call that enter began.
-func (t *table[K, T]) leave(e *entry[K, T]) {
+// end ends the call that begin began.
+func (t *table[K, T]) end(e *entry[K, T]) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	e.callers--
@@ -102,8 +102,8 @@ func (t *table[K, T]) err() error {
 	return t.cfg.err()
 }
 
-// enter returns the key's entry, which is not idle until leave.
-func (t *table[K, T]) enter(ctx context.Context, key K, owner types.UID) (*entry[K, T], error) {
+// begin returns the key's entry, which is not idle until end.
+func (t *table[K, T]) begin(ctx context.Context, key K, owner types.UID) (*entry[K, T], error) {
 	if !t.has(key, owner) {
 		if err := t.add(ctx, key, owner); err != nil {
 			return nil, err

@@ -63,6 +63,9 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 func NewPool[K comparable, T any](mgr manager.Manager, b *builder.Builder, kind client.Object,
 	source func(K) lazyinit.Source, build func(context.Context, K, lazyinit.Credentials) (T, error), opts ...lazyinit.Option,
 ) *lazyinit.Pool[K, T] {
+	if b == nil {
+		return lazyinit.NewPool(misused[K]("b is nil"), build)
+	}
 	pool := lazyinit.NewPool(source, build, opts...)
 	b.WatchesRawSource(For(mgr, kind, pool))
 	return pool

@@ -180,3 +180,15 @@ func TestMisuseKeepsTheControllerFromStarting(t *testing.T) {
 		}
 	}
 }
+
+func TestNilManagerOrBuilderIsReportedByThePool(t *testing.T) {
+	login := func(context.Context, client.ObjectKey, lazyinit.Credentials) (int, error) { return 1, nil }
+	for says, pool := range map[string]*lazyinit.Pool[client.ObjectKey, int]{
+		"mgr is nil": lazyinit.NewPool(ConfigMaps(nil), login),
+		"b is nil":   NewPool(nil, nil, &corev1.Pod{}, Secrets(nil), login),
+	} {
+		if _, err := pool.Get(context.Background(), pod("web"), client.ObjectKey{}); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("got %v, want %q", err, says)
+		}
+	}
+}

@@ -35,13 +35,19 @@ func ConfigMaps(mgr manager.Manager) SourceFunc {
 }
 
 func withCoreClient(mgr manager.Manager, watch func(*corev1client.CoreV1Client, types.NamespacedName) lazyinit.Source) SourceFunc {
-	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	return func(name types.NamespacedName) lazyinit.Source {
-		if err != nil {
-			return lazyinit.Source(feed.Of(feed.Part{Misuse: err}))
-		}
-		return watch(core, name)
+	if mgr == nil {
+		return misused[types.NamespacedName]("mgr is nil")
 	}
+	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return misused[types.NamespacedName](err.Error())
+	}
+	return func(name types.NamespacedName) lazyinit.Source { return watch(core, name) }
+}
+
+// misused makes every call of the pool report the problem.
+func misused[K any](problem string) func(K) lazyinit.Source {
+	return func(K) lazyinit.Source { return lazyinit.Source(feed.Misused("ctrlsource: " + problem)) }
 }
 
 // SecretsFrom stands in for [Secrets] in a unit test, with a fake client. It gets

@@ -6,7 +6,7 @@
 //
 //	cloud := lazyinit.NewFrom(secretsource.Watch(clientset.CoreV1().Secrets, "kube-system", "cloud"), login)
 //
-// With controller-runtime, get the clientset from kubernetes.NewForConfig(mgr.GetConfig()).
+// With controller-runtime, package ctrlsource makes these sources from a manager.
 //
 // [FromInformer] opens no watch of its own, so use it if the controller already
 // caches Secrets. With client-go or cloud-provider's SetInformers:

@@ -52,8 +52,8 @@ var errNotCached = errors.New("there is no such Secret, or the informer does not
 // report [lazyinit.ErrNotSynced] until it has synced.
 //
 // An informer does not tell its handlers why it cannot list, so a lack of RBAC
-// also shows as "not synced", and a Secret that its selectors or namespaces leave
-// out shows as missing. [Watch] has neither limit.
+// also shows as "not synced". A Secret that its selectors or namespaces leave out
+// shows as missing, and the error says so. [Watch] has neither limit.
 func FromInformer(informer sharedInformer) *Secrets {
 	return &Secrets{informer: informer}
 }

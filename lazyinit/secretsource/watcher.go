@@ -8,7 +8,6 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,12 +28,11 @@ const (
 	minWatchLife = 5 * time.Minute
 	// A watch that ends sooner than this is taken for a failure.
 	minHealthyWatch = 250 * time.Millisecond
-	// maxRedialPause caps the backoff, before jitter, while the server cannot be
-	// reached. Such attempts cost the server nothing.
-	maxRedialPause = 2 * time.Second
-	// listQueues is how many first lists, and how many later ones, a clientset has
-	// in its rate limiter at once.
-	listQueues = 4
+	// redialPause is the pause, before jitter, while the server cannot be reached.
+	// It does not grow, since such attempts cost the server nothing.
+	redialPause = 2 * time.Second
+	// parallelTurns is how many queues of each sort a clientset has.
+	parallelTurns = 4
 )
 
 var reconnectBackoff = wait.Backoff{
@@ -66,7 +64,7 @@ func (w watcher[L]) run(ctx context.Context, stream *feed.Stream) {
 		}
 		pause := backoff.Step()
 		if errors.As(err, new(net.Error)) {
-			pause = min(pause, wait.Jitter(maxRedialPause, 1))
+			pause, backoff = wait.Jitter(redialPause, 0.5), reconnectBackoff
 		} else {
 			w.resourceVersion = ""
 		}
@@ -120,17 +118,14 @@ func (w *watcher[L]) watch(ctx context.Context) (healthy bool, err error) {
 // connect opens a watch, after a list if it cannot resume. It calls cancel if
 // that takes too long.
 func (w *watcher[L]) connect(ctx context.Context, cancel context.CancelCauseFunc) (watch.Interface, error) {
-	mustList := w.resourceVersion == ""
-	if mustList {
-		// Callers hear of a long queue, but the list keeps its place.
-		queued := w.stream.AfterTimeout(func(error) {})
-		defer awaitTurn(listQueue{w.cluster, w.stream.Read().Pending, rand.N(listQueues)})()
-		queued.Stop()
-	}
+	reading, mustList := w.stream.Read(), w.resourceVersion == ""
+	// Callers hear of a long queue, but the watcher keeps its place.
+	queued := w.stream.AfterTimeout(func(error) {})
+	defer awaitTurn(queue{w.cluster, reading.Pending, mustList, rand.N(parallelTurns)})()
+	queued.Stop()
 	defer w.stream.AfterTimeout(cancel).Stop()
 
 	options := metav1.ListOptions{FieldSelector: "metadata.name=" + w.name}
-	reading := w.stream.Read()
 	if mustList {
 		list, err := w.client.List(ctx, options)
 		if err != nil {
@@ -169,30 +164,4 @@ func (w *watcher[L]) readingOf(obj runtime.Object) (reading feed.Reading, ok boo
 		return reading, obj.Name == w.name
 	}
 	return reading, false
-}
-
-// listQueue names one queue of lists. First lists have queues of their own, since
-// a caller waits for each.
-type listQueue struct {
-	cluster any
-	first   bool
-	number  int
-}
-
-// lastInQueue maps each listQueue that is not empty to a channel, which is closed
-// when the queue's last list has ended. It is shared by the process, as a
-// clientset's rate limiter is shared by all guards that use it.
-var lastInQueue sync.Map
-
-// awaitTurn keeps thousands of lists from filling the rate limiter, where they
-// would time out together and hold up every other request.
-func awaitTurn(queue listQueue) (endTurn func()) {
-	done := make(chan struct{})
-	if ahead, ok := lastInQueue.Swap(queue, done); ok {
-		<-ahead.(chan struct{})
-	}
-	return func() {
-		lastInQueue.CompareAndDelete(queue, done)
-		close(done)
-	}
 }

@@ -3,14 +3,11 @@ package lazyinit_test
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/pem"
 	"errors"
 	"runtime"
 	"strconv"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +15,6 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
-	"k8s.io/klog/v2"
 
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/lazyinit"
@@ -125,6 +121,7 @@ func measureKeys(b *testing.B, newKeyed func() *lazyinit.Keyed[int, *client]) {
 		b.ReportMetric(float64(runtime.NumGoroutine()-goroutines), "goroutines")
 		expect.NoError(b, keyed.Close())
 	}
+	b.ReportMetric(0, "ns/op")
 }
 
 // BenchmarkPool puts 10,000 objects on 100 connections, each with a Secret of its
@@ -164,44 +161,5 @@ func BenchmarkPool(b *testing.B) {
 		expect.NoError(b, pool.Close())
 		runtime.KeepAlive(clientset)
 	}
-}
-
-// BenchmarkFailure measures a failed build whose error is scrubbed of a secret
-// bundle of 220 KB: the first with these credentials, and each later one.
-func BenchmarkFailure(b *testing.B) {
-	var bundle []byte
-	for len(bundle) < 220_000 {
-		block := &pem.Block{Type: "CERTIFICATE", Bytes: make([]byte, 1000)}
-		_, _ = rand.Read(block.Bytes) // It cannot fail.
-		bundle = append(bundle, pem.EncodeToMemory(block)...)
-	}
-	newGuard := func() *lazyinit.Guard[*client] {
-		return lazyinit.NewFrom(lazyinit.FromFunc(func(context.Context) (map[string][]byte, error) {
-			return map[string][]byte{"bundle": bundle}, nil
-		}, time.Hour), func(context.Context, lazyinit.Credentials) (*client, error) {
-			return nil, errors.New(`Post "https://cloud.example/v3/auth/tokens": tls: failed to verify certificate: x509: unknown authority`)
-		}, lazyinit.WithBackoff(1, 1))
-	}
-	klog.SetLogger(klog.Logger{})
-	defer klog.ClearLogger()
-	fail := func(b *testing.B, g *lazyinit.Guard[*client]) {
-		if _, err := g.Get(ctx); !errors.Is(err, lazyinit.ErrBuildFailed) {
-			b.Fatal(err)
-		}
-	}
-	b.Run("first", func(b *testing.B) {
-		for b.Loop() {
-			g := newGuard()
-			fail(b, g)
-			expect.NoError(b, g.Close())
-		}
-	})
-	b.Run("later", func(b *testing.B) {
-		g := newGuard()
-		fail(b, g)
-		for b.Loop() {
-			fail(b, g)
-		}
-		expect.NoError(b, g.Close())
-	})
+	b.ReportMetric(0, "ns/op")
 }

@@ -33,8 +33,8 @@ var shortSecrets = []*regexp.Regexp{
 
 // keyNames matches the names of settings in a file, with the space and punctuation
 // around them. A name has no digits, so that a token is not taken for one.
-var keyNames = regexp.MustCompile(`(?m)(?:\n?^[ \t-]*(?:[a-z][A-Za-z_.-]*|[A-Z]+_[A-Z_]+)(?::(?: +|\r?$)| += *|=\b|=")` +
-	`|[{,]\s*"[a-z][A-Za-z_.-]*": *)+`)
+var keyNames = regexp.MustCompile(`(?m)(?:\n?^[ \t-]*(?:[A-Z]?[a-z][A-Za-z_.-]*|[A-Z]+_[A-Z_]+)(?::(?: +|\r?$)| += *|=\b|=")` +
+	`|[{,]\s*"[A-Z]?[a-z][A-Za-z_.-]*": *)+`)
 
 // Index finds some secret values.
 type Index struct {
