@@ -10,6 +10,7 @@ require (
 	github.com/google/go-cmp v0.7.0
 	github.com/gophercloud/gophercloud/v2 v2.16.0
 	github.com/hetznercloud/hcloud-go/v2 v2.52.0
+	github.com/onsi/gomega v1.39.0
 	github.com/prometheus/client_golang v1.24.1
 	github.com/safereconcile/safereconcile v0.0.0
 	github.com/sourcegraph/conc v0.3.0

@@ -141,7 +141,7 @@ func tenantsTemplate(n tenant) {
 		{"name": "gateway", "env": [{"name": "LOG_LEVEL", "value": "debug"}]}, {"name": "sidecar", "image": "sidecar:1"}]}}`)
 	broken := withGateway(newBucket("broken", n.cloud), `{"spec": {"containers": "gateway"}}`)
 	n.create(broken, b)
-	n.awaitCondition(broken, "Ready", "Error", "spec.gateway")
+	n.awaitCondition(broken, "Ready", "ProvisionFailed", "spec.gateway")
 	gateway := gatewayOf(b)
 	awaitGateway := func(want string) {
 		n.Helper()
@@ -154,7 +154,7 @@ func tenantsTemplate(n tenant) {
 	awaitGateway("1 2 registry.example.com/gateway:1 debug")
 
 	n.patch(b, `{"spec": {"gateway": {"spec": {"containers": [{"name": "gateway", "image": "mine"}]}}}}`)
-	n.awaitCondition(b, "Ready", "Error", "containers[name=gateway].image")
+	n.awaitCondition(b, "Ready", "ProvisionFailed", "containers[name=gateway].image")
 	awaitGateway("1 2 registry.example.com/gateway:1 debug")
 
 	n.patch(gateway, `{"spec": {"replicas": 3}}`)
@@ -182,8 +182,8 @@ func missingSecret(n tenant) {
 	n.create(never, moved)
 	n.awaitReady(moved)
 	n.patch(moved, `{"spec": {"secretRef": {"name": "typo"}}}`)
-	n.awaitCondition(never, "Blocked", "ReferenceMissing", "typo")
-	n.awaitCondition(moved, "Blocked", "ReferenceMissing", "typo")
+	n.awaitCondition(never, "Ready", "ReferenceMissing", "typo")
+	n.awaitCondition(moved, "Ready", "ReferenceMissing", "typo")
 	n.delete(never, moved)
 	n.awaitGone(never, moved)
 	expect.NoError(n, expect.That(!n.stores(moved), "the cloud has %v", n.cloud.Buckets()))

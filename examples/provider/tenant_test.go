@@ -105,7 +105,7 @@ func (n tenant) awaitCondition(b *v1.Bucket, conditionType, reason, words string
 func (n tenant) awaitReady(buckets ...*v1.Bucket) {
 	n.Helper()
 	for _, b := range buckets {
-		n.awaitCondition(b, "Ready", "Ready", "")
+		n.awaitCondition(b, "Ready", "Provisioned", "")
 		expect.NoError(n, expect.That(n.stores(b), "%s is ready, and the cloud has %v", b.Name, n.cloud.Buckets()))
 	}
 }

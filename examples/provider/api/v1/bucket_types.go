@@ -12,7 +12,6 @@ import (
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
-// +kubebuilder:printcolumn:name="Blocked",type=string,JSONPath=`.status.conditions[?(@.type=="Blocked")].reason`
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="the name must fit in a label: at most 63 characters"
 type Bucket struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -75,7 +74,7 @@ const Retain DeletionPolicy = "Retain"
 
 // BucketStatus is what the controller has seen.
 type BucketStatus struct {
-	// Conditions are Ready and, while the Bucket waits or its cleanup fails, Blocked.
+	// Conditions has Ready, which says why while the Bucket waits or fails.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -13,8 +13,10 @@ import (
 	"time"
 )
 
-// ErrUnauthorized means that the cloud refused a password or a token.
-var ErrUnauthorized = errors.New("unauthorized")
+var errUnauthorized = errors.New("unauthorized")
+
+// IsUnauthorized reports whether the cloud refused a password or a token.
+func IsUnauthorized(err error) bool { return errors.Is(err, errUnauthorized) }
 
 // A Session is the reply to a login.
 type Session struct {
@@ -87,7 +89,7 @@ func (c *Client) send(ctx context.Context, method, path string, authorize func(*
 	}
 	_ = reply.Body.Close() // The status says it all.
 	if reply.StatusCode == http.StatusUnauthorized {
-		return nil, fmt.Errorf("%s %s: %w", method, req.URL, ErrUnauthorized)
+		return nil, fmt.Errorf("%s %s: %w", method, req.URL, errUnauthorized)
 	}
 	return nil, fmt.Errorf("%s %s: %s", method, req.URL, reply.Status)
 }

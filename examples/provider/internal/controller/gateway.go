@@ -44,10 +44,7 @@ func renderGateway(b *v1.Bucket) (*appsv1.Deployment, error) {
 		return nil, fmt.Errorf("spec.gateway: %w", err)
 	}
 	return &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: b.Namespace, Name: b.Name + "-gateway",
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(b, v1.GroupVersion.WithKind("Bucket"))},
-		},
-		Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: template},
+		ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: b.Name + "-gateway"},
+		Spec:       appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: template},
 	}, nil
 }

@@ -13,7 +13,7 @@ import (
 // +kubebuilder:rbac:groups=provider.example.com,resources=buckets,verbs=get;list;watch;create;update;patch;delete
 // +kubebuilder:rbac:groups=provider.example.com,resources=buckets/status,verbs=get;update;patch
 // +kubebuilder:rbac:groups=provider.example.com,resources=buckets/finalizers,verbs=update
-// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;update
+// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
 
 type BucketReconciler struct {
 	client.Client

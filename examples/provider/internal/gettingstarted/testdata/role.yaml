@@ -26,9 +26,10 @@ rules:
   - deployments
   verbs:
   - create
+  - delete
   - get
   - list
-  - update
+  - patch
   - watch
 - apiGroups:
   - provider.example.com

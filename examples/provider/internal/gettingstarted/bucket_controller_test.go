@@ -26,7 +26,7 @@ const role = "testdata/role.yaml"
 func TestRoleIsWhatTheMarkersAskFor(t *testing.T) { rbacmarkers.Match(t, finished, role) }
 
 func TestKubectlShowsWhatThePageSays(t *testing.T) {
-	cluster := controlplane.StartAPIServer(t, os.DirFS("../provider/config/crd"))
+	cluster := controlplane.StartAPIServer(t, os.DirFS("../../config/crd"))
 	start(t, cluster.KubeconfigFor(t, role))
 	cache := t.TempDir()
 	kubectl := func(args ...string) string {

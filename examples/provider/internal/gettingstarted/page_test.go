@@ -26,7 +26,7 @@ func read(t *testing.T, file string) string {
 
 // blocks returns the page's code blocks in one language.
 func blocks(t *testing.T, language string) (found []string) {
-	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(read(t, "../../docs/getting-started.md"), -1) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(read(t, "../../../../docs/getting-started.md"), -1) {
 		found = append(found, match[1])
 	}
 	return found
