@@ -1,6 +1,7 @@
 version: "2"
 run:
   tests: true
+  build-tags: [apiserver]
   allow-serial-runners: true
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -2,21 +2,21 @@ package callsites
 
 import (
 	"context"
+	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/finalizer/crashtest"
 	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
-	"github.com/safereconcile/safereconcile/lazyinit"
-	"github.com/safereconcile/safereconcile/lazyinit/secretsource"
-	"github.com/safereconcile/safereconcile/merge"
-	"github.com/safereconcile/safereconcile/safe"
+	"github.com/safereconcile/safereconcile/merge/children"
 )
 
 // Subnet and SubnetList stand for a custom resource.
@@ -36,68 +36,54 @@ type Bucket = corev1.PersistentVolumeClaim
 
 // Cloud stands for an SDK's client.
 type Cloud interface {
-	DeleteVolume(ctx context.Context, id string) error
+	EnsureBucket(context.Context, types.UID) error
+	DeleteBucket(context.Context, types.UID) error
 }
 
-// BucketReconciler stands for the reader's own.
+func deploymentFor(bucket *Bucket) *appsv1.Deployment {
+	return &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: bucket.Namespace, Name: bucket.Name}}
+}
+
+func serviceFor(bucket *Bucket) *corev1.Service {
+	return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: bucket.Namespace, Name: bucket.Name}}
+}
+
+// +kubebuilder:rbac:groups=example.com,resources=buckets,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=example.com,resources=buckets/status;buckets/finalizers,verbs=update;patch
+// +kubebuilder:rbac:groups=apps,resources=deployments,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups="",resources=events,verbs=create;patch
+
 type BucketReconciler struct {
-	client.Client
-	provision    func(context.Context, *Bucket) (ctrl.Result, error)
-	deleteBucket func(context.Context, *Bucket) error
+	Cloud    Cloud
+	children *children.Set
 }
 
 func (r *BucketReconciler) SetupWithManager(mgr ctrl.Manager) error {
+	r.children = children.New(mgr.GetClient(), "example.com/applied", &appsv1.Deployment{}, &corev1.Service{})
 	fin, err := finalizer.New("example.com/cleanup", ctrlruntime.Store(mgr, &Bucket{}),
 		finalizer.Step("delete-bucket", r.deleteBucket))
 	if err != nil {
 		return err
 	}
-	return ctrlruntime.Complete(ctrl.NewControllerManagedBy(mgr).For(&Bucket{}), fin, r.provision)
+	b := ctrl.NewControllerManagedBy(mgr).For(&Bucket{}).Owns(&appsv1.Deployment{}).Owns(&corev1.Service{})
+	return ctrlruntime.Complete(b, fin, r.provision, ctrlruntime.WithCondition("Ready"))
 }
 
-// Safe is the README's snippet for package safe.
-func Safe(ctx context.Context, sync func(context.Context) error) error {
-	err := safe.Do(ctx, sync, safe.WithOperation("sync"))
-	return err
-}
-
-// Hold is the README's snippet for package finalizer.
-func Hold(mgr ctrl.Manager, r *BucketReconciler, secretsOf func(*Bucket) []types.NamespacedName) (*finalizer.Finalizer[*Bucket], error) {
-	buckets := ctrlruntime.Store(mgr, &Bucket{})
-	secrets := finalizer.NewHold("example.com/used-by-buckets", buckets, ctrlruntime.Store(mgr, &corev1.Secret{}), secretsOf)
-	fin, err := finalizer.New("example.com/cleanup", buckets,
-		secrets.Acquire(), // Its Secrets stay until the steps have succeeded.
-		finalizer.Step("delete-bucket", r.deleteBucket))
-	return fin, err
-}
-
-// Merge is the README's snippet for package merge.
-func Merge(ctx context.Context, r *BucketReconciler, live, desired *appsv1.Deployment, defaults, template corev1.PodTemplateSpec) (err error) {
-	desired.Spec.Template, err = merge.Overlay(defaults, template) // Containers and env merge by name.
-	if err != nil {
-		return err
+func (r *BucketReconciler) provision(ctx context.Context, bucket *Bucket) (ctrl.Result, error) {
+	if err := r.Cloud.EnsureBucket(ctx, bucket.UID); err != nil {
+		return ctrl.Result{}, err
 	}
-	next, changed, err := merge.Sync(live, desired, "example.com/applied")
-	if err != nil || !changed {
-		return err
-	}
-	return r.Update(ctx, next)
+	_, err := r.children.Sync(ctx, bucket, deploymentFor(bucket), serviceFor(bucket))
+	return ctrl.Result{}, err
 }
 
-// Lazyinit is the README's snippet for package lazyinit.
-func Lazyinit(ctx context.Context, clientset kubernetes.Interface, login func(context.Context, string) (Cloud, error)) error {
-	guard := lazyinit.NewFrom(secretsource.Watch(clientset.CoreV1().Secrets, "kube-system", "cloud"),
-		func(ctx context.Context, creds lazyinit.Credentials) (Cloud, error) {
-			token, err := creds.Text("token")
-			if err != nil {
-				return nil, err
-			}
-			return login(ctx, token)
-		})
+func (r *BucketReconciler) deleteBucket(ctx context.Context, bucket *Bucket) error {
+	return r.Cloud.DeleteBucket(ctx, bucket.UID) // It succeeds if the bucket is already gone.
+}
 
-	cloud, err := guard.Get(ctx) // in each Reconcile: a client, or why there is none
-	if err != nil {
-		return err
-	}
-	return cloud.DeleteVolume(ctx, "volume")
+// FindBugs is the README's snippet for package crashtest.
+func FindBugs(t *testing.T, cfg *rest.Config, run crashtest.Controller, bucket *Bucket) {
+	// Fail each write, lose its reply, and crash around it. Each stage must end as it does without faults.
+	crashtest.Sweep(t, cfg, run, []crashtest.Stage{crashtest.Create(bucket), crashtest.Delete(bucket)})
 }

@@ -27,8 +27,8 @@ func TestREADMESnippetsAreCompiledCode(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	compiled := squeeze(read(t, filepath.Join(root, "examples/callsites/readme.go")))
 	snippets := regexp.MustCompile("(?s)```go\r?\n(.*?)```").FindAllStringSubmatch(read(t, filepath.Join(root, "README.md")), -1)
-	if len(snippets) < 4 {
-		t.Fatalf("found %d snippets, want one for each package", len(snippets))
+	if len(snippets) < 2 {
+		t.Fatalf("found %d snippets, want the controller and the tests", len(snippets))
 	}
 	for _, snippet := range snippets {
 		if !strings.Contains(compiled, squeeze(snippet[1])) {
