@@ -33,6 +33,8 @@ func TestOperatorUnderItsPublishedRole(t *testing.T) {
 
 	t.Run("survives a crash at each write", func(t *testing.T) { sweep(t, cluster.Config(), cloud) })
 
+	checkUpgrade := storeAsARelationDid(newTenant(t, admin, cloud))
+
 	// From here on the program itself runs.
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error)
@@ -43,18 +45,23 @@ func TestOperatorUnderItsPublishedRole(t *testing.T) {
 	})
 
 	for name, scenario := range map[string]func(tenant){
-		"a moved reference":      movedReference,
-		"an impossible name":     impossibleName,
-		"a rotated password":     rotatedPassword,
-		"a tenant's template":    tenantsTemplate,
-		"a deleted namespace":    func(n tenant) { deletedNamespace(n, admin) },
-		"a Secret that never is": missingSecret,
+		"a moved reference":                 movedReference,
+		"an impossible name":                impossibleName,
+		"a rotated password":                rotatedPassword,
+		"a tenant's template":               tenantsTemplate,
+		"a deleted namespace":               func(n tenant) { deletedNamespace(n, admin) },
+		"a Secret that never is":            missingSecret,
+		"a Secret that is deleted in use":   deletedSecret,
+		"a Secret that is removed by force": removedSecret,
+		"a move to another account":         movedToAnotherAccount,
+		"a restored Bucket":                 restoredBucket,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			scenario(newTenant(t, admin, cloud))
 		})
 	}
+	t.Run("an upgrade from a relation", checkUpgrade)
 	t.Run("an expiring token", func(t *testing.T) {
 		t.Parallel()
 		expiringToken(newTenant(t, admin, startCloud(t, 3*time.Second)))

@@ -38,8 +38,8 @@ func Start(tokenLife time.Duration) *Cloud {
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /sessions", c.login)
-	mux.HandleFunc("PUT /buckets/{name}", c.onBucket(func(name, account string) { c.owners[name] = account }))
-	mux.HandleFunc("DELETE /buckets/{name}", c.onBucket(func(name, _ string) { delete(c.owners, name) }))
+	mux.HandleFunc("PUT /buckets/{name}", c.onBucket(c.ensure))
+	mux.HandleFunc("DELETE /buckets/{name}", c.onBucket(c.remove))
 	c.Server = httptest.NewTLSServer(mux)
 	return c
 }
@@ -95,19 +95,32 @@ func (c *Cloud) login(w http.ResponseWriter, req *http.Request) {
 	_ = json.NewEncoder(w).Encode(reply) // It fails only if the client has left.
 }
 
-func (c *Cloud) onBucket(do func(name, account string)) http.HandlerFunc {
+// ensure refuses a name that another account has.
+func (c *Cloud) ensure(name, account string) (status int) {
+	if owner, exists := c.owners[name]; exists && owner != account {
+		return http.StatusForbidden
+	}
+	c.owners[name] = account
+	return http.StatusOK
+}
+
+// remove succeeds if the account has no such bucket.
+func (c *Cloud) remove(name, account string) (status int) {
+	if c.owners[name] == account {
+		delete(c.owners, name)
+	}
+	return http.StatusOK
+}
+
+func (c *Cloud) onBucket(do func(name, account string) (status int)) http.HandlerFunc {
 	return func(w http.ResponseWriter, req *http.Request) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		s := c.sessions[strings.TrimPrefix(req.Header.Get("Authorization"), "Bearer ")]
-		name := req.PathValue("name")
-		switch owner, exists := c.owners[name]; {
-		case !time.Now().Before(s.expires):
+		if !time.Now().Before(s.expires) {
 			w.WriteHeader(http.StatusUnauthorized)
-		case exists && owner != s.account:
-			w.WriteHeader(http.StatusForbidden)
-		default:
-			do(name, s.account)
+			return
 		}
+		w.WriteHeader(do(req.PathValue("name"), s.account))
 	}
 }

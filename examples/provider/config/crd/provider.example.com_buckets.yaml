@@ -21,9 +21,6 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
-    - jsonPath: .status.conditions[?(@.type=="Blocked")].reason
-      name: Blocked
-      type: string
     name: v1
     schema:
       openAPIV3Schema:
@@ -104,8 +101,8 @@ spec:
             description: BucketStatus is what the controller has seen.
             properties:
               conditions:
-                description: Conditions are Ready and, while the Bucket waits or its
-                  cleanup fails, Blocked.
+                description: Conditions has Ready, which says why while the Bucket
+                  waits or fails.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -29,7 +29,7 @@ rules:
   - create
   - get
   - list
-  - update
+  - patch
   - watch
 - apiGroups:
   - provider.example.com

@@ -56,7 +56,7 @@ func (c *Client) EnsureBucket(ctx context.Context, name string) error {
 	return c.onBucket(ctx, http.MethodPut, name)
 }
 
-// DeleteBucket succeeds if the bucket is already gone.
+// DeleteBucket succeeds if the account has no such bucket.
 func (c *Client) DeleteBucket(ctx context.Context, name string) error {
 	return c.onBucket(ctx, http.MethodDelete, name)
 }
