@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/safereconcile/safereconcile/examples/templates/controller"
 )
@@ -19,6 +21,7 @@ import (
 func main() {
 	kubeconfig := flag.String("kubeconfig", "", "kubeconfig `file` of a cluster that has the CRDs in crds/ (required)")
 	flag.Parse()
+	log.SetLogger(klog.Background())
 	if err := run(*kubeconfig); err != nil {
 		fmt.Fprintln(os.Stderr, "templates:", err)
 		os.Exit(1)

@@ -15,7 +15,7 @@ rules:
     verbs: [list, watch]
   - apiGroups: [apps]
     resources: [statefulsets]
-    verbs: [get, list, watch, create, update, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, deletecollection]

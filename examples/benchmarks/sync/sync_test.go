@@ -12,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -19,20 +20,25 @@ import (
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/merge"
+	"github.com/safereconcile/safereconcile/merge/children"
 )
 
 const annotation = "example.com/applied"
 
-// cached reads one Deployment from memory, as a manager's client does, and counts writes.
+// cached reads one Deployment from memory, as a manager's client does, and counts requests.
 type cached struct {
 	client.Client
 	object   *appsv1.Deployment
 	requests int
 }
 
-func (c *cached) Get(_ context.Context, _ client.ObjectKey, into client.Object, _ ...client.GetOption) error {
-	c.object.DeepCopyInto(into.(*appsv1.Deployment))
-	return nil
+func (c *cached) Get(ctx context.Context, key client.ObjectKey, into client.Object, opts ...client.GetOption) error {
+	if typed, ok := into.(*appsv1.Deployment); ok {
+		c.object.DeepCopyInto(typed)
+		return nil
+	}
+	c.requests++
+	return c.Client.Get(ctx, key, into, opts...)
 }
 
 func (c *cached) Update(ctx context.Context, object client.Object, opts ...client.UpdateOption) error {
@@ -45,6 +51,9 @@ func (c *cached) Patch(ctx context.Context, object client.Object, patch client.P
 	return c.Client.Patch(ctx, object, patch, opts...)
 }
 
+// owner controls the Deployments. No garbage collector runs, so it need not exist.
+var owner = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "owner", UID: "owner"}}
+
 var contenders = []struct {
 	name      string
 	reconcile func(ctx context.Context, c client.Client, live, desired *appsv1.Deployment) error
@@ -55,6 +64,10 @@ var contenders = []struct {
 			return err
 		}
 		return c.Update(ctx, next)
+	}},
+	{"children", func(ctx context.Context, c client.Client, _, desired *appsv1.Deployment) error {
+		_, err := children.New(c, annotation).Sync(ctx, owner, desired)
+		return err
 	}},
 	{"CreateOrUpdate", func(ctx context.Context, c client.Client, live, desired *appsv1.Deployment) error {
 		_, err := controllerutil.CreateOrUpdate(ctx, c, live, func() error {
@@ -92,7 +105,7 @@ var contenders = []struct {
 // what each contender notices. DeepDerivative takes a number that the server has
 // defaulted for a difference, so it runs again with the probes' numbers spelled out.
 func BenchmarkAtRest(b *testing.B) {
-	server, err := client.New(controlplane.Start(b).Config(), client.Options{})
+	server, err := client.New(controlplane.StartAPIServer(b).Config(), client.Options{})
 	expect.NoError(b, err)
 	for _, probes := range []string{"defaulted", "explicit"} {
 		for _, contender := range contenders {
@@ -109,6 +122,7 @@ func BenchmarkAtRest(b *testing.B) {
 				}
 				// It starts small, so that the contender is the one that adds the rest.
 				c := &cached{Client: server, object: deployment(desired.Name, 1, 0)}
+				expect.NoError(b, controllerutil.SetControllerReference(owner, c.object, server.Scheme()))
 				expect.NoError(b, server.Create(ctx, c.object))
 				defer func() { expect.NoError(b, server.Delete(ctx, c.object)) }()
 				reconcile := func() { expect.NoError(b, contender.reconcile(ctx, c, c.object.DeepCopy(), desired)) }
@@ -131,10 +145,10 @@ func BenchmarkAtRest(b *testing.B) {
 				pod.Containers = pod.Containers[:2]
 				report("sees-removal", len(settle().Containers) == 2)
 				c.object.Spec.Template.Spec.Containers[0].Image = "edited"
-				expect.NoError(b, server.Update(ctx, c.object))
+				expect.NoError(b, server.Update(ctx, c.object, client.FieldOwner("other")))
 				report("sees-drift", settle().Containers[0].Image != "edited")
 				c.object.Spec.Template.Spec.Containers = append(c.object.Spec.Template.Spec.Containers, corev1.Container{Name: "injected", Image: "a"})
-				expect.NoError(b, server.Update(ctx, c.object))
+				expect.NoError(b, server.Update(ctx, c.object, client.FieldOwner("other")))
 				pod.Containers[0].Image = "example.com/app:2"
 				report("keeps-sidecar", slices.ContainsFunc(settle().Containers, func(c corev1.Container) bool { return c.Name == "injected" }))
 			})

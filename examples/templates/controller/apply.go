@@ -2,62 +2,50 @@ package controller
 
 import (
 	"context"
-	"fmt"
+	"errors"
 
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/safereconcile/safereconcile/merge"
+	"github.com/safereconcile/safereconcile/merge/children"
 )
 
-// AppliedAnnotation is where [merge.Sync] remembers which fields the controller has set.
+// AppliedAnnotation is where [children.Set] remembers which fields the controller has set.
 const AppliedAnnotation = "templates.example.com/applied"
 
 // apply writes the StatefulSet if it is not as db asks. After an error the
 // StatefulSet is as it was, so a bad edit does not disturb a running database.
-func (c *Controller) apply(ctx context.Context, db *Database) error {
+// owner is db as the informer has it.
+func (c *Controller) apply(ctx context.Context, db *Database, owner client.Object) error {
 	spec, err := c.render(db)
 	if err != nil {
 		return err
 	}
-	desired := &appsv1.StatefulSet{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:            db.Name,
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(db, db.GroupVersionKind())},
-		},
-		Spec: spec,
+	desired := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: db.Namespace, Name: db.Name}, Spec: spec}
+	if err = c.resetUnrecorded(ctx, db, desired); err == nil {
+		_, err = c.children.Sync(ctx, owner, desired)
 	}
-
-	live, err := c.cachedStatefulSet(db)
 	switch {
-	case apierrors.IsNotFound(err):
-	case err != nil:
-		return err
-	case !metav1.IsControlledBy(live, db):
-		return refusal{"NameTaken", fmt.Errorf("StatefulSet %s belongs to someone else; delete it or rename the Database", db.Name)}
-	case live.Annotations[AppliedAnnotation] == "":
-		// Sync removes nothing from an object that it has not seen. This one is
-		// from a version of the controller that owned the whole spec.
-		live = live.DeepCopy()
-		live.Spec = spec
-	}
-
-	next, changed, err := merge.Sync(live, desired, AppliedAnnotation)
-	if err != nil {
-		return refusal{"InvalidStatefulSet", err}
-	}
-	client := c.kube.AppsV1().StatefulSets(db.Namespace)
-	if live == nil {
-		_, err = client.Create(ctx, next, metav1.CreateOptions{})
-	} else if changed {
-		paths, _ := merge.SyncDiff(live, desired, AppliedAnnotation)
-		klog.FromContext(ctx).Info("Updating the StatefulSet", "statefulSet", klog.KObj(live), "paths", paths)
-		_, err = client.Update(ctx, next, metav1.UpdateOptions{})
-	}
-	if apierrors.IsInvalid(err) {
+	case errors.Is(err, children.ErrNameTaken):
+		return refusal{"NameTaken", err}
+	case apierrors.IsInvalid(err):
 		return refusal{"InvalidStatefulSet", err}
 	}
 	return err
+}
+
+// resetUnrecorded is for a StatefulSet from a version of the controller that assigned
+// the whole spec. Sync removes nothing from an object that it has not seen, so a field
+// that was dropped during the upgrade would stay. A new controller needs none of this.
+func (c *Controller) resetUnrecorded(ctx context.Context, db *Database, desired *appsv1.StatefulSet) error {
+	live := &appsv1.StatefulSet{}
+	err := c.client.Get(ctx, client.ObjectKeyFromObject(desired), live)
+	if err != nil || !metav1.IsControlledBy(live, db) || live.Annotations[AppliedAnnotation] != "" {
+		return client.IgnoreNotFound(err)
+	}
+	next := live.DeepCopy()
+	desired.Spec.DeepCopyInto(&next.Spec)
+	return c.client.Patch(ctx, next, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}))
 }

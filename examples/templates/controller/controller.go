@@ -1,5 +1,6 @@
-// Package controller is a plain client-go controller that turns each Database
-// into a StatefulSet: the defaults, then a named template, then the user's patch.
+// Package controller turns each Database into a StatefulSet: the defaults, then a
+// named template, then the user's patch. It runs on client-go's informers and queue,
+// with no manager. Only the StatefulSets go through controller-runtime's client and cache.
 package controller
 
 import (
@@ -17,14 +18,15 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/informers"
-	appsinformers "k8s.io/client-go/informers/apps/v1"
 	"k8s.io/client-go/kubernetes"
-	appslisters "k8s.io/client-go/listers/apps/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/safereconcile/safereconcile/finalizer"
+	"github.com/safereconcile/safereconcile/merge/children"
 	"github.com/safereconcile/safereconcile/safe/informer"
 	"github.com/safereconcile/safereconcile/safe/worker"
 )
@@ -33,12 +35,14 @@ import (
 type Controller struct {
 	kube      kubernetes.Interface
 	dynamic   dynamic.Interface
+	client    client.Client
+	children  *children.Set
 	finalizer *finalizer.Finalizer[*unstructured.Unstructured]
 	queue     workqueue.TypedRateLimitingInterface[types.NamespacedName]
 
 	databases    informers.GenericInformer
 	templates    informers.GenericInformer
-	statefulSets cache.SharedIndexInformer
+	statefulSets ctrlcache.Cache
 }
 
 // New returns a controller for the cluster of cfg. It sends no request.
@@ -51,13 +55,23 @@ func New(cfg *rest.Config) (*Controller, error) {
 	if err != nil {
 		return nil, err
 	}
+	statefulSets, err := ctrlcache.New(cfg, ctrlcache.Options{})
+	if err != nil {
+		return nil, err
+	}
+	cached, err := client.New(cfg, client.Options{Cache: &client.CacheOptions{Reader: statefulSets}})
+	if err != nil {
+		return nil, err
+	}
 	byNamespace := func() cache.Indexers { return cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc} }
 	c := &Controller{
 		kube:         kube,
 		dynamic:      dyn,
+		client:       cached,
+		children:     children.New(cached, AppliedAnnotation),
 		databases:    dynamicinformer.NewFilteredDynamicInformer(dyn, Databases, metav1.NamespaceAll, 0, byNamespace(), nil),
 		templates:    dynamicinformer.NewFilteredDynamicInformer(dyn, Templates, metav1.NamespaceAll, 0, byNamespace(), nil),
-		statefulSets: appsinformers.NewStatefulSetInformer(kube, metav1.NamespaceAll, 0, byNamespace()),
+		statefulSets: statefulSets,
 	}
 	c.finalizer, err = finalizer.New("templates.example.com/cleanup", finalizer.DynamicStore(dyn.Resource(Databases)),
 		finalizer.Step("delete-statefulset", c.deleteStatefulSet),
@@ -80,21 +94,26 @@ func (c *Controller) Run(ctx context.Context, opts ...worker.Option) error {
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	for _, shared := range []cache.SharedIndexInformer{c.databases.Informer(), c.templates.Informer(), c.statefulSets} {
+	for _, shared := range []cache.SharedIndexInformer{c.databases.Informer(), c.templates.Informer()} {
 		running.Go(func() { shared.RunWithContext(ctx) })
 	}
+	running.Go(func() { _ = c.statefulSets.Start(ctx) }) // It fails only if it is started twice.
 	// Cleanup must not wait for the templates, whose CRD may have been deleted first.
-	if !cache.WaitForCacheSync(ctx.Done(), c.databases.Informer().HasSynced, c.statefulSets.HasSynced) {
+	if !cache.WaitForCacheSync(ctx.Done(), c.databases.Informer().HasSynced) || !c.statefulSets.WaitForCacheSync(ctx) {
 		return nil // ctx has ended.
 	}
 	return worker.Run(ctx, c.queue, c.reconcile, append([]worker.Option{worker.WithWorkers(4), worker.WithTimeout(time.Minute)}, opts...)...)
 }
 
 func (c *Controller) addHandlers(ctx context.Context) error {
+	statefulSets, err := c.statefulSets.GetInformer(ctx, &appsv1.StatefulSet{})
+	if err != nil {
+		return err
+	}
 	_, errDatabases := c.databases.Informer().AddEventHandler(informer.OnChange(ctx, c.enqueueByName))
 	_, errGone := c.databases.Informer().AddEventHandler(c.finalizer.Handler(c.queue.Add))
 	_, errTemplates := c.templates.Informer().AddEventHandler(informer.OnChange(ctx, c.enqueueUsers))
-	_, errStatefulSets := c.statefulSets.AddEventHandler(informer.OnChange(ctx, c.enqueueByName))
+	_, errStatefulSets := statefulSets.AddEventHandler(informer.OnChange(ctx, c.enqueueByName))
 	return errors.Join(errDatabases, errGone, errTemplates, errStatefulSets)
 }
 
@@ -115,8 +134,4 @@ func (c *Controller) enqueueUsers(ctx context.Context, template metav1.Object) {
 			c.enqueueByName(ctx, db)
 		}
 	}
-}
-
-func (c *Controller) cachedStatefulSet(db *Database) (*appsv1.StatefulSet, error) {
-	return appslisters.NewStatefulSetLister(c.statefulSets.GetIndexer()).StatefulSets(db.Namespace).Get(db.Name)
 }

@@ -34,7 +34,7 @@ func (c *Controller) reconcile(ctx context.Context, key types.NamespacedName) (w
 	case res.Proceed && db.Spec.TemplateName != "" && !c.templates.Informer().HasSynced():
 		res.RequeueAfter = time.Second
 	case res.Proceed:
-		err = c.reportApplied(ctx, &db, c.apply(ctx, &db))
+		err = c.reportApplied(ctx, &db, c.apply(ctx, &db, object))
 	case res.Stuck():
 		err = errors.Join(err, c.writeStatus(ctx, &db, res.Condition(ConditionBlocked)))
 	}
@@ -48,8 +48,8 @@ func (c *Controller) reportApplied(ctx context.Context, db *Database, err error)
 	switch {
 	case err == nil:
 		condition.Status, condition.Reason = metav1.ConditionTrue, "UpToDate"
-	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
-		return nil // The cache is behind, and the event that updates it brings another reconcile.
+	case apierrors.IsConflict(err):
+		return nil // The StatefulSet has changed since, and that brings another reconcile.
 	case errors.As(err, &refused):
 		condition.Reason, condition.Message, err = refused.reason, err.Error(), nil
 	default:
