@@ -1,6 +1,7 @@
 package sync_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -29,27 +30,30 @@ func (s *subject) apply(desired tree) error {
 // list, with a forced apply if it starts with "apply", and otherwise with a merge patch.
 // It reports whether the server accepted the edit.
 func (s *subject) interfere(edit string) bool {
-	send := func(namespace string, opts ...client.PatchOption) error {
-		if manifest, ok := strings.CutPrefix(edit, "apply "); ok {
-			return s.Apply(s.Context(), client.ApplyConfigurationFromUnstructured(s.untyped(namespace, s.parse(manifest))), client.FieldOwner("applier"), client.ForceOwnership)
+	manifest, applies := strings.CutPrefix(edit, "apply ")
+	send := func(namespace string, dryRun ...string) error {
+		switch opts := (&client.PatchOptions{DryRun: dryRun}); {
+		case applies:
+			return s.Apply(s.Context(), client.ApplyConfigurationFromUnstructured(s.untyped(namespace, s.parse(manifest))),
+				&client.ApplyOptions{DryRun: dryRun}, client.FieldOwner("applier"), client.ForceOwnership)
+		case strings.HasPrefix(edit, "["):
+			return s.patch(namespace, types.JSONPatchType, s.parse("ops: " + edit)["ops"], opts)
+		case strings.HasPrefix(s.kind.APIVersion, "sync."):
+			return s.patch(namespace, types.MergePatchType, s.parse(edit), opts)
+		default:
+			return s.patch(namespace, types.StrategicMergePatchType, s.parse(edit), opts)
 		}
-		if strings.HasPrefix(edit, "[") {
-			return s.patch(namespace, types.JSONPatchType, s.parse("ops: " + edit)["ops"], opts...)
-		}
-		if strings.HasPrefix(s.kind.APIVersion, "sync.") {
-			return s.patch(namespace, types.MergePatchType, s.parse(edit))
-		}
-		return s.patch(namespace, types.StrategicMergePatchType, s.parse(edit))
 	}
-	// A JSON patch tells an empty list from none, and a Go type does not.
-	if s.compared && strings.HasPrefix(edit, "[") && (send(synced, client.DryRunAll) != nil || send(reference, client.DryRunAll) != nil) {
+	if !s.compared {
+		return send(synced) == nil
+	}
+	// Equal objects may differ in what they accept. A JSON patch tells an empty list from none, which a
+	// Go type does not. And the server refuses an apply that empties a list which an update created.
+	if send(synced, metav1.DryRunAll) != nil || send(reference, metav1.DryRunAll) != nil {
 		return false
 	}
-	err := send(synced)
-	if s.compared && (send(reference) == nil) != (err == nil) {
-		s.Fatalf("only one object accepted %s: %v", edit, err)
-	}
-	return err == nil
+	s.must(errors.Join(send(synced), send(reference)))
+	return true
 }
 
 // draw writes YAML at random.

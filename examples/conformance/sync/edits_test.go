@@ -25,6 +25,7 @@ type editCase struct {
 	Edits, Has, Lacks         []string
 	AtRest, Untyped, Stripped bool
 	Schema                    bool
+	Granular                  string
 }
 
 func (s *server) testEdits(t *testing.T)    { s.runEdits(t, false) }
@@ -45,6 +46,9 @@ func (s *server) runEdits(t *testing.T, stripped bool) {
 				s := s.newSubject(t, cmp.Or(c.Type, widgetType)).asUnstructured(untyped)
 				if s.stripped = stripped; c.Schema {
 					s.options = []merge.Option{merge.WithSchema[widget]("")}
+				}
+				if c.Granular != "" {
+					s.options = []merge.Option{merge.WithGranular(c.Granular)}
 				}
 				s.check(c)
 			})

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
@@ -171,15 +173,27 @@ func (p place) find(entries []entry, live []sides) []int {
 	}
 	found, taken := slices.Repeat([]int{missing}, len(live)), map[string]int{}
 	for _, omitted := range omissions {
-		for _, foreign := range []bool{false, true} { // An entry of ours is the better match.
+		// Our own entries come first, and show what the defaults are. UDP is never one.
+		defaults := sets.New[string]()
+		for _, foreign := range []bool{false, true} {
 			for i, entry := range live {
-				if found[i] != missing || entry.owners.othersAdded() != foreign {
+				if found[i] != missing || foreign != (entry.owners.othersAdded() && !entry.owners.include(us)) {
+					continue
+				}
+				var filledIn string
+				for _, key := range omitted {
+					filledIn += keyOf(entry.live, key).Text()
+				}
+				if foreign && !defaults.Has(filledIn) && (len(defaults) > 0 || filledIn == "UDP") {
 					continue
 				}
 				id := keyDigest(keys, omitted, entry.live)
 				if at, ok := positions[repeatID(id, taken[id])]; ok && (omitted == nil || slices.Equal(omitted, omittedBy(entries[at]))) {
 					found[i] = at
 					taken[id]++
+					if !foreign {
+						defaults.Insert(filledIn)
+					}
 				} else if omitted == nil && taken[id] > 0 {
 					found[i] = surplus
 				}

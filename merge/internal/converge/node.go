@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"bytes"
 	"encoding/json"
 	"reflect"
 	"strings"
@@ -20,8 +21,9 @@ func parse(text string) *tree.Node {
 // encode returns compact JSON with sorted names, escaped as encoding/json does it.
 func encode(n *tree.Node) string {
 	text, _ := n.JSON() // What was parsed from JSON can be encoded.
-	text, _ = json.Marshal(json.RawMessage(text))
-	return string(text)
+	var escaped bytes.Buffer
+	json.HTMLEscape(&escaped, text)
+	return escaped.String()
 }
 
 // normalize spells an object's JSON one way. It also adds the lists and maps that are empty

@@ -44,7 +44,8 @@ func (p place) entry() place { return p.below(p.Elem) }
 func (p place) field(name string) place {
 	at := p.below(p.Child(name))
 	at.name, at.inStringMap = name, p.Kind == schema.Map && at.Go.Kind() == reflect.String
-	if f := p.Field(name).Declared; f != nil {
+	if field := p.Fields[name]; field != nil && field.Declared != nil {
+		f := field.Declared
 		at.parentType, at.pointer = schema.BuiltinName(f.Owner), f.Type.Kind() == reflect.Pointer
 		at.omitEmpty = !at.pointer && (f.OmitEmpty || at.parentType != "")
 		at.chosen = at.chosen || at.parentType == "" && f.Tag.Get("patchStrategy")+f.Tag.Get("patchMergeKey") != ""

@@ -50,10 +50,13 @@ func (p place) record(value *tree.Node) *tree.Node {
 	}
 	// Each distinct record is stored once, under the IDs of all entries that have it.
 	at, ids, records := p.entry(), map[string][]string{}, map[string]*tree.Node{}
+	var text string
 	for _, e := range identify(p.keysOrName(), value) {
-		record := at.record(e.Node)
-		text := encode(record)
-		ids[text], records[text] = append(ids[text], e.id), record
+		if record := at.record(e.Node); !equal(record, records[text]) { // Neighbours are mostly alike.
+			text = encode(record)
+			records[text] = record
+		}
+		ids[text] = append(ids[text], e.id)
 	}
 	groups := newObject()
 	for text, record := range records {

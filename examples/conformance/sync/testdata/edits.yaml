@@ -112,6 +112,34 @@
   lacks: ['"port":1', '"port":2', '"a"', '"b"']
   stripped: true
 
+- name: another writer's entry is not taken for a new one of ours that omits a key
+  desired: {spec: {backends: [{name: a}]}}
+  edits: ["[{op: add, path: /spec/backends/0, value: {name: b, zone: away}}]"]
+  then: {spec: {backends: [{name: a}, {name: b, note: ours}]}}
+  has: ['{"name":"b","weight":1,"zone":"away"}', '{"name":"b","note":"ours","weight":1,"zone":"home"}']
+
+- name: but it is ours too if it has the default for that key
+  desired: {spec: {backends: [{name: a}]}}
+  edits: ["[{op: add, path: /spec/backends/0, value: {name: b}}]"]
+  then: {spec: {backends: [{name: a}, {name: b, note: ours}]}}
+  has: ['{"name":"b","note":"ours","weight":1,"zone":"home"}']
+
+- name: another writer's UDP port is not taken for ours without a protocol
+  desired: {spec: {size: 1}}
+  edits: ["spec: {ports: [{port: 53, protocol: UDP}]}"]
+  then: {spec: {ports: [{port: 53}]}}
+  has: [UDP, TCP]
+  untyped: true
+
+- name: an option keeps others' keys in a map that the server replaces whole
+  type: *deployment
+  granular: spec.template.spec.nodeSelector
+  desired: {spec: {selector: *selector, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: app, image: a}], nodeSelector: {ours: a}}}}}
+  edits: ["spec: {template: {spec: {nodeSelector: {pool: z}}}}"]
+  then: {spec: {selector: *selector, template: *template}}
+  has: [pool]
+  lacks: [ours]
+
 - name: a dropped object keeps another writer's field
   desired: {spec: {backup: {note: ours}}}
   edits: ["spec: {backup: {name: store}}"]

@@ -53,3 +53,8 @@ spec:
                       note: {type: string}
                       timeout: {type: integer, default: 30}
                       routes: {type: array, items: {type: object, properties: *backend}}
+                ports:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [port, protocol]
+                  items: {type: object, required: [port], properties: {port: {type: integer}, protocol: {type: string, default: TCP}}}
