@@ -85,7 +85,7 @@ func (r *run) await(timeout, rest time.Duration, patience func(error) time.Durat
 			}
 		}
 		switch {
-		case f.kind == "" && r.planned+r.view.changedAt > maxWrites:
+		case f.kind == "" && patience == nil && r.planned+r.view.changedAt > maxWrites:
 			return fmt.Errorf("the controller has made more than %d writes, which is the limit; "+
 				"use fewer objects, or look in the story for a write that it repeats for ever", maxWrites)
 		case r.news.Load() || idle < need: // It is still at work.

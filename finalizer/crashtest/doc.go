@@ -1,5 +1,6 @@
-// Package crashtest crashes your controller at each of its writes, on a real API
-// server, and checks that it always comes to the same result.
+// Package crashtest finds the bugs of a whole controller, on a real API server, with no
+// assertions from you. [Sweep] crashes it at each of its writes, and checks that it always comes
+// to the same result. [Vary] edits each field of a sample object, and checks that the edit is applied.
 //
 // The controller stays as it is, and need not use this library. In a kubebuilder
 // suite, cfg comes from envtest and t is GinkgoTB():
@@ -45,8 +46,12 @@
 //		"stage 1: crash and stay down before update widgets/w",
 //	)
 //
+// With the same run, this finds an edit that is ignored, a child that stays, a panic or an endless update:
+//
+//	crashtest.Vary(t, cfg, run, w)
+//
 // [Calls] makes the calls to your cloud fault points too. [Binary] runs a controller that
-// is a program of its own. [Sweep] says what is tried and what is compared.
+// is a program of its own. [Sweep] and [Vary] say what they try and compare.
 //
 // # The server
 //

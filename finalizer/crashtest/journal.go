@@ -34,7 +34,6 @@ type journal struct {
 	created  shared[string] // The resource of each object that the controller has created.
 	rejected shared[string] // The writes that the server will never accept, with its reasons.
 	watched  shared[string] // The resource of each batch of events.
-	panics   shared[error]
 	story    shared[string]
 	contents sync.Map // What each object held after its last write.
 }

@@ -39,6 +39,11 @@ func (s *sweep) learn() error {
 			return err
 		}
 	}
+	// Vary has something to compare even if the controller works only outside the cluster.
+	if clean := s.clean[1]; clean.planned == 0 && (!s.varying || s.outside == nil) {
+		return fmt.Errorf("the controller changed nothing through the config it was given; it must watch the namespace "+
+			"it is given, or all, and if it needs over %v to begin, use WithQuiet\n%s", s.quiet, clean.numberedStory())
+	}
 	return nil
 }
 

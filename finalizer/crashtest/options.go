@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// An Option changes how [Sweep] runs or what it compares. The zero Option does nothing.
+// An Option changes how [Sweep] and [Vary] run or what they compare. The zero Option does nothing.
 type Option struct {
 	apply func(*settings)
 }
@@ -28,6 +28,9 @@ type settings struct {
 	patience, confirmation time.Duration
 	replay                 string
 	remote                 bool
+	setup                  []Stage
+	values                 map[string][]any
+	maxEdits, seed         int
 	parallel               int
 }
 
@@ -74,10 +77,11 @@ func WithIgnore(paths ...string) Option {
 	return Option{func(s *settings) { s.ignored.add(`(^|[./])`, paths, `($|[./ =])`) }}
 }
 
-// WithSkip leaves out the faults that a known failure names, so that the test can pass
-// until that is fixed. * stands for any text:
+// WithSkip leaves out the faults or edits that a known failure names, so that the test can pass
+// until that is fixed. The path of a field stands for all edits in it, and * for any text:
 //
 //	crashtest.WithSkip("stage 1: refuse create secrets/b", "* break the watch of pods")
+//	crashtest.WithSkip("spec.paused", "spec.replicas: set to 0")
 func WithSkip(names ...string) Option {
 	return Option{func(s *settings) { s.skipped.add(`^`, names, `($|[.:])`) }}
 }
@@ -118,9 +122,29 @@ func WithParallel(n int) Option {
 	return Option{func(s *settings) { s.parallel = n }}
 }
 
-// WithReplay tries only the fault that a failure names. The empty string tries them all.
+// WithReplay tries only the fault or edit that a failure names. The empty string tries them all.
 func WithReplay(fault string) Option {
 	return Option{func(s *settings) { s.replay = strings.TrimSpace(fault) }}
+}
+
+// WithSetup gives [Vary] stages to play before it creates the sample, such as the creation of a Secret that it refers to.
+func WithSetup(stages ...Stage) Option {
+	return Option{func(s *settings) { s.setup = append(s.setup, stages...) }}
+}
+
+// WithValues gives [Vary] the values to try for a field, in place of those that it would derive. The field
+// need not be in a schema. A path through a list means its first item. Values are written as JSON.
+//
+//	crashtest.WithValues("spec.secretRef.name", "other-secret")
+//	crashtest.WithValues("spec.ports.port", 443, 8443)
+func WithValues(path string, values ...any) Option {
+	return Option{func(s *settings) { s.values[path] = append(s.values[path], values...) }}
+}
+
+// WithMaxEdits makes [Vary] try at most n edits. If there are more, seed picks them, and those from
+// [WithValues] come first. The default is 100 edits and seed 0.
+func WithMaxEdits(n, seed int) Option {
+	return Option{func(s *settings) { s.maxEdits, s.seed = n, seed }}
 }
 
 // WithRemoteServer allows a server whose address is not localhost or a loopback IP.

@@ -26,7 +26,10 @@ type process struct {
 	exited          chan error
 }
 
-var errHangs = errors.New("after its context ended")
+var (
+	errHangs        = errors.New("after its context ended")
+	errStillRunning = errors.New("nothing further was tried, since that controller is still running")
+)
 
 func (r *run) start() {
 	p := &process{journal: r.journal, exited: make(chan error, 1)}
@@ -44,6 +47,9 @@ func (r *run) start() {
 			}
 			p.exited <- err
 		}()
+		if r.varying {
+			labelGoroutine(r.ctx, r.namespace)
+		}
 		err = r.controller(context.WithValue(p.running, Calls{}, Calls{p}), cfg, r.namespace)
 	}()
 }
@@ -86,6 +92,9 @@ func (r *run) stop() (exit, err error) {
 
 // supervise restarts a controller that has crashed, or has exited over the fault, as the kubelet would.
 func (r *run) supervise() error {
+	if err, found := panics.LoadAndDelete(r.namespace); found {
+		return err.(error)
+	}
 	if r.process == nil || r.process.running.Err() == nil && len(r.process.exited) == 0 {
 		return nil
 	}

@@ -85,6 +85,7 @@ type sweep struct {
 	controller Controller
 	stages     []Stage
 	findings   map[string]*finding // By their causes.
+	varying    bool                // The runs are those of Vary.
 	loggedAt   time.Time
 
 	// The runs without faults teach the rest.
@@ -99,7 +100,7 @@ type sweep struct {
 func newSweep(t testing.TB, controller Controller, opts []Option) *sweep {
 	s := &sweep{t: t, controller: controller, findings: map[string]*finding{}, present: map[schema.GroupVersionResource]bool{},
 		settings: settings{scheme: scheme.Scheme, quiet: time.Second, timeout: 30 * time.Second,
-			patience: 11 * time.Second, confirmation: 5500 * time.Millisecond, parallel: 1}}
+			patience: 11 * time.Second, confirmation: 5500 * time.Millisecond, parallel: 1, maxEdits: 100, values: map[string][]any{}}}
 	for _, opt := range opts {
 		if opt.apply != nil {
 			opt.apply(&s.settings)
@@ -122,6 +123,10 @@ func (s *sweep) connect(cfg *rest.Config) (err error) {
 		return errors.New("WithScheme or WithCheck was given nil")
 	case s.quiet <= 0 || s.timeout <= 0:
 		return errors.New("WithQuiet and WithTimeout need a positive duration")
+	case s.maxEdits < 1:
+		return errors.New("WithMaxEdits needs a positive number")
+	case !s.varying && len(s.setup)+len(s.values) > 0:
+		return errors.New("WithSetup and WithValues are only for Vary")
 	case s.parallel < 1 || s.parallel > 1 && len(s.outside) > 0:
 		return errors.New("WithParallel needs a positive number, and cannot stand beside WithOutside, whose state the runs would share")
 	}
@@ -140,10 +145,7 @@ func (s *sweep) sweep() error {
 	faults := slices.DeleteFunc(s.plan(s.clean[0], clean), func(f fault) bool {
 		return s.replay != "" && s.replay != f.String() || s.skipped.match(f.String())
 	})
-	if clean.planned == 0 {
-		return fmt.Errorf("the controller changed nothing through the config it was given; it must watch the namespace "+
-			"it is given, or all, and if it needs over %v to begin, use WithQuiet\n%s", s.quiet, clean.numberedStory())
-	} else if len(faults) == 0 {
+	if len(faults) == 0 {
 		return fmt.Errorf("WithSkip leaves no fault, or WithReplay names %q, which is not a fault of these writes:\n%s", s.replay, clean.numberedStory())
 	}
 	s.t.Logf("crashtest: %d writes, %d faults; left out of the comparison: times, UIDs and [%s]", clean.planned, len(faults), s.leftOut())
@@ -217,7 +219,7 @@ func (s *sweep) judge(r *run, arose map[fault]bool) (again []fault, err error) {
 	}
 	r.report(blamed.String(), fmt.Sprintf("in stage %d, ", r.stage.Load()+1), advice)
 	if errors.Is(r.err, errHangs) {
-		return nil, errors.New("no further fault was tried, since that controller is still running")
+		return nil, errStillRunning
 	}
 	return again, nil
 }

@@ -87,6 +87,8 @@ func TestMisuseIsNamedBeforeAnyRequest(t *testing.T) {
 		{"WithCheck", cfg, idle, create, WithCheck(nil)},
 		{"WithParallel", cfg, idle, create, WithParallel(0)},
 		{"WithQuiet", cfg, idle, create, WithQuiet(0)},
+		{"WithMaxEdits", cfg, idle, create, WithMaxEdits(0, 0)},
+		{"only for Vary", cfg, idle, create, WithValues("data.k", "v")},
 		{"WithTimeout", cfg, idle, create, WithTimeout(-1)},
 	} {
 		spy := &recorder{TB: t}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -121,7 +122,9 @@ func (t transport) note(w request, code int, reply []byte) bool {
 		t.rejected.add(fmt.Sprint(w.text(t.namespace), "\n", result.Object["message"]))
 		fallthrough
 	default:
-		t.tell("  %s (%s)", w.text(t.namespace), http.StatusText(code))
+		if line := fmt.Sprintf("  %s (%v)", w.text(t.namespace), result.Object["reason"]); !slices.Contains(t.story.all(), line) {
+			t.story.add(line)
+		}
 	}
 	// Any controller with a cache may recreate a child before it sees that the owner is gone.
 	return created && !t.isGarbage(result, nil)

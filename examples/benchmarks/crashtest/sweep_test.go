@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
+	"github.com/safereconcile/safereconcile/examples/conformance/crashtest/app"
 	"github.com/safereconcile/safereconcile/examples/conformance/crashtest/widget"
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/finalizer/crashtest"
@@ -75,6 +76,16 @@ func BenchmarkFailure(b *testing.B) {
 	b.ReportMetric(extra.Seconds()/float64(b.N), "s/failure")
 }
 
+// BenchmarkVary varies a kind with 20 fields.
+func BenchmarkVary(b *testing.B) {
+	cfg := start(b)
+	for b.Loop() {
+		crashtest.Vary(b, cfg, app.Controller(nil, "").Run, app.Sample())
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(b.Elapsed().Seconds()/float64(b.N), "s/kind")
+}
+
 type recorder struct {
 	testing.TB
 	failed bool
@@ -85,5 +96,5 @@ func (r *recorder) Errorf(string, ...any) { r.failed = true }
 func start(b *testing.B) *rest.Config {
 	ctrl.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	return controlplane.StartAPIServer(b, widget.CRDs).Config()
+	return controlplane.StartAPIServer(b, widget.CRDs, app.CRDs).Config()
 }

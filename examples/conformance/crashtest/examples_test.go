@@ -48,10 +48,40 @@ func TestExamples(t *testing.T) {
 		"credentials": credentialsExample, "loadbalancer": loadBalancerExample,
 	} {
 		if *long || name == "ipam" {
-			sweeps[name] = func(t *testing.T) { build(t).sweep(t, cfg) }
+			sweeps[name] = func(t *testing.T) {
+				example := build(t)
+				t.Run("Sweep", func(t *testing.T) { example.sweep(t, cfg) })
+				if sample := variedExamples[name]; sample != nil {
+					t.Run("Vary", func(t *testing.T) { sample(t, example).vary(t, cfg, nil, example.options...) })
+				}
+			}
 		}
 	}
 	together(t, sweeps)
+}
+
+// variedExamples gives each example a sample, and the objects that the sample needs.
+var variedExamples = map[string]func(*testing.T, subject) varied{
+	"ipam": func(t *testing.T, s subject) varied {
+		tree := manifests(t, "../../ipam/samples/tree.yaml")
+		return varied{s.run, tree[2], []crashtest.Option{crashtest.WithSetup(crashtest.Create(tree[:2]...))}}
+	},
+	"secrethold": func(t *testing.T, s subject) varied {
+		sample := manifests(t, "../../secrethold/sample.yaml")
+		return varied{s.run, sample[1], []crashtest.Option{crashtest.WithSetup(crashtest.Create(sample[0]))}}
+	},
+	"templates": func(t *testing.T, s subject) varied {
+		sample := manifests(t, "../../templates/sample.yaml")
+		return varied{s.run, sample[1], []crashtest.Option{crashtest.WithSetup(crashtest.Create(sample[0]))}}
+	},
+	"loadbalancer": func(_ *testing.T, s subject) varied {
+		return varied{s.run, loadBalancer(), []crashtest.Option{crashtest.WithValues("spec.ports.port", 8443)}}
+	},
+}
+
+func loadBalancer() *corev1.Service {
+	return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{Port: 443}}}}
 }
 
 func manifests(t *testing.T, path string) (objs []runtime.Object) {
@@ -159,8 +189,7 @@ func credentialsExample(t *testing.T) subject {
 
 func loadBalancerExample(*testing.T) subject {
 	var api atomic.Pointer[hcloudstub.API]
-	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: "web"},
-		Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Ports: []corev1.ServicePort{{Port: 443}}}}
+	service := loadBalancer()
 	return subject{
 		func(ctx context.Context, cfg *rest.Config, _ string) error {
 			balancers := provider.NewBalancers(api.Load().Client())

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -61,6 +62,10 @@ func TestWithoutControllerManager(t *testing.T) {
 		"binary":    func(t *testing.T) { testBinary(t, cfg) },
 		"collector": func(t *testing.T) { testStandInCollector(t, cfg) },
 	})
+	checkNothingIsLeft(t, cfg, before)
+}
+
+func checkNothingIsLeft(t *testing.T, cfg *rest.Config, before map[string]bool) {
 	for name := range inventory(t, cfg) {
 		if !before[name] {
 			t.Errorf("%s was left behind", name)
@@ -79,7 +84,9 @@ func inventory(t *testing.T, cfg *rest.Config) map[string]bool {
 		list, err := metadata.NewForConfigOrDie(cfg).Resource(kind).List(t.Context(), metav1.ListOptions{})
 		expect.NoError(t, err)
 		for _, obj := range list.Items {
-			if obj.Namespace != metav1.NamespaceSystem { // The server fills that in its own time.
+			// The server fills kube-system in its own time, and may send an Event about a Service that is already gone.
+			byServer := kind.Resource == "events" && slices.ContainsFunc(obj.ManagedFields, func(f metav1.ManagedFieldsEntry) bool { return f.Manager == "kube-apiserver" })
+			if obj.Namespace != metav1.NamespaceSystem && !byServer {
 				names[path.Join(kind.Resource, obj.Namespace, obj.Name)] = true
 			}
 		}
@@ -99,7 +106,7 @@ func together(t *testing.T, tests map[string]func(*testing.T)) {
 // skipAsPrinted returns the option that a failure suggests.
 func skipAsPrinted(t *testing.T, failure string) crashtest.Option {
 	var names []string
-	for _, line := range regexp.MustCompile(`(?m)^\t(".*"),$`).FindAllStringSubmatch(failure, -1) {
+	for _, line := range regexp.MustCompile(`(?m)^\t(".*"),`).FindAllStringSubmatch(failure, -1) {
 		name, err := strconv.Unquote(line[1])
 		expect.NoError(t, err)
 		names = append(names, name)

@@ -126,7 +126,8 @@ func testShapes(t *testing.T, cfg *rest.Config) {
 				crashtest.WithReplay("stage 1: crash after patch limitranges/a"))
 			expect.NoError(t, others.Delete(t.Context(), "left", metav1.DeleteOptions{}))
 		},
-		"the controller serves a webhook": func(t *testing.T) { withWebhook(t, cfg, "", "*").sweep(t, cfg) },
+		"package finalizer cleans up by name, and a restart sees a former object": func(t *testing.T) { recreatedOnLibrary().sweep(t, cfg) },
+		"the controller serves a webhook":                                         func(t *testing.T) { withWebhook(t, cfg, "", "*").sweep(t, cfg) },
 		"the scenario stands in for a missing controller": func(t *testing.T) {
 			mirror := widget.ForWidgets(func(ctx context.Context, c client.Client, w *widget.Widget) error {
 				set := &appsv1.StatefulSet{}
@@ -144,6 +145,12 @@ func testShapes(t *testing.T, cfg *rest.Config) {
 			subject{run: mirror.Run, scenario: []crashtest.Stage{crashtest.Create(sized(1)), ready.Until(hasValue(cfg, "ready")), crashtest.Delete(sized(0))}}.sweep(t, cfg)
 		},
 	})
+}
+
+func recreatedOnLibrary() subject {
+	s := inCloud(func(cloud *widget.Cloud) widget.Setup { return onLibrary(cloud, false, false) })
+	s.scenario = append(s.scenario, crashtest.Create(sized(1)))
+	return s
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
