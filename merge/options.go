@@ -122,7 +122,7 @@ func WithEntered[S any]() Option {
 //
 //   - other containers, if it names one;
 //   - a container's command, args and env, beside its image;
-//   - the variables, Secrets and ConfigMaps that a locked value refers to;
+//   - envFrom beside env, and the variables and objects that a locked value refers to;
 //   - hostPath volumes, the host's namespaces and AppArmor annotations, beside a security context;
 //   - the fields in the table, in untyped data that has no schema.
 //

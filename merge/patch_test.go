@@ -118,6 +118,10 @@ func TestPatchDirectives(t *testing.T) {
 		{"a number alone is the only port with it", patchService, `{ports: [{port: 53, protocol: UDP}]}`, `{ports: [{port: 53, $patch: delete}]}`, `{}`},
 		{"or else the TCP port", patchService, dns, `{ports: [{port: 53, $patch: delete}]}`, `{ports: [{port: 53, protocol: UDP}, {port: 80}]}`},
 		{"a full key deletes only its port", patchService, dns, `{ports: [{port: 53, protocol: UDP, $patch: delete}]}`, `{ports: [{port: 80}, {port: 53, protocol: TCP}]}`},
+		{"an order may be ambiguous, as generated ones are", patchPod,
+			`{topologySpreadConstraints: [{topologyKey: z, whenUnsatisfiable: A}, {topologyKey: z, whenUnsatisfiable: B}]}`,
+			`{$setElementOrder/topologySpreadConstraints: [{topologyKey: z}, {topologyKey: z}]}`,
+			`{topologySpreadConstraints: [{topologyKey: z, whenUnsatisfiable: A}, {topologyKey: z, whenUnsatisfiable: B}]}`},
 		{"a generated patch edits the only port with its number", patchService, `{ports: [{port: 80}, {port: 53, protocol: UDP}]}`,
 			`{$setElementOrder/ports: [{port: 53}, {port: 80}], ports: [{port: 53, name: u}]}`, `{ports: [{port: 53, protocol: UDP, name: u}, {port: 80}]}`},
 	})

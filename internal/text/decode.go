@@ -9,16 +9,10 @@ import (
 )
 
 // Decode returns data as UTF-8 without byte order marks. ok is false unless data
-// is UTF-8, or UTF-16 with a byte order mark.
+// is UTF-8, or UTF-16 with a byte order mark and without the replacement character.
 func Decode(data []byte) (decoded []byte, ok bool) {
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	// The decoder writes U+FFFD for half a character, which must not pass for the user's text.
-	damaged := bytes.Contains(decoded, []byte("\ufffd")) && !utf8.Valid(data) &&
-		!spells(data, decoded, unicode.LittleEndian) && !spells(data, decoded, unicode.BigEndian)
-	return bytes.TrimLeft(decoded, "\ufeff"), err == nil && !damaged && utf8.Valid(decoded)
-}
-
-func spells(data, decoded []byte, order unicode.Endianness) bool {
-	encoded, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().Bytes(decoded)
-	return err == nil && bytes.Equal(encoded, data)
+	damaged := !utf8.Valid(data) && bytes.ContainsRune(decoded, utf8.RuneError)
+	return bytes.TrimLeft(decoded, "\ufeff"), err == nil && !damaged
 }

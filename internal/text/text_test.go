@@ -11,18 +11,18 @@ func TestDecode(t *testing.T) {
 		data, want string
 		ok         bool
 	}{
-		"empty":                    {"", "", true},
-		"plain":                    {"é", "é", true},
-		"two marks":                {"\ufeff\ufeffa", "a", true},
-		"little endian":            {"\xff\xfea\x00\x3d\xd8\x00\xde", "a😀", true},
-		"big endian":               {"\xfe\xff\x00a", "a", true},
-		"a replacement of its own": {"\xfe\xff\xff\xfd", "\ufffd", true},
-		"the same in UTF-8":        {"\ufeff\ufffd", "\ufffd", true},
-		"half a pair":              {data: "\xff\xfe\x3d\xd8a\x00"},
-		"half a pair beside one":   {data: "\xff\xfe\xfd\xff\x3d\xd8a\x00"},
-		"Latin-1 beside one":       {data: "\ufeff\ufffdcaf\xe9"},
-		"half a unit":              {data: "\xff\xfea\x00b"},
-		"Latin-1":                  {data: "caf\xe9"},
+		"empty":                   {"", "", true},
+		"plain":                   {"é", "é", true},
+		"two marks":               {"\ufeff\ufeffa", "a", true},
+		"little endian":           {"\xff\xfea\x00\x3d\xd8\x00\xde", "a😀", true},
+		"big endian":              {"\xfe\xff\x00a", "a", true},
+		"a replacement in UTF-16": {data: "\xfe\xff\xff\xfd"},
+		"the same in UTF-8":       {"\ufeff\ufffd", "\ufffd", true},
+		"half a pair":             {data: "\xff\xfe\x3d\xd8a\x00"},
+		"half a pair beside one":  {data: "\xff\xfe\xfd\xff\x3d\xd8a\x00"},
+		"Latin-1 beside one":      {data: "\ufeff\ufffdcaf\xe9"},
+		"half a unit":             {data: "\xff\xfea\x00b"},
+		"Latin-1":                 {data: "caf\xe9"},
 	} {
 		got, ok := text.Decode([]byte(c.data))
 		if ok != c.ok || ok && string(got) != c.want {

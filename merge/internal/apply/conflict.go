@@ -79,7 +79,7 @@ func keyOf(entry *tree.Node, field string) string {
 	if field == "" {
 		return entry.Name
 	}
-	return entry.Get(field).Text()
+	return entry.TextOf(field)
 }
 
 // keysIn returns keyOf each entry that the layer sets in a map or a list.
@@ -115,7 +115,7 @@ func disjoint(a, aKey, b, bKey string) conflictRule {
 // onlyIf removes the base's field when the layer sets chooser to another value.
 func onlyIf(field, chooser, value string) conflictRule {
 	return func(merged, layer *tree.Node) {
-		if layer.Has(chooser) && layer.Get(chooser).Text() != value && !layer.Has(field) {
+		if layer.Has(chooser) && merged.TextOf(chooser) != value && !layer.Has(field) {
 			merged.Delete(field)
 		}
 	}
@@ -123,18 +123,18 @@ func onlyIf(field, chooser, value string) conflictRule {
 
 func existsTakesNo(values string) conflictRule {
 	return exclusive(func(n *tree.Node) bool {
-		return slices.Contains([]string{"Exists", "DoesNotExist"}, n.Get("operator").Text())
+		return slices.Contains([]string{"Exists", "DoesNotExist"}, n.TextOf("operator"))
 	}, values, "operator")
 }
 
 func claimsHaveNoGroup(ref, layer *tree.Node) {
-	if layer.Get("kind").Text() == "PersistentVolumeClaim" && ref.Get("apiGroup").Text() != "" && !layer.Has("apiGroup") {
+	if layer.TextOf("kind") == "PersistentVolumeClaim" && ref.TextOf("apiGroup") != "" && !layer.Has("apiGroup") {
 		ref.Delete(slices.DeleteFunc([]string{"apiGroup", "namespace"}, layer.Has)...)
 	}
 }
 
 func isZeroOrUnset(n *tree.Node, name string) bool {
-	return strings.Trim(n.Get(name).Text(), "0%") == ""
+	return strings.Trim(n.TextOf(name), "0%") == ""
 }
 
 func standsStill(n *tree.Node) bool {
@@ -147,13 +147,13 @@ func surgesAndStops(n *tree.Node) bool {
 
 // hasWrongDivisor spots millicores beside memory, or megabytes beside CPU.
 func hasWrongDivisor(n *tree.Node) bool {
-	divisor := n.Get("divisor").Text()
-	return divisor != "0" && divisor != "1" && n.Has("resource") && (divisor == "1m") != strings.HasSuffix(n.Get("resource").Text(), ".cpu")
+	divisor := n.TextOf("divisor")
+	return divisor != "0" && divisor != "1" && n.Has("resource") && (divisor == "1m") != strings.HasSuffix(n.TextOf("resource"), ".cpu")
 }
 
 // followServiceAccount lets the deprecated field win, which the API server ignores beside serviceAccountName.
 func followServiceAccount(pod, layer *tree.Node) {
-	if name := layer.Get("serviceAccount").Text(); name != "" && !layer.Has("serviceAccountName") && pod.Has("serviceAccountName") {
+	if name := layer.TextOf("serviceAccount"); name != "" && !layer.Has("serviceAccountName") && pod.Has("serviceAccountName") {
 		pod.Set("serviceAccountName", tree.NewLeaf(name))
 	}
 }
@@ -161,7 +161,7 @@ func followServiceAccount(pod, layer *tree.Node) {
 // dropStaleHostPorts is for a port that the layer renumbers on the host's network,
 // where a host port must equal the container's, and defaults to it.
 func dropStaleHostPorts(pod, layer *tree.Node) {
-	if pod.Get("hostNetwork").Text() != "true" {
+	if pod.TextOf("hostNetwork") != "true" {
 		return
 	}
 	var written tree.Node
@@ -171,7 +171,7 @@ func dropStaleHostPorts(pod, layer *tree.Node) {
 	numbers, hostPorts := keysIn(&written, "containerPort"), keysIn(&written, "hostPort")
 	for _, container := range pod.Get("containers").Children() {
 		for _, port := range container.Get("ports").Children() {
-			number, onHost := keyOf(port, "containerPort"), keyOf(port, "hostPort")
+			number, onHost := port.TextOf("containerPort"), port.TextOf("hostPort")
 			if onHost != number && numbers.Has(number) && !hostPorts.Has(onHost) {
 				port.Delete("hostPort")
 			}
@@ -181,7 +181,7 @@ func dropStaleHostPorts(pod, layer *tree.Node) {
 
 func alignClusterIPs(service, layer *tree.Node) {
 	switch all := service.Get("clusterIPs").Children(); {
-	case len(all) == 0 || all[0].Text() == service.Get("clusterIP").Text() || layer.Has("clusterIP") == layer.Has("clusterIPs"):
+	case len(all) == 0 || all[0].Text() == service.TextOf("clusterIP") || layer.Has("clusterIP") == layer.Has("clusterIPs"):
 	case layer.Has("clusterIP"):
 		service.Delete("clusterIPs")
 	case service.Has("clusterIP"):
@@ -191,7 +191,7 @@ func alignClusterIPs(service, layer *tree.Node) {
 
 func keepOneFamily(service, layer *tree.Node) {
 	for _, name := range []string{"ipFamilies", "clusterIPs"} {
-		if list := service.Get(name); service.Has(name) && !layer.Has(name) && layer.Get("ipFamilyPolicy").Text() == "SingleStack" {
+		if list := service.Get(name); service.Has(name) && !layer.Has(name) && layer.TextOf("ipFamilyPolicy") == "SingleStack" {
 			list.Items = list.Items[:min(1, len(list.Items))]
 		}
 	}
@@ -201,14 +201,14 @@ func keepOneFamily(service, layer *tree.Node) {
 // and that sets what the base's type forbids.
 func fallBackToClusterIP(service, layer *tree.Node) {
 	var forbidden []string
-	switch service.Get("type").Text() {
+	switch service.TextOf("type") {
 	case "ExternalName":
 		forbidden = []string{"clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy"}
 		if service.Has("externalIPs") {
 			forbidden = append(forbidden, "externalTrafficPolicy")
 		}
 	case "NodePort", "LoadBalancer":
-		if service.Get("clusterIP").Text() == "None" {
+		if service.TextOf("clusterIP") == "None" {
 			forbidden = []string{"clusterIP"}
 		}
 	}
@@ -233,7 +233,7 @@ func fallBackToClusterIP(service, layer *tree.Node) {
 // switchServiceType covers the rules that depend on more than one field's presence.
 func switchServiceType(service *tree.Node, to string) {
 	if to == "NodePort" || to == "LoadBalancer" {
-		if service.Get("clusterIP").Text() == "None" {
+		if service.TextOf("clusterIP") == "None" {
 			service.Delete("clusterIP", "clusterIPs")
 		}
 		return

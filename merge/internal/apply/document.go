@@ -23,7 +23,7 @@ const (
 var directives = []string{patchDirective, retainDirective, orderDirective, removeDirective}
 
 // action returns the $patch of an object, or "".
-func action(n *tree.Node) string { return n.Get(patchDirective).Text() }
+func action(n *tree.Node) string { return n.TextOf(patchDirective) }
 
 // deletes reports whether n asks for its field or entry to be removed.
 func deletes(n *tree.Node) bool { return n.Kind == tree.Null || action(n) == "delete" }

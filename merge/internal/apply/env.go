@@ -8,7 +8,7 @@ import (
 // orderEnv moves variables ahead of the layer's references to them, since the kubelet
 // expands $(VAR) only if VAR stands earlier. With pinned, it moves none that the layer lists.
 func orderEnv(slots []slot, pinned bool) []slot {
-	refers := func(s slot) bool { return strings.Contains(s.layer.Get("value").Text(), "$(") }
+	refers := func(s slot) bool { return strings.Contains(s.layer.TextOf("value"), "$(") }
 	if !slices.ContainsFunc(slots, refers) {
 		return slots
 	}
@@ -49,7 +49,7 @@ func (s *envSorter) findNeeds(pinned bool) {
 	}
 	for i, slot := range s.slots {
 		var needs []int
-		for name, rest := nextReference(slot.node.Get("value").Text()); rest != ""; name, rest = nextReference(rest) {
+		for name, rest := nextReference(slot.node.TextOf("value")); rest != ""; name, rest = nextReference(rest) {
 			if at, defined := first[name]; defined && name != slot.id && (!pinned || !s.slots[at].isListed()) {
 				needs = append(needs, at)
 			}

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
@@ -30,9 +31,11 @@ func (w *walker) readEntries(s *schema.Schema, merged, layer, order *tree.Node) 
 		if w.document && (replacesList(item) || action(item) == "delete") {
 			continue
 		}
-		id, err := keys.identify(item, byFirstPart)
-		if err != nil {
-			return nil, layer.In(err, "", i)
+		id, missing := keys.identify(item, byFirstPart)
+		if missing != "" {
+			// The cause, such as a misspelt key, tells more than the symptom.
+			_, err := w.value(s.Elem, nil, item, nil)
+			return nil, layer.In(cmp.Or(err, lacksKey(item, missing)), "", i)
 		}
 		entries = append(entries, entry{item, id, i})
 	}
@@ -46,7 +49,10 @@ func (w *walker) deleteEntries(s *schema.Schema, merged, doc *tree.Node) error {
 	keys, deleted := newKeyReader(w, s, merged.Items), map[string]bool{}
 	for i, item := range doc.Items {
 		if action(item) == "delete" {
-			id, err := keys.target(item)
+			id, missing, err := keys.target(item)
+			if missing != "" {
+				err = cmp.Or(err, lacksKey(item, missing))
+			}
 			if err != nil {
 				return doc.In(err, "", i)
 			}
@@ -81,27 +87,28 @@ func newKeyReader(w *walker, s *schema.Schema, entries []*tree.Node) keyReader {
 	return r
 }
 
-// target returns the identity that a directive's item names. Nothing else reads the
-// item's fields, and a misspelt protocol would make it mean another port.
-func (r keyReader) target(item *tree.Node) (string, error) {
+// target is identify for a directive's item. It checks the item's fields, since nothing
+// else reads them, and a misspelt protocol would make it mean another port.
+func (r keyReader) target(item *tree.Node) (id, missing string, err error) {
 	fields := *item
 	fields.Items = slices.Clone(item.Items)
 	fields.Delete(patchDirective)
-	if _, err := r.value(r.list.Elem, nil, &fields, nil); err != nil {
-		return "", err
+	_, err = r.value(r.list.Elem, nil, &fields, nil)
+	if id, missing = r.identify(item, nil); missing == r.list.Keys[0].Name && !r.list.IsSet() {
+		err = cmp.Or(err, lacksKey(item, missing))
 	}
-	return r.identify(item, nil)
+	return id, missing, err
 }
 
-// identify returns the identity of item. A part of the key that it leaves out comes from
-// the only entry that it can mean, if that part is required, or if loosely is nil or has
-// the first part. Otherwise it is the default.
-func (r keyReader) identify(item *tree.Node, loosely map[string]bool) (id string, err error) {
+// identify returns the identity of item, or else names the part of the key that it lacks.
+// A part that it leaves out comes from the only entry that it can mean, if that part is
+// required, or if loosely is nil or has the first part. Otherwise it is the default.
+func (r keyReader) identify(item *tree.Node, loosely map[string]bool) (id, missing string) {
 	s := r.list
 	first, given := tree.KeyOf(s, &s.Keys[0], item)
 	// A struct has its key even if that is zero.
-	if !given && !s.Keys[0].Optional && !s.IsSet() && (r.document || item.Get(s.Keys[0].Path...) == nil && (s.Keys[0].Nullable || s.Loose)) {
-		return "", r.lacksKey(item, s.Keys[0])
+	if key := &s.Keys[0]; !given && !key.Optional && (r.document || item.Get(key.Path...) == nil && (key.Nullable || s.Loose)) {
+		return "", key.Name
 	}
 	only, known := r.byFirstPart[first]
 	parts := append(make([]string, 0, 4), first)
@@ -112,17 +119,13 @@ func (r keyReader) identify(item *tree.Node, loosely map[string]bool) (id string
 		case only != nil && (!key.Optional || loosely == nil || loosely[first]):
 			part, _ = tree.KeyOf(s, &key, only)
 		case !key.Optional && (known || loosely != nil):
-			return "", r.lacksKey(item, key)
+			return "", key.Name
 		}
 		parts = append(parts, part)
 	}
-	return tree.JoinKey(parts), nil
+	return tree.JoinKey(parts), ""
 }
 
-// lacksKey prefers the cause, such as a misspelt key, to the symptom.
-func (r keyReader) lacksKey(item *tree.Node, key schema.Key) error {
-	if _, err := r.value(r.list.Elem, nil, item, nil); err != nil {
-		return err
-	}
-	return item.Errorf("the entry lacks its key; add %q", key.Name)
+func lacksKey(item *tree.Node, name string) error {
+	return item.Errorf("the entry lacks its key; add %q", name)
 }

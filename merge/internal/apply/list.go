@@ -139,7 +139,7 @@ func (w *walker) pair(s *schema.Schema, base []*tree.Node, entries []entry) (slo
 // chooseAmongRepeats returns which of the base's entries with its key e is laid over.
 // That is all of them, unless e has a field that tells them apart, such as a port's name.
 func chooseAmongRepeats(s *schema.Schema, base []*tree.Node, places []int, e *entry) []int {
-	if s.Env && strings.Contains(e.Get("value").Text(), "$("+e.id+")") {
+	if s.Env && strings.Contains(e.TextOf("value"), "$("+e.id+")") {
 		return places[len(places)-1:] // It would extend the variable again at each place.
 	}
 	chosen := places
@@ -159,12 +159,12 @@ func (w *walker) mergeSlot(s *schema.Schema, slot *slot, generated bool) (err er
 		return nil
 	}
 	// A mount's other fields concern its volume, so a mount of another volume inherits none.
-	if s.Elem.Is("core.VolumeMount") && !generated && slot.layer.Has("name") && slot.node.Has("name") && keyOf(slot.node, "name") != keyOf(slot.layer.Node, "name") {
+	if s.Elem.Is("core.VolumeMount") && !generated && slot.layer.Has("name") && slot.node.Has("name") && slot.node.TextOf("name") != slot.layer.TextOf("name") {
 		slot.node.DeleteFunc(func(field *tree.Node) bool { return field.Name != "mountPath" })
 	}
 	for _, key := range s.Keys {
 		// What the layer leaves out of a new key is the default, and not the base's.
-		if slot.rekeyed && key.Default != "" && keyOf(slot.node, key.Name) != key.Default {
+		if slot.rekeyed && key.Default != "" && slot.node.TextOf(key.Name) != key.Default {
 			slot.node.Delete(key.Name)
 		}
 	}
@@ -210,13 +210,14 @@ func interleave(listed []slot, places []int, others []slot) []slot {
 func (w *walker) inElementOrder(s *schema.Schema, slots []slot, order *tree.Node) ([]slot, error) {
 	nodes, byID := make([]*tree.Node, len(slots)), map[string][]int{}
 	for i, slot := range slots {
-		nodes[i], byID[slot.id] = slot.node, append(byID[slot.id], i)
+		id := tree.Identity(s, slot.node)
+		nodes[i], byID[id] = slot.node, append(byID[id], i)
 	}
 	keys := newKeyReader(w, s, nodes)
 	var named []slot
 	var places []int
 	for i, item := range order.Items {
-		id, err := keys.target(item)
+		id, _, err := keys.target(item)
 		if err != nil {
 			return nil, order.In(err, "", i)
 		}

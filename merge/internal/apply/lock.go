@@ -69,11 +69,15 @@ func Breaches(s *schema.Schema, locks []fieldpath.Path, base, result *tree.Node)
 	return nil, cmp.Or(c.err, unmatched)
 }
 
-// hasValue reports whether n has anything at a path.
-func hasValue(s *schema.Schema, n *tree.Node, steps fieldpath.Path) bool {
+// differ reports whether two nodes differ at a path.
+func differ(s *schema.Schema, a, b *tree.Node, steps fieldpath.Path) bool {
 	var c lockChecker
-	c.walk(&schema.Field{Schema: s}, sides{was: n}, steps)
+	c.walk(&schema.Field{Schema: s}, sides{was: a, is: b}, steps)
 	return c.breaches != nil
+}
+
+func hasValue(s *schema.Schema, n *tree.Node, steps fieldpath.Path) bool {
+	return differ(s, n, nil, steps)
 }
 
 type lockChecker struct {
@@ -148,7 +152,7 @@ func (c *lockChecker) inFields(s *schema.Schema, p sides, steps fieldpath.Path) 
 			c.walk(s.Field(name), field, steps[1:])
 		case name == other:
 			// It may say the same again, unless it is a map: the same text in data and stringData differs.
-			if again := field.is.Text(); again == "" || again != p.was.Get(locked).Text() {
+			if again := field.is.Text(); again == "" || again != p.was.TextOf(locked) {
 				c.walk(s.Field(name), field, steps[1:])
 			}
 		case (s.Untyped || s.Loose && s.Kind == schema.Struct) && (strings.EqualFold(name, locked) || strings.EqualFold(name, other)):
@@ -170,6 +174,14 @@ func (c *lockChecker) inEntries(s *schema.Schema, p sides, steps fieldpath.Path)
 		if guarded && e.was == nil && !hasValue(s.Elem, e.is, rest) {
 			c.report(e, "set") // A second variable or mount of that name could stand in for the one with the value.
 		}
+		if s.Elem.Is("core.VolumeMount") && hasValue(s.Elem, e.was, rest) {
+			// An added mount would hide this one.
+			for _, mount := range c.pairEntries(s, p, fieldpath.Match("mountPath", e.was.TextOf("mountPath")), nil) {
+				if mount.was == nil {
+					c.report(mount, "set")
+				}
+			}
+		}
 	}
 }
 
@@ -186,7 +198,7 @@ func (c *lockChecker) pairEntries(s *schema.Schema, p sides, chosen fieldpath.St
 			if list.Kind != tree.List || !admits(s, chosen, n, i) {
 				continue
 			}
-			id, step := keyOf(n, "name"), fieldpath.Index(i)
+			id, step := n.TextOf("name"), fieldpath.Index(i)
 			if s.Keys != nil {
 				id = tree.Identity(s, n)
 			}

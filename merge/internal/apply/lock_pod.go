@@ -55,7 +55,7 @@ func (c *lockChecker) inPod(s *schema.Schema, pod sides, steps fieldpath.Path) {
 				_, covered = below(inMount, "name")
 				for i, mount := range container.was.Get("volumeMounts").Children() {
 					if covered && admits(of.Elem.Child("volumeMounts"), mounts, mount, i) {
-						c.walk(s.Field("volumes"), pod.field("volumes"), fieldpath.Path{fieldpath.Match("name", keyOf(mount, "name"))})
+						c.walk(s.Field("volumes"), pod.field("volumes"), fieldpath.Path{fieldpath.Match("name", mount.TextOf("name"))})
 					}
 				}
 			}
@@ -79,15 +79,15 @@ func (c *lockChecker) effectiveContext(s *schema.Schema, pod, container sides, s
 	}
 }
 
-// modelOf returns the base's container whose security context an added one repeats, if
-// steps lead there and that context grants no privilege. Otherwise it returns nil.
+// modelOf returns the base's container that an added one repeats at a path into its security
+// context, unless that context grants a privilege. Otherwise it returns nil.
 func (c *lockChecker) modelOf(s *schema.Schema, baseList, added *tree.Node, steps fieldpath.Path) *tree.Node {
 	context := added.Get(securityContext)
 	if len(steps) == 0 || steps[0].Name != securityContext || !s.Is("core.Container") || context == nil {
 		return nil
 	}
 	for _, model := range slices.Concat(baseList.Children(), c.containers) {
-		if sameMeaning(s.Field(securityContext), model.Get(securityContext), context) {
+		if !differ(s, model, added, steps) {
 			if text, err := context.JSON(); err == nil && !grantsPrivilege.Match(text) {
 				return model
 			}

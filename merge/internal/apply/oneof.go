@@ -12,7 +12,7 @@ import (
 func ResolveOneOf(s *schema.Schema, o *schema.OneOf, object, layer *tree.Node) {
 	var current, choice string
 	if o.Discriminator != "" {
-		current, choice = object.Get(o.Discriminator).Text(), layer.Get(o.Discriminator).Text()
+		current, choice = object.TextOf(o.Discriminator), layer.TextOf(o.Discriminator)
 	}
 	if choice != "" && choice != current {
 		for _, m := range o.Members {

@@ -29,7 +29,7 @@ func rekey(slots []slot, u schema.Unique, onlyPorts bool) {
 	identity := func(entry *tree.Node) string {
 		text := UniqueText(u, entry)
 		if text == "" && onlyPorts {
-			return "only " + cmp.Or(keyOf(entry, "protocol"), "TCP")
+			return "only " + cmp.Or(entry.TextOf("protocol"), "TCP")
 		}
 		return text
 	}
@@ -41,7 +41,7 @@ func rekey(slots []slot, u schema.Unique, onlyPorts bool) {
 			free[identity(s.node)] = s
 		case s.place == last:
 			if text := identity(s.layer.Node); text != "" && free[text] != nil {
-				free[text].layer, free[text].id, free[text].rekeyed, s.dropped = s.layer, s.id, true, true
+				free[text].layer, free[text].rekeyed, s.dropped = s.layer, true, true
 				delete(free, text)
 			}
 		}
@@ -62,8 +62,8 @@ func keepUnique(s *schema.Schema, slots []slot, baseLen, layerLen int) []slot {
 	}
 	for _, port := range slots {
 		// A port that was alone needs a name now. Service meshes pick a protocol by prefixes like tcp-, so it gets none.
-		if wasAlone := port.place != last && baseLen == 1 || port.place == last && layerLen == 1; wasAlone && keyOf(port.node, "name") == "" {
-			name := "port-" + keyOf(port.node, "port") + "-" + strings.ToLower(cmp.Or(keyOf(port.node, "protocol"), "TCP"))
+		if wasAlone := port.place != last && baseLen == 1 || port.place == last && layerLen == 1; wasAlone && port.node.TextOf("name") == "" {
+			name := "port-" + port.node.TextOf("port") + "-" + strings.ToLower(cmp.Or(port.node.TextOf("protocol"), "TCP"))
 			port.node.Set("name", tree.NewLeaf(strings.TrimSuffix(name, "-tcp")))
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Either returns a OneOf of the given members. A group of several names separated
@@ -49,7 +51,14 @@ func namedAfter(discriminator string) OneOf {
 
 // builtinOneOfs returns the one-ofs among those fields of g that owner declares.
 func builtinOneOfs(g *GoType, owner reflect.Type) (all []OneOf) {
-	for _, o := range oneOfs[BuiltinName(owner)] {
+	builtin := BuiltinName(owner)
+	listed := oneOfs[builtin]
+	if unions.Has(builtin) {
+		listed = []OneOf{everyField()}
+	} else if unionsByType.Has(builtin) {
+		listed = []OneOf{namedAfter("type")}
+	}
+	for _, o := range listed {
 		for _, f := range g.Fields {
 			if name := f.JSONName; o.allBut != nil && f.Owner == owner && !slices.Contains(o.allBut, name) {
 				o.Members = append(o.Members, Member{name, name, []string{strings.ToUpper(name[:1]) + name[1:]}})
@@ -62,14 +71,44 @@ func builtinOneOfs(g *GoType, owner reflect.Type) (all []OneOf) {
 
 var localhostProfile = ChosenBy("type", map[string]string{"Localhost": "localhostProfile"})
 
+// Every field of these types is a member of one one-of.
+var unions = sets.New(
+	"core.ContainerState",
+	"core.EnvVarSource",
+	"core.LifecycleHandler",
+	"core.PersistentVolumeSource",
+	"core.PodSchedulingGroup",
+	"core.ProbeHandler",
+	"core.VolumeProjection",
+	"core.VolumeSource",
+	"lifecycle.EvictionRequestTarget",
+	"lifecycle.EvictionTarget",
+	"scheduling.CompositeDisruptionMode",
+	"scheduling.CompositePodGroupSchedulingPolicy",
+	"scheduling.DisruptionMode",
+	"scheduling.PodGroupSchedulingPolicy",
+	"scheduling.WorkloadCompositePodGroupDisruptionMode",
+	"scheduling.WorkloadCompositePodGroupSchedulingPolicy",
+	"scheduling.WorkloadPodGroupDisruptionMode",
+	"scheduling.WorkloadPodGroupSchedulingPolicy",
+	"storage.VolumeAttachmentSource",
+)
+
+// These types have a field called type, and a member that is named after each of its values.
+var unionsByType = sets.New(
+	"apps.DaemonSetUpdateStrategy",
+	"apps.DeploymentStrategy",
+	"apps.StatefulSetUpdateStrategy",
+	"autoscaling.MetricSpec",
+	"extensions.DaemonSetUpdateStrategy",
+	"extensions.DeploymentStrategy",
+	"flowcontrol.PriorityLevelConfigurationSpec",
+)
+
+// oneOfs holds the others.
 var oneOfs = map[string][]OneOf{
 	"admissionregistration.WebhookClientConfig": {Either("url", "service")},
 
-	"apps.DaemonSetUpdateStrategy":   {namedAfter("type")},
-	"apps.DeploymentStrategy":        {namedAfter("type")},
-	"apps.StatefulSetUpdateStrategy": {namedAfter("type")},
-
-	"autoscaling.MetricSpec": {namedAfter("type")},
 	"autoscaling.MetricTarget": {ChosenBy("type", map[string]string{
 		"Value": "value", "AverageValue": "averageValue", "Utilization": "averageUtilization",
 	})},
@@ -81,39 +120,25 @@ var oneOfs = map[string][]OneOf{
 
 	"core.AppArmorProfile":              {localhostProfile},
 	"core.ClusterTrustBundleProjection": {Either("name", "signerName labelSelector")},
-	"core.ContainerState":               {everyField()},
 	"core.DownwardAPIVolumeFile":        {Either("fieldRef", "resourceFieldRef")},
 	"core.EnvFromSource":                {everyField("prefix")},
 	"core.EnvVar":                       {Either("value", "valueFrom")},
-	"core.EnvVarSource":                 {everyField()},
 	"core.FCVolumeSource":               {Either("targetWWNs lun", "wwids")},
 	"core.FlockerVolumeSource":          {Either("datasetName", "datasetUUID")},
-	"core.LifecycleHandler":             {everyField()},
 	"core.PersistentVolumeClaimSpec":    {Either("dataSource", "dataSourceRef")},
-	"core.PersistentVolumeSource":       {everyField()},
 	"core.PodResourceClaim":             {everyField("name")},
-	"core.PodSchedulingGroup":           {everyField()},
-	"core.ProbeHandler":                 {everyField()},
 	"core.SeccompProfile":               {localhostProfile},
 	"core.ServiceSpec": {
 		onlyWith("type", ServiceTypes),
 		ChosenBy("sessionAffinity", map[string]string{"ClientIP": "sessionAffinityConfig"}),
 		onlyWith("externalTrafficPolicy", map[string][]string{"healthCheckNodePort": {"Local"}}),
 	},
-	"core.VolumeMount":      {Either("subPath", "subPathExpr")},
-	"core.VolumeProjection": {everyField()},
-	"core.VolumeSource":     {everyField()},
+	"core.VolumeMount": {Either("subPath", "subPathExpr")},
 
-	"extensions.DaemonSetUpdateStrategy": {namedAfter("type")},
-	"extensions.DeploymentStrategy":      {namedAfter("type")},
-	"extensions.IngressBackend":          {Either("serviceName servicePort", "resource")},
+	"extensions.IngressBackend": {Either("serviceName servicePort", "resource")},
 
-	"flowcontrol.LimitResponse":                  {ChosenBy("type", map[string]string{"Queue": "queuing"})},
-	"flowcontrol.PriorityLevelConfigurationSpec": {namedAfter("type")},
-	"flowcontrol.Subject":                        {namedAfter("kind")},
-
-	"lifecycle.EvictionRequestTarget": {everyField()},
-	"lifecycle.EvictionTarget":        {everyField()},
+	"flowcontrol.LimitResponse": {ChosenBy("type", map[string]string{"Queue": "queuing"})},
+	"flowcontrol.Subject":       {namedAfter("kind")},
 
 	"networking.IngressBackend":     {Either("service serviceName servicePort", "resource")},
 	"networking.ServiceBackendPort": {Either("name", "number")},
@@ -125,18 +150,8 @@ var oneOfs = map[string][]OneOf{
 	"resource.ExactDeviceRequest": {exactCount},
 	"resource.ResourceSliceSpec":  {Either("nodeName", "nodeSelector", "allNodes", "perDeviceNodeSelection")},
 
-	"scheduling.CompositeDisruptionMode":                   {everyField()},
-	"scheduling.CompositePodGroupSchedulingPolicy":         {everyField()},
-	"scheduling.DisruptionMode":                            {everyField()},
-	"scheduling.PodGroupResourceClaim":                     {everyField("name")},
-	"scheduling.PodGroupSchedulingPolicy":                  {everyField()},
-	"scheduling.WorkloadCompositePodGroupDisruptionMode":   {everyField()},
-	"scheduling.WorkloadCompositePodGroupSchedulingPolicy": {everyField()},
-	"scheduling.WorkloadPodGroupDisruptionMode":            {everyField()},
-	"scheduling.WorkloadPodGroupResourceClaim":             {everyField("name")},
-	"scheduling.WorkloadPodGroupSchedulingPolicy":          {everyField()},
-
-	"storage.VolumeAttachmentSource": {everyField()},
+	"scheduling.PodGroupResourceClaim":         {everyField("name")},
+	"scheduling.WorkloadPodGroupResourceClaim": {everyField("name")},
 }
 
 var exactCount = ChosenBy("allocationMode", map[string]string{"ExactCount": "count"})

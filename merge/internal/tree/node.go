@@ -167,6 +167,9 @@ func (n *Node) Text() string {
 	return strings.Trim(string(text), `"`)
 }
 
+// TextOf returns the Text of a field.
+func (n *Node) TextOf(name string) string { return n.Get(name).Text() }
+
 // typeCache remembers the last type, since the entries of a list all have the same.
 type typeCache struct{ last *schema.GoType }
 
