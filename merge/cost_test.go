@@ -38,12 +38,12 @@ var costly = map[string]func(size int) string{
 	},
 	"deep comments": func(size int) string { return strings.Repeat("- ", 4000) + "a\n" + fill("#\n #\n", size-8002) },
 	"comments at the limit": func(size int) string {
-		return strings.Repeat("- ", 150) + "a\n" + fill("#\n #\n", min(size, 156_000)-400)
+		return strings.Repeat("- ", 150) + "a\n" + fill("#\n #\n", min(size, 37_000)-400)
 	},
 	"comments":          func(size int) string { return strings.Repeat("- ", 20) + "a\n" + fill("#\n #\n", size-50) },
-	"commented entries": func(size int) string { return "free:\n" + fill("- #\n", min(size, 190_000)-20) },
-	"commented keys":    func(size int) string { return "free: {" + fill("a,#\n", min(size, 160_000)-20) + "}" },
-	"spaced comments":   func(size int) string { return "free: a\n" + fill("#\n\n", min(size, 180_000)-20) },
+	"commented entries": func(size int) string { return "free:\n" + fill("- #\n", min(size, 180_000)-20) },
+	"commented keys":    func(size int) string { return "free: {" + fill("a,#\n", min(size, 140_000)-20) + "}" },
+	"spaced comments":   func(size int) string { return "free: a\n" + fill("#\n\n", min(size, 150_000)-20) },
 	"tag directives":    func(size int) string { return numbered("%%TAG !a%x! a\n", size) + "--- a" },
 	"a long tag": func(size int) string {
 		return "%TAG !a! " + fill("a", size/2) + "\n--- [" + fill("!a!a a,", size/2-20) + "]"
@@ -63,7 +63,7 @@ var costly = map[string]func(size int) string{
 	"YAML bare keys":    func(size int) string { return "free: {" + fill("a,", size-20) + "}" },
 	"YAML bare pairs":   func(size int) string { return "free: [" + fill("[]:,", size-20) + "]" },
 	"YAML lists":        func(size int) string { return "free:\n" + fill("-\n", size-20) },
-	"YAML at the limit": func(size int) string { return "free:\n" + fill("- &a {}\n", min(size, 660_000)-20) },
+	"YAML at the limit": func(size int) string { return "free:\n" + fill("- &a {}\n", min(size, 460_000)-20) },
 	"documents":         func(size int) string { return fill("---\n", size) + "a" },
 	"deep maps": func(size int) string {
 		return "free: [" + fill(strings.Repeat("{a: ", 9000)+strings.Repeat("}", 9000)+",", size-20) + "]"
@@ -83,7 +83,7 @@ var costly = map[string]func(size int) string{
 		return "containers: [{name: a, env: [" + fill("{name: a, value: $(a)$(a)},", size-50) + "]}]"
 	},
 	"huge quantities": func(size int) string { return "overhead: {" + numbered("k%x: 1e-999,", size-20) + "}" },
-	"near directives": func(size int) string { return "free: {" + numbered("$%040d: 1,", size-20) + "}" },
+	"near directives": func(size int) string { return "free: {" + numbered("$%020d: 1,", size-20) + "}" },
 	"deletions over equal keys": func(size int) string {
 		return "containers: [{name: same, env: [" + numbered("{name: a%x, $patch: delete},", min(size, 90_000)-50) + "]}]"
 	},
@@ -142,7 +142,7 @@ func TestLargeOrdinaryDocumentsPass(t *testing.T) {
 }
 
 func BenchmarkCostlyDocuments(b *testing.B) {
-	for _, size := range []int{64 << 10, 480 << 10, 1 << 20, 4 << 20} {
+	for _, size := range []int{64 << 10, 400 << 10, 1 << 20, 4 << 20} {
 		for name, generate := range costly {
 			b.Run(fmt.Sprint(size>>10, "KiB/", name), func(b *testing.B) {
 				for form, call := range costlyCalls(b, []byte(generate(size))) {

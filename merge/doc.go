@@ -9,110 +9,87 @@
 //			merge.WithLocked("spec.containers[name=db].image"))
 //	}
 //
-// General merge libraries get Kubernetes types wrong: they lose a Quantity,
-// take a pointer to false for unset, replace all containers to change one, or
-// leave a probe with two handlers. This package knows the schema.
+// Choose the call by what you have:
 //
 //	You have                                 Use      It can
 //	a Go value, such as a field of your CRD  Overlay  set and add
 //	JSON or YAML that a user wrote           Patch    also turn off and remove
 //	the result, and the cluster's object     Sync     say whether to write, and what
 //
-// An overlay or a document is a layer. A [Merger] fixes the options, and takes any
-// number of overlays at once. [WithLocked] keeps layers away from fields, and
+// An overlay or a document is a layer. [WithLocked] keeps layers away from fields, and
 // [Check] tells a unit test how a type merges.
 //
-// # Guarantees
-//
-// If the API server accepts the base, and the overlay as an object of its own,
-// then it accepts the result, and what the overlay says is in it. The exception is
-// independent settings that conflict, which only their authors can settle: a
-// request above the other side's limit, privileged beside
-// allowPrivilegeEscalation: false, hostNetwork beside the other side's host ports,
-// one host port in two containers, two controlling owners, or a reference to
-// something that the other side changed. The result is not validated or defaulted.
-//
-// Inputs are never written to, so they may come from an informer's cache. The
-// result shares no map, slice or pointer with them, outside skipped private
-// fields. Bad input gives an [*Error] and no result, never a panic. Each type is
-// compiled once, and everything here is safe for concurrent use.
+// Inputs are never written to, so they may come from an informer's cache. The result
+// shares no memory with them, outside unexported fields. Bad input gives an [*Error]
+// and no result. Everything here is safe for concurrent use.
 //
 // # Rules
 //
-// In order of precedence. The order of the output is part of the contract.
+//  1. What the layer sets wins, and the rest of the base stays. In an overlay, a
+//     struct's field is not set if it is zero or empty. A pointer that is not nil is
+//     set, also to false, 0 or "". So is a map's entry, except a null in untyped data.
+//  2. Structs and maps merge by field. A value with its own JSON or text form, such
+//     as a Quantity, a Time or a RawExtension, is replaced whole. So is a []byte.
+//  3. A list with a key merges by that key, and any other list is replaced. The
+//     base's entries keep their order, and new ones follow.
+//  4. If the layer lists a key twice, those entries go in as written, in place of the
+//     base's, and the layer's entries keep its order. If only the base has a key twice,
+//     the layer's entry is laid over both.
+//  5. If the layer picks another member of a one-of, such as a volume's source or a
+//     probe's handler, the base's member is removed.
 //
-//  1. A zero value, nil, or an empty list or map in the overlay is not set. A
-//     pointer that is not nil is set, also to false, 0 or "". A map entry that is
-//     present is set, except for a null in map[string]any and Unstructured.
-//  2. Whole values are copied and never entered: []byte, a struct with its own
-//     JSON or text form (Quantity, Time, IntOrString, RawExtension, your own), and
-//     a struct with only private fields. Unstructured is entered all the same, as
-//     is your own top-level type and any named by [WithEntered] or [WithGranular].
-//  3. Other private fields are skipped: the overlay's are ignored, and the base's
-//     carry over by assignment. In a struct that holds a lock they come out zero,
-//     even if it has no other fields. Exported fields are those that encoding/json
-//     sees, and any tagged json:"-".
-//  4. Maps merge by key. Lists merge by their key, as a set, or are replaced, as
-//     Kubernetes' schema says; ports go by number and protocol, with TCP as the
-//     default. Atomic structs and maps, such as selectors, are replaced. Unlike in
-//     the schema, nodeSelector merges by key and volumeClaimTemplates by name.
-//  5. The base's entries keep their order, and new ones follow. Of the overlay's
-//     entries with one key, the last is laid over all of the base's with that key.
-//     But where Kubernetes allows repeats, as in env, hostAliases, container ports,
-//     resource claims and a node's addresses, they all stay if the last would say
-//     less: env A=1, A=2 becomes A=2, and P=a, P=$(P):b stays. What must be unique
-//     goes to the overlay's entry. So a port's name on a new number renumbers that
-//     port, as does a Service's only, unnamed port. When such a port is joined by
-//     another, it gets a name like port-80 or port-53-udp.
-//  6. In env, if an overlay's value uses $(VAR), VAR stands later in the merged
-//     list, and the overlay does not itself list it later, then VAR and what it
-//     depends on move to just before the first such user. $$(VAR) is no use, and
-//     a reference that leads into a cycle moves nothing.
-//  7. If the overlay picks another member of a one-of, or another discriminator,
-//     the base's member goes and the shared fields stay. A member alone corrects
-//     the base's discriminator. An input that itself sets several members passes
-//     through. One-ofs include volume sources, handlers, env values, strategies,
-//     security profiles and data sources. A new Service type drops the fields
-//     that it forbids, and no field makes a Service a NodePort or a LoadBalancer.
-//  8. What the base has that contradicts the overlay goes: stringData under the
-//     overlay's data, clusterIPs beside another clusterIP, a snapshot's API group
-//     beside a claim, a container that is now an init container, the host port of
-//     a renumbered port under hostNetwork. The overlay's serviceAccount replaces
-//     the base's serviceAccountName, and an overlay that is only valid as a
-//     ClusterIP Service makes it one.
+// # Kubernetes' special cases
+//
+// Keys, sets and one-ofs are those of Kubernetes' schema. The cases below make sure of
+// this: if the API server accepts the base, and the layer as an object of its own, then it
+// accepts the result, and what the layer says is in it.
+//
+//	The layer has                            The result
+//	a selector or another atomic struct      An overlay replaces it.
+//	nodeSelector, volumeClaimTemplates       They merge by key and by name.
+//	a variable with no value, in an overlay  The variable is empty.
+//	a value with $(VAR)                      VAR moves ahead of it, unless the layer lists VAR later.
+//	$(P) in P, which the base has twice      Only the base's last P is replaced.
+//	a mount of another volume at a path      It inherits nothing from the base's mount.
+//	a port without a protocol                It is the TCP port of that number.
+//	a port's name with another number        That port is renumbered. So is a Service's only port.
+//	a port number that the base has twice    Its name or host port says which is meant.
+//	a second port for a Service              The unnamed port gets a name like port-80.
+//	a host port or node port in use          The base's entry gives it up.
+//	a one-of's member without its type       The type follows, but no Service is exposed that way.
+//	another type for a Service               The fields that the type forbids are removed.
+//	serviceAccount, data, clusterIP          serviceAccountName, stringData and clusterIPs yield.
+//	a container as an init container         It moves. So does a mount that becomes a device.
+//	another value that rules out the base's  The base's is removed, as a toleration's value is by Exists.
+//
+// Independent settings can still conflict, and then the API server refuses the result. Examples
+// are a request above the other side's limit, and privileged beside allowPrivilegeEscalation: false.
 //
 // # Other forms of an object
 //
-// client-go's apply configurations merge as their typed twins do. An Unstructured,
-// a map or a RawExtension does so with [WithSchema], which an Unstructured or a map
-// of a built-in kind does not need. Otherwise, untyped lists are
-// replaced unless they have [WithKey]; rules 5 and 6 for env then hold for a list
-// called env.
+// An apply configuration merges as its API type does. So does an Unstructured or a
+// map[string]any of a kind in the groups core, apps, batch, autoscaling, policy, networking,
+// rbac and admissionregistration. For other untyped data, name a type with [WithSchema] or
+// the keys with [WithKey]. Otherwise its lists are replaced, except in an Unstructured's metadata.
 //
 // # Your own types
 //
-// A list is replaced unless a tag or an [Option] says otherwise, since markers in
-// comments, such as +listMapKey, are not visible at run time. But a list
-// of a built-in type, such as []corev1.EnvVar, has that type's usual key.
-// The tags are those of strategic merge patch: patchMergeKey:"name" gives a key,
-// patchStrategy:"merge" makes a list of scalars a set, and
-// patchStrategy:"replace" makes a field atomic.
+// A list of a Kubernetes type, such as []corev1.EnvVar or []corev1.Volume, has that type's usual
+// key. Tolerations go by key and effect there, and envFrom by its source. A list of your own
+// structs needs a tag or an [Option], since +listMapKey is not visible at run time:
 //
-// Built-in types within yours keep their rules, whatever you key them by, and an
-// entry may leave out a key that is optional in Kubernetes. A type defined as a
-// built-in one, such as "type Spec corev1.ServiceSpec", counts as yours: embed the
-// built-in one to keep its rules.
+//	patchMergeKey:"name"     The list merges by that key.
+//	patchStrategy:"merge"    A list of scalars is a set.
+//	patchStrategy:"replace"  An overlay replaces the field.
 //
-// # Limits
+// Fields are those that encoding/json sees, and any tagged json:"-". The overlay's unexported
+// fields are ignored. The base's carry over by assignment, or come out zero in a struct
+// that holds a mutex. A struct with only unexported fields is a whole value. Your top-level
+// type merges by field even if it has its own JSON form; for others, see [WithEntered].
+// To keep the rules of a Kubernetes type, embed it rather than define a type as it.
 //
-// Cycles are refused, as is nesting deeper than 10,000 pointers, maps and lists.
-// [Patch] states the limits on documents. Functions and channels are assigned.
-// Private maps, slices and pointers in a whole value are copied by its
-// DeepCopyInto, DeepCopy or Clone method, or through its JSON or text form if
-// that loses nothing; with none of these, they are shared, or zero beside a lock.
-//
-// What an interface holds is copied like any other value, and pointers in it are
-// followed. A copy of a context, a writer, a client or a sentinel error does not
-// work as the original does. Keep such handles in private fields of the base, or
-// set them after the merge.
+// A whole value's unexported memory is copied by its DeepCopyInto, DeepCopy or Clone method,
+// or through its JSON form. Without any of these it is shared. Pointers in exported fields are
+// followed, so keep a client or a context in an unexported field of the base. Cycles are
+// refused, and so is nesting deeper than 10,000 levels.
 package merge

@@ -83,7 +83,7 @@ func TestApplyConfigurationsFollowEveryRule(t *testing.T) {
 		{"a port is renumbered", service, `{ports: [{name: a, port: 1}]}`, `{ports: [{name: a, port: 2}]}`, `{ports: [{name: a, port: 2}]}`},
 		{"a selector is replaced", service, `{selector: {a: b}}`, `{selector: {c: d}}`, `{selector: {c: d}}`},
 		{"a volume has one source", pod, `{volumes: [{name: v, emptyDir: {}}]}`, `{volumes: [{name: v, secret: {}}]}`, `{volumes: [{name: v, secret: {}}]}`},
-		{"twins agree", pod, `{serviceAccountName: a}`, `{serviceAccount: b}`, `{serviceAccountName: b, serviceAccount: b}`},
+		{"two spellings agree", pod, `{serviceAccountName: a}`, `{serviceAccount: b}`, `{serviceAccountName: b, serviceAccount: b}`},
 		{"false is set", pod, `{hostNetwork: true}`, `{hostNetwork: false}`, `{hostNetwork: false}`},
 	})
 	typed, err := merge.Check[appsv1.StatefulSet]()

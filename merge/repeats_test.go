@@ -67,6 +67,7 @@ func TestRepeatsOverABase(t *testing.T) {
 		{"an entry with nothing to tell it by goes over all", mergeContainer,
 			`{ports: [{containerPort: 80, name: a}, {containerPort: 80, name: b}]}`, `{ports: [{containerPort: 80, hostIP: v4}]}`,
 			`{ports: [{containerPort: 80, name: a, hostIP: v4}, {containerPort: 80, name: b, hostIP: v4}]}`},
+		{"they inherit nothing from a port that they renumber", mergeContainer, `{ports: [{containerPort: 1, name: http, hostPort: 9}]}`, twoNames, twoNames},
 		{"they inherit nothing", mergeContainer, `{ports: [{containerPort: 80, name: a, hostPort: 9}]}`, twoNames, twoNames},
 		{"another request joins the base's", mergeContainer,
 			`{resources: {claims: [{name: gpu, request: a}, {name: gpu, request: b}]}}`, `{resources: {claims: [{name: gpu, request: c}]}}`,

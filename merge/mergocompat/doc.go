@@ -3,7 +3,7 @@
 //
 // mergo silently keeps the old Quantity outside a map, mixes the halves of two
 // IntOrStrings, takes a pointer to false for unset, and leaves its result
-// sharing memory with its input. Moving to merge.Overlay mends all that, but
+// sharing memory with its input. Moving to merge.Overlay fixes all that, but
 // also merges lists by key, which can change pod templates and so roll pods.
 // This package is the step before it. Change the package name, keep the options:
 //

@@ -8,8 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// clusterSpec is the spec of a custom resource. merge has a typed path for none
-// of its parts, which is why even its labels have a type of their own.
+// clusterSpec is the spec of a custom resource.
 type clusterSpec struct {
 	Version  string          `json:"version,omitempty"`
 	Paused   bool            `json:"paused,omitempty"`

@@ -58,7 +58,7 @@ func BenchmarkTemplates(b *testing.B) {
 	run(b, "strategicpatchYAML", func() (result, error) { return strategic(base, must(yaml.YAMLToJSON(asYAML))) })
 }
 
-// BenchmarkCustomResource measures the general engine, which is all that users' own types get.
+// BenchmarkCustomResource measures a type that has no part of Kubernetes' own.
 func BenchmarkCustomResource(b *testing.B) {
 	base, overlay := cluster("base", 0), cluster("overlay", 1)
 	merged := must(merge.Overlay(base, overlay))

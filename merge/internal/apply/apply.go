@@ -81,7 +81,7 @@ func (w *walker) startFrom(base, layer *tree.Node) *tree.Node {
 		}
 	}
 	empty := w.arena.NewNode()
-	empty.Kind, empty.Hidden, empty.Items = layer.Kind, layer.Hidden, make([]*tree.Node, 0, len(layer.Items))
+	empty.Kind, empty.Hidden, empty.Items = layer.Kind, layer.Hidden, w.arena.NewItems(len(layer.Items))
 	if layer.Value.IsValid() {
 		empty.Value = reflect.Zero(layer.Value.Type())
 	}

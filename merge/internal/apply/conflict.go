@@ -115,7 +115,7 @@ func disjoint(a, aKey, b, bKey string) conflictRule {
 // onlyIf removes the base's field when the layer sets chooser to another value.
 func onlyIf(field, chooser, value string) conflictRule {
 	return func(merged, layer *tree.Node) {
-		if layer.Has(chooser) && merged.TextOf(chooser) != value && !layer.Has(field) {
+		if choice := layer.TextOf(chooser); choice != "" && choice != value && !layer.Has(field) {
 			merged.Delete(field)
 		}
 	}

@@ -37,7 +37,7 @@ func (w *walker) readEntries(s *schema.Schema, merged, layer, order *tree.Node) 
 			_, err := w.value(s.Elem, nil, item, nil)
 			return nil, layer.In(cmp.Or(err, lacksKey(item, missing)), "", i)
 		}
-		entries = append(entries, entry{item, id, i})
+		entries = append(entries, entry{Node: item, id: id, index: i})
 	}
 	return entries, nil
 }

@@ -16,6 +16,8 @@ type entry struct {
 	*tree.Node
 	id    string // its identity
 	index int    // its position in the layer
+	// repeated says that the layer has its key twice. It then goes in as written.
+	repeated bool
 }
 
 // slot is an entry of the merged list: the layer's entry laid over the base's.
@@ -113,9 +115,9 @@ func (w *walker) pair(s *schema.Schema, base []*tree.Node, entries []entry) (slo
 			continue
 		case g.listed > 1 && !s.IsSet():
 			// They go in as written. The last takes the base's last place, so that later variables see the final value.
-			repeats, places = true, nil
+			e.repeated, repeats, places = true, true, nil
 			for i := 0; g.found == 1 && i < len(g.base); i++ {
-				slots[g.base[i]].node, slots[g.base[i]].dropped = nil, true
+				slots[g.base[i]].dropped = true
 			}
 			if at := len(g.base) - g.listed + g.found - 1; at >= 0 {
 				places = g.base[at : at+1]
@@ -157,6 +159,9 @@ func chooseAmongRepeats(s *schema.Schema, base []*tree.Node, places []int, e *en
 func (w *walker) mergeSlot(s *schema.Schema, slot *slot, generated bool) (err error) {
 	if !slot.isListed() {
 		return nil
+	}
+	if slot.layer.repeated {
+		slot.node = nil
 	}
 	// A mount's other fields concern its volume, so a mount of another volume inherits none.
 	if s.Elem.Is("core.VolumeMount") && !generated && slot.layer.Has("name") && slot.node.Has("name") && slot.node.TextOf("name") != slot.layer.TextOf("name") {

@@ -98,7 +98,7 @@ func Suggest(name string, known []string) string {
 func Nearest(name string, known []string) (nearest string) {
 	best := len(name)/3 + 2
 	for _, candidate := range known {
-		if len(name) > 2*len(candidate) {
+		if max(len(name)-len(candidate), len(candidate)-len(name)) >= min(best, len(candidate)) {
 			continue
 		}
 		if d := editDistance(strings.ToLower(name), strings.ToLower(candidate)); d < min(best, len(candidate)) {

@@ -9,6 +9,7 @@ import (
 type Arena struct {
 	blocks  []*block
 	free    []Node  // the rest of the last block
+	items   []*Node // room for the items of further nodes
 	pending []*Node // the items of all the objects and lists that are being read
 }
 
@@ -35,10 +36,20 @@ func (a *Arena) NewNode() *Node {
 	return n
 }
 
+// NewItems returns an empty slice with room for count items.
+func (a *Arena) NewItems(count int) []*Node {
+	const batch = 128
+	if count > len(a.items) {
+		a.items = make([]*Node, max(count, batch))
+	}
+	items := a.items[:0:count]
+	a.items = a.items[count:]
+	return items
+}
+
 // take removes and returns the pending items from start on.
 func (a *Arena) take(start int) []*Node {
-	items := make([]*Node, len(a.pending)-start)
-	copy(items, a.pending[start:])
+	items := append(a.NewItems(len(a.pending)-start), a.pending[start:]...)
 	a.pending = a.pending[:start]
 	return items
 }

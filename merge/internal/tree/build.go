@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
@@ -43,6 +45,8 @@ func (b *builder) build(dst reflect.Value, n *Node) error {
 		return b.collection(dst, n)
 	case n.Indirect().Type() != t:
 		return b.decode(dst, n)
+	case t == quantityType: // It is the commonest whole value, and a call by reflection is slow.
+		*dst.Addr().Interface().(*resource.Quantity) = n.Indirect().Interface().(resource.Quantity).DeepCopy()
 	case kind == reflect.Struct:
 		return b.wholeStruct(dst, n)
 	case kind == reflect.Slice:

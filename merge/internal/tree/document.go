@@ -19,7 +19,7 @@ const (
 	// for much: an alias for a long list, or {} for a struct of a kilobyte.
 	maxExpansion = 64 << 20
 	// A value and a byte of text count about as much as one copy of them in each form takes.
-	bytesPerValue = 256
+	bytesPerValue = 320
 	bytesPerByte  = 8
 )
 
