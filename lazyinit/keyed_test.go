@@ -133,8 +133,8 @@ func TestIdleKeysExpireWithoutAnotherCall(t *testing.T) {
 	pass(30)
 	tenantClient(t, k, "regular", "")
 	pass(29)
-	if len(k.table.entries) != 302 {
-		t.Fatalf("%d keys are left before the hour is up", len(k.table.entries))
+	if len(k.entries) != 302 {
+		t.Fatalf("%d keys are left before the hour is up", len(k.entries))
 	}
 	pass(30)
 	for _, c := range oneOffs {
@@ -145,8 +145,8 @@ func TestIdleKeysExpireWithoutAnotherCall(t *testing.T) {
 		t.Error("a key in use expired")
 	}
 	pass(90)
-	if len(k.table.entries) != 0 || clk.HasWaiters() {
-		t.Errorf("%d keys are left, or a timer", len(k.table.entries))
+	if len(k.entries) != 0 || clk.HasWaiters() {
+		t.Errorf("%d keys are left, or a timer", len(k.entries))
 	}
 }
 
@@ -175,7 +175,7 @@ func TestKeyedMisuseIsAnError(t *testing.T) {
 		_, err := k.Get(background, "a", "")
 		wantKind(t, err, errMisuse, says)
 		wantKind(t, k.Use(background, "a", "", nil), errMisuse, says)
-		if k == nil || k.table.cfg == nil {
+		if k == nil || k.cfg == nil {
 			continue
 		}
 		if k.Invalidate("a", nil) {

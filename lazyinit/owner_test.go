@@ -72,9 +72,9 @@ func TestBuildThatHangsHoldsUpOnlyAnOwnerWithTheSameCredentials(t *testing.T) {
 
 	startWaiter(t, getAs(k, "third"))
 	receive(t, builds)
-	k.table.mu.Lock()
-	k.table.evict(k.table.entries["shared"])
-	k.table.mu.Unlock()
+	k.mu.Lock()
+	k.evict(k.entries["shared"])
+	k.mu.Unlock()
 	store.set("shared", "blue")
 	startWaiter(t, getAs(k, "fourth"))
 	receive(t, builds)

@@ -188,7 +188,7 @@ func TestRejectionOutlivesAnEvictionUnlessTheCredentialsDiffer(t *testing.T) {
 	}
 	idle()
 	clk.advance(15 * time.Minute)
-	if len(k.table.entries) > 0 || clk.HasWaiters() {
+	if len(k.entries) > 0 || clk.HasWaiters() {
 		t.Error("something stays of a pause that has ended")
 	}
 	wantRejected("", 2)

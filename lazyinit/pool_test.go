@@ -212,8 +212,8 @@ func TestKindsShareClientsButNotNames(t *testing.T) {
 	must(t, p.Notify(background, ofKind("Volume"), volumes.add))
 	must(t, p.Notify(cancelled(), ofKind("Volume"), stopped.add))
 	eventually(t, "a listener goes with its context", func() bool {
-		p.table.mu.Lock()
-		defer p.table.mu.Unlock()
+		p.mu.Lock()
+		defer p.mu.Unlock()
 		return len(p.listeners) == 3
 	})
 	p.store.set("cloud", "first")

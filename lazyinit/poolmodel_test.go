@@ -70,7 +70,7 @@ func TestPoolFollowsItsModel(t *testing.T) {
 		}
 		m.check(t)
 		m.clock.advance(modelPause + lockoutWindow)
-		if leaked := leakedGoroutines(); leaked != "" || m.clock.HasWaiters() || len(m.pool.table.entries) > 0 {
+		if leaked := leakedGoroutines(); leaked != "" || m.clock.HasWaiters() || len(m.pool.entries) > 0 {
 			t.Fatalf("a timer, a pause or a goroutine outlived the objects:\n%s", leaked)
 		}
 	})
@@ -173,7 +173,7 @@ func (m *poolMachine) check(t *rapid.T) {
 		if obj.saw != m.truth(obj.connection) || !obj.retryAt.IsZero() && !m.clock.Now().Before(obj.retryAt) {
 			t.Fatalf("%s was not woken, and is left with %q", name, obj.saw)
 		}
-		guard, _ := m.pool.table.find(obj.connection)
+		guard, _ := m.pool.find(obj.connection)
 		settle(t, guard)
 	}
 	eventually(t, "only connections in use have sources, and one client at most", func() bool {

@@ -3,6 +3,9 @@ package lazyinit_test
 import (
 	"context"
 	"errors"
+	"io"
+	"net/url"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -55,26 +58,50 @@ func neverLead(s *scene) {
 	s.awaitOpenWatches(0)
 }
 
-func leaveScope(s *scene) {
+// startFinalizing runs a controller for the buckets of the class "ours". Their
+// cleanup calls deleteBucket with the password, which is token.
+func startFinalizing(s *scene, token string, deleteBucket func(context.Context, string) error) {
 	cfg := rest.CopyConfig(s.limited)
 	cfg.Impersonate.UserName = ""
 	mgr, err := ctrl.NewManager(cfg, s.managerOptions())
 	expect.NoError(s, err)
 	b := ctrl.NewControllerManagedBy(mgr).For(&bucket{})
 	pool := ctrlsource.NewPool(mgr, b, &bucket{}, ctrlsource.Secrets(mgr), readPassword)
-	secret := client.ObjectKeyFromObject(s.createSecret("cloud", "red"))
-	login := func(ctx context.Context, b *bucket) error {
-		_, err := pool.Get(ctx, b, secret)
-		return err
-	}
-	fin, err := finalizer.New("example.com/cleanup", ctrlruntime.Store(mgr, &corev1.PodTemplate{}),
-		finalizer.WithScope(func(b *bucket) bool { return b.Annotations["class"] == "ours" }), finalizer.Step("delete", login))
+	secret := client.ObjectKeyFromObject(s.createSecret("cloud", token))
+	fin, err := finalizer.New("example.com/cleanup", ctrlruntime.Store(mgr, &bucket{}),
+		finalizer.WithScope(func(b *bucket) bool { return b.Annotations["class"] == "ours" }),
+		finalizer.Step("delete", func(ctx context.Context, b *bucket) error { return pool.Use(ctx, b, secret, deleteBucket) }))
 	expect.NoError(s, err)
-	expect.NoError(s, ctrlruntime.Complete(b, fin, func(ctx context.Context, b *bucket) (ctrl.Result, error) { return ctrl.Result{}, login(ctx, b) }))
+	expect.NoError(s, ctrlruntime.Complete(b, fin, func(ctx context.Context, b *bucket) (ctrl.Result, error) {
+		_, err := pool.Get(ctx, b, secret)
+		return ctrl.Result{}, err
+	}))
 	stopped := make(chan error)
 	go func() { stopped <- mgr.Start(s.Context()) }()
 	s.Cleanup(func() { expect.NoError(s, <-stopped) })
+}
 
+func hideTokenInEvent(s *scene) {
+	startFinalizing(s, "tok_4Fq9ZtLm82xW", func(_ context.Context, token string) error {
+		return &url.Error{Op: "Delete", URL: "/buckets?token=" + token, Err: io.EOF}
+	})
+	photos := newBucket("photos", map[string]string{"class": "ours"})
+	expect.NoError(s, s.admin.Create(s.Context(), photos))
+	s.awaitOpenWatches(1)
+	expect.NoError(s, s.admin.Delete(s.Context(), photos))
+	expect.Eventually(s, func() error {
+		var events corev1.EventList
+		expect.NoError(s, s.admin.List(s.Context(), &events))
+		all := events.String()
+		if strings.Contains(all, "4Fq9ZtLm") {
+			s.Fatalf("the token is in an Event: %s", all)
+		}
+		return expect.That(strings.Contains(all, "/buckets?token=[redacted]"), "no Event shows the failure: %s", all)
+	})
+}
+
+func leaveScope(s *scene) {
+	startFinalizing(s, "red", func(context.Context, string) error { return nil })
 	photos := newBucket("photos", map[string]string{"class": "ours"})
 	expect.NoError(s, s.admin.Create(s.Context(), photos))
 	s.awaitOpenWatches(1)

@@ -35,6 +35,7 @@ func TestOnAControlPlane(t *testing.T) {
 		"a client's timeout does not slow its watch down":                             clientTimeout,
 		"a replica that never leads closes its pool":                                  neverLead,
 		"an object that leaves the scope is released":                                 leaveScope,
+		"an Event about a failed call holds no token":                                 hideTokenInEvent,
 	} {
 		t.Run(name, func(t *testing.T) { test(newScene(t, cfg)) })
 	}
