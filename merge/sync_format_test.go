@@ -1,6 +1,9 @@
 package merge_test
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"os"
 	"strings"
@@ -8,6 +11,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
 
 	"github.com/safereconcile/safereconcile/merge"
 )
@@ -103,4 +108,16 @@ func TestSyncRefusesAnnotationsPastTheServersLimit(t *testing.T) {
 	live.Annotations["others"] = strings.Repeat("x", 200<<10)
 	_, _, err = merge.Sync(live, withEnv(10_001), applied)
 	assertError(t, err, "metadata.annotations", "limit of 262144")
+}
+
+func TestSyncDigestsKeysAsEncodingJSONWritesThem(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		name := rapid.StringN(1, 4, -1).Draw(t, "name")
+		text, err := json.Marshal([]string{name})
+		must(t, err)
+		sum := sha256.Sum256(text)
+		next, _, err := merge.Sync(nil, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Finalizers: []string{name}}}, applied)
+		must(t, err)
+		assertEqual(t, "the annotation", next.Annotations[applied], `{"v1":{"metadata":{"finalizers":[[],{"`+base64.RawURLEncoding.EncodeToString(sum[:6])+`":1}]}}}`)
+	})
 }

@@ -26,10 +26,12 @@ import (
 // which that differs from live. Both are pointers; live may be a nil interface.
 // The result has live's type, or else desired's. s is the schema of desired's type.
 func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (next metav1.Object, changed []string, err error) {
-	next, want, err := open(s, desired)
+	arena := new(tree.Arena)
+	defer arena.Release()
+	next, want, err := open(arena, s, desired)
 	have := newObject()
 	if live != nil && err == nil {
-		next, have, err = open(s, live)
+		next, have, err = open(arena, s, live)
 	}
 	if err == nil {
 		s, err = tree.Refine(s, want)
@@ -39,7 +41,7 @@ func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (n
 	}
 
 	text := have.Get("metadata", "annotations", annotation).Text()
-	last, managers := parseAnnotation(text)
+	last, managers := parseAnnotation(arena, text)
 	root := place{depth: -1, inBuiltinGroup: isBuiltinGroup(want.Get("apiVersion").Text())}.below(s)
 	const references = "ownerReferences"
 	if err := cmp.Or(root.spellOut(want), shareIdentity(have, want),
@@ -70,9 +72,9 @@ func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (n
 
 // open returns a deep copy of object, and the tree of its JSON form. The text of an
 // error from encoding/json is left out, since it may quote a value.
-func open(s *schema.Schema, object metav1.Object) (_ metav1.Object, _ *tree.Node, err error) {
+func open(arena *tree.Arena, s *schema.Schema, object metav1.Object) (_ metav1.Object, _ *tree.Node, err error) {
 	defer fieldpath.Recover(&err, reflect.TypeOf(object), "marshal")
-	inGo, err := new(tree.Arena).From(s, object, false)
+	inGo, err := arena.From(s, object, false)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -86,7 +88,7 @@ func open(s *schema.Schema, object metav1.Object) (_ metav1.Object, _ *tree.Node
 	if err != nil {
 		return nil, nil, fieldpath.Errorf("the object cannot be encoded as JSON (%T); json.Marshal tells why", err)
 	}
-	inJSON, err := new(tree.Arena).Parse(text, nil)
+	inJSON, err := arena.Parse(text, nil)
 	if !is(inJSON, tree.Object) {
 		return nil, nil, cmp.Or(err, fieldpath.Errorf("the JSON form of a %T is no object; fill it, or fix its marshal method", object))
 	}

@@ -1,9 +1,10 @@
 package converge
 
 import (
-	"bytes"
 	"encoding/json"
+	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
@@ -12,18 +13,41 @@ import (
 // The objects, the record and managedFields are all trees in JSON form. Their
 // leaves hold a string, a bool or a json.Number. A nil node is an absent value.
 
-// parse returns nil for text that is damaged.
-func parse(text string) *tree.Node {
-	n, _ := new(tree.Arena).Parse([]byte(text), nil)
-	return n
+// encode returns compact JSON with sorted names, exactly as encoding/json writes it.
+// Digests are made of this text, and managedFields name entries by it.
+func encode(n *tree.Node) string { return string(appendJSON(make([]byte, 0, 64), n)) }
+
+func appendJSON(text []byte, n *tree.Node) []byte {
+	items, brackets := n.Items, "[]"
+	switch {
+	case n.Kind == tree.Null:
+		return append(text, "null"...)
+	case n.IsString():
+		return appendString(text, n.Text())
+	case n.Kind == tree.Leaf:
+		return fmt.Append(text, n.Value)
+	case n.Kind == tree.Object:
+		items, brackets = slices.SortedFunc(slices.Values(items), func(a, b *tree.Node) int { return strings.Compare(a.Name, b.Name) }), "{}"
+	}
+	text = append(text, brackets[0])
+	for i, item := range items {
+		if i > 0 {
+			text = append(text, ',')
+		}
+		if n.Kind == tree.Object {
+			text = append(appendString(text, item.Name), ':')
+		}
+		text = appendJSON(text, item)
+	}
+	return append(text, brackets[1])
 }
 
-// encode returns compact JSON with sorted names, escaped as encoding/json does it.
-func encode(n *tree.Node) string {
-	text, _ := n.JSON() // What was parsed from JSON can be encoded.
-	var escaped bytes.Buffer
-	json.HTMLEscape(&escaped, text)
-	return escaped.String()
+func appendString(text []byte, s string) []byte {
+	if !strings.ContainsFunc(s, func(r rune) bool { return r < '-' || r > 'z' || r == '<' || r == '>' || r == '\\' }) {
+		return append(append(append(text, '"'), s...), '"') // Nothing needs escaping.
+	}
+	quoted, _ := json.Marshal(s) // A string can always be encoded.
+	return append(text, quoted...)
 }
 
 // normalize spells an object's JSON one way. It also adds the lists and maps that are empty
@@ -32,7 +56,6 @@ func normalize(inJSON, inGo *tree.Node) {
 	if is(inGo, tree.Leaf) {
 		inGo = nil // The fields of a whole value are not those of its JSON form.
 	}
-	inJSON.Line = 0 // Only a document keeps its order of names.
 	if inJSON.Kind == tree.Leaf && !inJSON.IsString() && inJSON.Value.Kind() == reflect.String {
 		inJSON.Value = reflect.ValueOf(json.Number(strings.TrimSuffix(inJSON.Text(), ".0")))
 	}

@@ -1,11 +1,10 @@
 package converge
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
@@ -60,15 +59,13 @@ func (o owners) child(name string) owners {
 // listKeys returns the sorted key fields that the server has for a list, or nil if no
 // manager owns an entry.
 func (o owners) listKeys() []string {
-	names := sets.New[string]()
+	names := map[string]any{}
 	for _, c := range o.claims {
 		for _, item := range c.Items {
 			if text, ok := strings.CutPrefix(item.Name, "k:"); ok {
-				for _, key := range parse(text).Children() {
-					names.Insert(key.Name)
-				}
+				_ = json.Unmarshal([]byte(text), &names) // The server has parsed it before.
 			} else if strings.HasPrefix(item.Name, "v:") {
-				names.Insert("")
+				names[""] = nil
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package converge
 import (
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
@@ -46,7 +47,7 @@ func (p place) field(name string) place {
 	at.name, at.inStringMap = name, p.Kind == schema.Map && at.Go.Kind() == reflect.String
 	if field := p.Fields[name]; field != nil && field.Declared != nil {
 		f := field.Declared
-		at.parentType, at.pointer = schema.BuiltinName(f.Owner), f.Type.Kind() == reflect.Pointer
+		at.parentType, at.pointer = builtinName(f.Owner), f.Type.Kind() == reflect.Pointer
 		at.omitEmpty = !at.pointer && (f.OmitEmpty || at.parentType != "")
 		at.chosen = at.chosen || at.parentType == "" && f.Tag.Get("patchStrategy")+f.Tag.Get("patchMergeKey") != ""
 	}
@@ -55,6 +56,17 @@ func (p place) field(name string) place {
 		at.keys, at.atomic, at.chosen = byName, false, true
 	}
 	return at
+}
+
+var builtinNames sync.Map // reflect.Type to string
+
+// builtinName remembers its results, since the walk asks at every field.
+func builtinName(t reflect.Type) string {
+	name, ok := builtinNames.Load(t)
+	if !ok {
+		name, _ = builtinNames.LoadOrStore(t, schema.BuiltinName(t))
+	}
+	return name.(string)
 }
 
 // asTracked lets managedFields correct the schema, unless the user has chosen how

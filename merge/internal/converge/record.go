@@ -15,8 +15,8 @@ import (
 
 // parseAnnotation returns the record, and the field managers that wrote earlier
 // versions of it. Text that is damaged or of an unknown version has neither.
-func parseAnnotation(text string) (record *tree.Node, managers []string) {
-	stored := parse(text)
+func parseAnnotation(arena *tree.Arena, text string) (record *tree.Node, managers []string) {
+	stored, _ := arena.Parse([]byte(text), nil)
 	if record = stored.Get("v1"); !is(record, tree.Object) || isDamaged(record) {
 		return nil, nil
 	}
