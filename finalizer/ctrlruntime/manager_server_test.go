@@ -82,13 +82,13 @@ func TestServerTransformOfAHeldKindGetsItsOwnType(t *testing.T) {
 		return obj, nil
 	}
 	for name, tc := range map[string]struct {
-		configure    func(*cache.Options)
-		metadataOnly bool
+		configure             func(*cache.Options)
+		wrapped, metadataOnly bool
 	}{
 		"for the kind": {configure: func(o *cache.Options) {
 			o.ByObject = map[client.Object]cache.ByObject{&corev1.Secret{}: {Transform: dropData}}
 		}},
-		"for the kind in all namespaces": {configure: func(o *cache.Options) {
+		"in all namespaces of a wrapped cache": {wrapped: true, configure: func(o *cache.Options) {
 			o.ByObject = map[client.Object]cache.ByObject{&corev1.Secret{}: {Transform: dropData, Namespaces: map[string]cache.Config{}}}
 		}},
 		"for all kinds": {metadataOnly: true, configure: func(o *cache.Options) {
@@ -97,7 +97,13 @@ func TestServerTransformOfAHeldKindGetsItsOwnType(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, func(o *ctrl.Options) { tc.configure(&o.Cache) })
+			s := newSite(t, func(o *ctrl.Options) {
+				if tc.configure(&o.Cache); tc.wrapped {
+					o.NewCache = func(cfg *rest.Config, opts cache.Options) (cache.Cache, error) {
+						return &struct{ cache.Cache }{must(cache.New(cfg, opts))}, nil
+					}
+				}
+			})
 			check(ctrlruntime.Complete(s.forBudgets(), s.finalizer(s.holdSecrets()), s.provision))
 			secret, user := s.secret("key"), s.budget("user", "secret", "key")
 			s.start()

@@ -91,12 +91,16 @@ func checkBuilder(b *builder.Builder, own *kind) error {
 // hasOwnTransform reports whether the cache's ByObject gives a kind another
 // transform than the default one.
 func hasOwnTransform(c cache.Cache, gvk schema.GroupVersionKind) bool {
-	byKind := field(reflect.ValueOf(c), "caches")
+	inner := reflect.ValueOf(c)
+	for field(inner, "Cache").IsValid() { // A user's wrapper embeds the cache.
+		inner = field(inner, "Cache")
+	}
+	byKind := field(inner, "caches")
 	if byKind.Kind() != reflect.Map {
 		return false
 	}
 	own := transformOf(byKind.MapIndex(reflect.ValueOf(gvk)))
-	return own != 0 && own != transformOf(field(reflect.ValueOf(c), "defaultCache"))
+	return own != 0 && own != transformOf(field(inner, "defaultCache"))
 }
 
 // transformOf returns the address of a cache's transform, or 0.
