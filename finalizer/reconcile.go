@@ -180,6 +180,11 @@ func (p *pass[T]) runEachStep(ctx context.Context) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
+		if check := p.wiring.BeforeChildren; s.forChildren && check != nil && !p.isLost {
+			if err := check(ctx, p.obj); err != nil {
+				return err
+			}
+		}
 		run, err := s.begin(ctx, p)
 		if err == errNotApplicable {
 			p.report(ctx, StepSkipped)

@@ -52,7 +52,7 @@ func (r *Relation[P, C]) WaitForChildren() Option[P] {
 		return f.addStep(step[P]{
 			name:     r.stepName("wait-for-children", f.hasStep),
 			begin:    func(ctx context.Context, p *pass[P]) (userFunc[P], error) { return nil, r.waitForChildren(ctx, p) },
-			waitsFor: r.link.Annotation,
+			waitsFor: r.link.Annotation, forChildren: true,
 		})
 	}}
 }

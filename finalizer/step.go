@@ -13,6 +13,8 @@ type step[T Object] struct {
 	name string
 	// begin does this package's part of the step, and returns the user's, if it has one.
 	begin func(context.Context, *pass[T]) (userFunc[T], error)
+	// forChildren marks the step of WaitForChildren.
+	forChildren bool
 	// waitsFor is the annotation of the relation whose children the step waits for.
 	waitsFor string
 }

@@ -151,7 +151,10 @@ func TestServerPredicateThatPausesIsHonoured(t *testing.T) {
 
 func TestServerUsedObjectsStepsWaitForItsUsers(t *testing.T) {
 	s := newSite(t)
-	s.completeSecrets()
+	s.completeSecrets(childrenOfSecrets(s, &corev1.ConfigMap{}))
+	rule := &corev1.ConfigMap{ObjectMeta: s.meta("rule")}
+	rule.Labels = under("group")
+	check(s.Create(background, rule))
 	check(ctrlruntime.Complete(s.forBudgets(), s.finalizer(s.holdSecrets(), finalizer.Step("destroy", s.destroy)), s.provision))
 	s.start()
 	group, user := s.secret("group"), s.budget("user", "secret", "group")
@@ -165,6 +168,9 @@ func TestServerUsedObjectsStepsWaitForItsUsers(t *testing.T) {
 	s.delete(witness)
 	s.awaitGone(witness)
 	s.never(&s.did, "destroyed group")
+	if !s.exists(rule) {
+		t.Error("its child was deleted while it was in use")
+	}
 
 	s.delete(user)
 	s.awaitGone(group)
@@ -173,8 +179,29 @@ func TestServerUsedObjectsStepsWaitForItsUsers(t *testing.T) {
 	}
 }
 
-func (s *site) completeSecrets() {
-	fin := must(finalizer.New(ours, ctrlruntime.Store(s.mgr, &corev1.Secret{}),
+// childrenOfSecrets deletes the objects of a kind whose label names a Secret.
+func childrenOfSecrets[C client.Object](s *site, child C) finalizer.Option[*corev1.Secret] {
+	return finalizer.Relate(ctrlruntime.Store(s.mgr, &corev1.Secret{}), ctrlruntime.Store(s.mgr, child), finalizer.Link[C]{
+		Policy: finalizer.DeleteAll, ParentName: func(obj C) string { return obj.GetLabels()["parent"] },
+	}).WaitForChildren()
+}
+
+func TestServerUsedObjectDeletesChildrenThatAreItsUsers(t *testing.T) {
+	s := newSite(t)
+	s.completeSecrets(childrenOfSecrets(s, &policyv1.PodDisruptionBudget{}))
+	check(ctrlruntime.Complete(s.forBudgets(), s.finalizer(s.holdSecrets()), s.provision))
+	s.start()
+	group, user := s.secret("group"), s.budget("user", "secret", "group")
+	s.patch(user, `{"metadata":{"labels":{"parent":"group"}}}`)
+	s.awaitDid("provisioned user", 1)
+	s.awaitDid("group", 1)
+	s.delete(group)
+	s.awaitGone(group)
+	s.awaitDid("destroyed group", 1)
+}
+
+func (s *site) completeSecrets(children finalizer.Option[*corev1.Secret]) {
+	fin := must(finalizer.New(ours, ctrlruntime.Store(s.mgr, &corev1.Secret{}), children,
 		finalizer.Step("destroy", func(_ context.Context, secret *corev1.Secret) error {
 			s.did.add("destroyed " + secret.Name)
 			return nil

@@ -61,7 +61,8 @@ import (
 // The objects that a hold keeps share the controller's queue. Its rate limiter and
 // its log see them under names such as "example.com/used-by-buckets/Secret/key".
 // If their kind has its own Complete in the same manager, its steps wait until the
-// object has no users. Objects that use each other go once all are being deleted.
+// object has no users, and so does the deletion of its children unless those are of
+// the users' kind or above it. Objects that use each other go once all are being deleted.
 //
 // Only the metadata of held objects and of parents is cached, unless the cache has
 // a Transform for their kind. They are then cached in the form that Store was given.
@@ -98,7 +99,7 @@ func (r *reconciler[T]) complete(b *builder.Builder) error {
 	if err := r.addWatches(b); err != nil {
 		return err
 	}
-	r.watched, r.wiring.AroundStep = true, r.awaitUsers
+	r.watched, r.wiring.AroundStep, r.wiring.BeforeChildren = true, r.stepAfterUsers, r.childrenAfterUsers
 	b.WithEventFilter(r.otherInformers())
 
 	self := &controller{

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
@@ -104,22 +105,43 @@ func (r *reconciler[T]) releaseUnwatched(ctx context.Context, state *tracked, ob
 	return nil
 }
 
-// awaitUsers keeps a step from running while a hold of the same manager is on the
+// stepAfterUsers keeps a step from running while a hold of the same manager is on the
 // object. Otherwise the step would destroy what the object's users still need.
-func (r *reconciler[T]) awaitUsers(ctx context.Context, step wiring.Step[T], run func() error) error {
-	for _, h := range registry.holdsOn(r.kind) {
-		if step.Vanished || !slices.Contains(step.Object.GetFinalizers(), h.Name) {
-			continue
+func (r *reconciler[T]) stepAfterUsers(ctx context.Context, step wiring.Step[T], run func() error) error {
+	if !step.Vanished {
+		if err := r.awaitUsers(ctx, step.Object, nil); err != nil {
+			return err
 		}
-		// The informers can only make the object wait. Lists have to confirm a cycle.
-		for _, live := range []bool{false, true} {
-			if err := checkOnlyCycleRemains(ctx, r.kind, step.Object, live); err != nil {
-				return err
-			}
-		}
-		break
 	}
 	return run()
+}
+
+// childrenAfterUsers does the same for the deletion of the object's children. Users of
+// a kind that descends from it do not count, since that deletion may be what ends them.
+func (r *reconciler[T]) childrenAfterUsers(ctx context.Context, obj T) error {
+	descendants := sets.New[schema.GroupKind]()
+	for queue := slices.Clone(r.wiring.Children); len(queue) > 0; queue = queue[1:] {
+		if child := queue[0].Child; !descendants.Has(child.GroupKind()) {
+			descendants.Insert(child.GroupKind())
+			for _, c := range registry.of(child) {
+				queue = append(queue, c.children...)
+			}
+		}
+	}
+	return r.awaitUsers(ctx, obj, descendants)
+}
+
+func (r *reconciler[T]) awaitUsers(ctx context.Context, obj T, except sets.Set[schema.GroupKind]) error {
+	if !slices.ContainsFunc(registry.holdsOn(r.kind), func(h hold) bool {
+		return slices.Contains(obj.GetFinalizers(), h.Name) && !except.Has(h.users.GroupKind())
+	}) {
+		return nil
+	}
+	// The informers can only make the object wait. Lists have to confirm a cycle.
+	if err := checkOnlyCycleRemains(ctx, r.kind, obj, false); err != nil {
+		return err
+	}
+	return checkOnlyCycleRemains(ctx, r.kind, obj, true)
 }
 
 type inUse string

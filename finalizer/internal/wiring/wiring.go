@@ -35,9 +35,11 @@ type Finalizer[T objects.Object] struct {
 	// Remember tells the Finalizer of a write to one of its objects, so that it
 	// will not act on an older copy.
 	Remember func(T)
-	// AroundStep may be set by the controller before the first reconcile. It is
-	// then called in place of each step's function, which is run.
-	AroundStep func(ctx context.Context, step Step[T], run func() error) error
+	// The controller may set these before the first reconcile. BeforeChildren is called
+	// before each step that deletes and awaits children, which its error stops.
+	// AroundStep is called in place of each other step's function, which is run.
+	BeforeChildren func(ctx context.Context, obj T) error
+	AroundStep     func(ctx context.Context, step Step[T], run func() error) error
 }
 
 // A Step is a cleanup step whose function is about to run.
