@@ -49,20 +49,24 @@ import (
 // used objects, so the controller must be allowed to list and watch those.
 //
 // Your predicates decide which of an object's own events start a reconcile, as in
-// any controller. So one that they have never let through is left alone, and a
-// deletion that they drop waits for an event that they let through.
-// GenerationChangedPredicate drops the deletion of kinds that have no generation,
-// such as ConfigMaps. No predicate sees a retry: to pause an object, use
-// [finalizer.WithPause]. Whatever the predicates say, an object that leaves
-// [finalizer.WithScope] is cleaned up, and one that comes back is provisioned.
+// any controller:
+//
+//   - An object that they have never let through is left alone.
+//   - If they drop an object's deletion, its cleanup waits for an event that they let
+//     through. GenerationChangedPredicate drops the deletion of kinds that have no
+//     generation, such as ConfigMaps.
+//   - No predicate sees a retry or a resync. To pause an object, use [finalizer.WithPause].
+//   - They cannot hide that an object has left [finalizer.WithScope], or has come back.
 //
 // # Held objects
 //
 // The objects that a hold keeps share the controller's queue. Its rate limiter and
 // its log see them under names such as "example.com/used-by-buckets/Secret/key".
-// If their kind has its own Complete in the same manager, its steps wait until the
-// object has no users, and so does the deletion of its children unless those are of
-// the users' kind or above it. Objects that use each other go once all are being deleted.
+//
+// A held kind may have its own Complete in the same manager. A held object's steps then
+// wait until the object has no users. So does the deletion of its children, unless the
+// users are of a kind that descends from it. Objects that use each other are cleaned up
+// once all of them are being deleted.
 //
 // Only the metadata of held objects and of parents is cached, unless the cache has
 // a Transform for their kind. They are then cached in the form that Store was given.

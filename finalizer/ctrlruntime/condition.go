@@ -2,14 +2,12 @@ package ctrlruntime
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/safereconcile/safereconcile/finalizer"
-	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
 // An outcome is what a reconcile has to say about its object.
@@ -28,11 +26,11 @@ type outcome struct {
 type stage int
 
 const (
-	afterFinalizer stage = iota // provision does not run.
+	afterFinalizer stage = iota // The Finalizer has not said Proceed.
 	beforeSteps
 	beforeProvision
 	afterProvision
-	undecided
+	undecided // provision met a conflict, which says nothing about the object.
 )
 
 func (o outcome) isWait() bool {
@@ -45,26 +43,11 @@ var readinessTypes = []string{"Ready", "Available"}
 func (s settings) isReadiness() bool { return slices.Contains(readinessTypes, s.condition) }
 
 // signature ends the message of a readiness condition that this controller wrote.
-// It tells that from one that provision set, also after a restart.
+// A condition without it was set by provision. Unlike a note in memory, it survives a restart.
 func (r *reconciler[T]) signature() string { return " (" + r.wiring.Names[0] + ")" }
 
 func (r *reconciler[T]) isSigned(have *metav1.Condition) bool {
 	return have != nil && strings.HasSuffix(have.Message, r.signature())
-}
-
-// isLeftReady reports whether provision has said in its copy that obj is ready at obj's generation.
-func (r *reconciler[T]) isLeftReady(left, obj T) bool {
-	return slices.ContainsFunc(readinessTypes, func(conditionType string) bool {
-		view, have := takeCondition(left, conditionType)
-		return have != nil && have.Status == metav1.ConditionTrue && !r.isSigned(have) &&
-			cmp.Or(have.ObservedGeneration, view.Status.ObservedGeneration) == obj.GetGeneration()
-	})
-}
-
-// isStoredReady asks the API server, since provision may have saved another copy than its own.
-func (r *reconciler[T]) isStoredReady(ctx context.Context, obj T) bool {
-	stored := objects.Copy(r.kind.blank).(T)
-	return r.kind.live.Get(ctx, objects.Key(obj), stored) == nil && r.isLeftReady(stored, obj)
 }
 
 // wantedCondition returns the condition that obj should have, or nil for none. It
@@ -74,40 +57,55 @@ func (r *reconciler[T]) wantedCondition(obj T, have *metav1.Condition, state *tr
 		Type: r.condition, Status: metav1.ConditionTrue, Reason: string(o.reason), Message: o.message,
 		ObservedGeneration: cmp.Or(o.generation, obj.GetGeneration()),
 	}
-	deleting := obj.GetDeletionTimestamp() != nil
-	isOurs := slices.ContainsFunc(r.wiring.Names, func(name string) bool { return slices.Contains(obj.GetFinalizers(), name) })
+	isRemoved := obj.GetDeletionTimestamp() != nil && len(obj.GetFinalizers()) == 0
 	switch {
-	case o.stage == undecided || r.wiring.Paused(obj) || deleting && len(obj.GetFinalizers()) == 0:
+	case o.stage == undecided || isRemoved || r.wiring.Paused(obj):
 		return have
 	case r.isReadiness():
-		// A condition that provision has set for this generation stands.
-		theirs := have != nil && !r.isSigned(have) && isOfGeneration(have, want.ObservedGeneration)
-		isTrue := have != nil && have.Status == metav1.ConditionTrue
-		switch {
-		case o.stage == beforeSteps && have != nil && !isTrue,
-			o.reason == "" && !isOurs && !r.isSigned(have),
-			o.reason == "" && !deleting && isOurs,
-			o.stage == afterProvision && theirs && (!isTrue || o.reason == provisioned),
-			o.reason == provisioning && isTrue && isOfGeneration(have, want.ObservedGeneration):
-			return have
-		case o.reason == "" && !deleting:
-			return nil // It has left the scope.
-		case o.reason == "":
-			want.Reason, want.Message = "Deleting", "it is being deleted"
-		}
-		if want.Message += r.signature(); o.reason != provisioned {
-			want.Status = metav1.ConditionFalse
-		}
-		return want
+		return r.wantedReadiness(obj, have, want, o)
 	case o.isWait():
 		return want
-	// Another controller may use the same type. So remove only a condition that this
-	// process wrote, or that an earlier one may have left on an object of ours.
-	case state.saved == nil && (state.tidied || !isOurs),
-		o.stage == beforeProvision && have != nil && strings.HasPrefix(have.Message, provisionPrefix):
+	case state.saved == nil && (state.seenAbsent || !r.hasFinalizer(obj)):
+		// Another controller may use the same type. So remove only a condition that this
+		// process wrote, or that an earlier one may have left on an object of ours.
 		return have
+	case o.stage == beforeProvision && have != nil && strings.HasPrefix(have.Message, provisionPrefix):
+		return have // Only provision can tell whether its own wait is over.
 	}
 	return nil
+}
+
+// wantedReadiness is wantedCondition for Ready and Available.
+func (r *reconciler[T]) wantedReadiness(obj T, have, want *metav1.Condition, o outcome) *metav1.Condition {
+	isTrue := have != nil && have.Status == metav1.ConditionTrue
+	isCurrent := have != nil && isOfGeneration(have, want.ObservedGeneration)
+	switch {
+	case o.stage == afterProvision && isCurrent && !r.isSigned(have) && (!isTrue || o.reason == provisioned):
+		return have // provision has set it, and it agrees with what provision returned.
+	case o.reason == provisioning && isCurrent && isTrue:
+		return have // A later requeue does not undo a success.
+	case o.stage == beforeSteps && have != nil && !isTrue:
+		return have // It may say which step the deletion waits for.
+	case o.reason != "":
+		// The outcome is shown as it is.
+	case !r.hasFinalizer(obj) && !r.isSigned(have):
+		return have // The object is not this controller's.
+	case obj.GetDeletionTimestamp() != nil:
+		want.Reason, want.Message = "Deleting", "the object is being deleted"
+	case r.hasFinalizer(obj):
+		return have // The reconcile met a newer copy, whose event is still to come.
+	default:
+		return nil // The object has left the scope.
+	}
+	want.Message += r.signature()
+	if o.reason != provisioned {
+		want.Status = metav1.ConditionFalse
+	}
+	return want
+}
+
+func (r *reconciler[T]) hasFinalizer(obj T) bool {
+	return slices.ContainsFunc(r.wiring.Names, func(name string) bool { return slices.Contains(obj.GetFinalizers(), name) })
 }
 
 // isOfGeneration allows for kinds whose conditions have no observedGeneration.

@@ -28,9 +28,9 @@ const (
 
 // conditionState is what one save of an object's condition leaves for the next.
 type conditionState struct {
-	saved   *metav1.Condition // What was last written, unless that was removed or replaced by provision.
-	savedAt time.Time
-	tidied  bool // The object was once seen without the condition.
+	saved      *metav1.Condition // What was last written, unless that was removed or replaced by provision.
+	savedAt    time.Time
+	seenAbsent bool // The object was once seen without the condition.
 	// settled is a version of the object that is known to show an outcome. A cache
 	// whose transform drops the status would never show it.
 	settled settled
@@ -74,13 +74,13 @@ func (r *reconciler[T]) saveCondition(ctx context.Context, cached, obj T, state 
 			if isLive && (want == have || says(have, want)) {
 				state.settled = settled{obj.GetResourceVersion(), o}
 			}
-			state.tidied = state.tidied || have == nil
+			state.seenAbsent = state.seenAbsent || have == nil
 			return obj, nil
 		case isLive:
 			saved, err := r.patchStatus(ctx, obj, view.with(have, want))
 			if err == nil {
 				r.wiring.Remember(saved)
-				state.conditionState = conditionState{saved: want, savedAt: time.Now(), tidied: true, settled: settled{saved.GetResourceVersion(), o}}
+				state.conditionState = conditionState{saved: want, savedAt: time.Now(), seenAbsent: true, settled: settled{saved.GetResourceVersion(), o}}
 				return saved, nil
 			}
 			if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
@@ -88,8 +88,8 @@ func (r *reconciler[T]) saveCondition(ctx context.Context, cached, obj T, state 
 			}
 			patchErr = err
 		}
-		live := objects.Copy(r.kind.blank).(T)
-		if err := r.kind.live.Get(ctx, objects.Key(obj), live); err != nil || live.GetUID() != obj.GetUID() {
+		live, err := r.get(ctx, r.kind.live, objects.Key(obj))
+		if err != nil || live.GetUID() != obj.GetUID() {
 			return obj, r.saveFailed(obj, client.IgnoreNotFound(err))
 		}
 		if apierrors.IsNotFound(patchErr) { // A missing subresource gives the same 404 as a missing object.
@@ -115,7 +115,7 @@ func (s *conditionState) needsWrite(have, want *metav1.Condition, steady bool) (
 		return s.saved.Message != want.Message && (steady || waited), nil
 	}
 	if !waited {
-		return true, errors.New("it was undone right after it was saved: check that provision keeps status.conditions")
+		return true, errors.New("another write undid the condition right after it was saved: check that provision keeps status.conditions")
 	}
 	return true, nil
 }

@@ -153,7 +153,7 @@ func (e inUse) ConditionReason() string   { return string(finalizer.InUse) }
 // checkOnlyCycleRemains returns a wait unless obj has users, and all of them, direct or
 // not, are being deleted and are used by obj in turn. No hold among them would ever go.
 func checkOnlyCycleRemains(ctx context.Context, k *kind, obj client.Object, live bool) error {
-	wait := inUse("its last hold is about to be released")
+	wait := inUse("the object has no users left, and waits for the hold to be released")
 	uses := map[types.UID][]types.UID{} // What each user that was found uses.
 	type node struct {
 		kind *kind
@@ -169,7 +169,7 @@ func checkOnlyCycleRemains(ctx context.Context, k *kind, obj client.Object, live
 			for _, user := range users {
 				isSelf := user.UID == obj.GetUID()
 				if used.Object == obj && !isSelf {
-					wait = inUse(fmt.Sprintf("it is still used by %s %s", h.users.Kind(), cache.NamespacedNameAsObjectName(user.Key)))
+					wait = inUse(fmt.Sprintf("the object is still used by %s %s", h.users.Kind(), cache.NamespacedNameAsObjectName(user.Key)))
 				}
 				if !user.Terminating && !isSelf {
 					return wait

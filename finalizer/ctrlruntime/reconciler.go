@@ -17,7 +17,6 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/objects"
-	"github.com/safereconcile/safereconcile/internal/text"
 	"github.com/safereconcile/safereconcile/safe"
 )
 
@@ -26,10 +25,12 @@ import (
 // from envtest's. One call of Reconcile takes an object as far as it can go, with
 // its holds and its condition.
 //
-// It watches nothing, so an object that waits for another asks to be requeued. A
-// held object is released by the reconcile in which its last user gives it up. If
-// the process stops just then, that object keeps its hold, which Complete's watch
-// would have removed. Nor does it make Complete's checks between controllers.
+// It watches nothing, so an object that waits for another asks to be requeued. A held
+// object is released in the reconcile in which its last user gives it up.
+//
+// In production, prefer Complete. Only Complete releases a hold that a crash left behind,
+// notices an object that was deleted in spite of its finalizer, makes a held object's
+// steps wait for its users, and checks controllers against each other.
 func Reconciler[T client.Object](fin *finalizer.Finalizer[T],
 	provision func(context.Context, T) (reconcile.Result, error), opts ...Option,
 ) (reconcile.Reconciler, error) {
@@ -96,8 +97,7 @@ func (r *reconciler[T]) reconcileOwn(ctx context.Context, key types.NamespacedNa
 	if _, ok := r.kind.blank.(runtime.Unstructured); ok && r.watched {
 		reader = r.kind.cluster.GetCache() // The client would ask the server, though the kind is watched.
 	}
-	obj := objects.Copy(r.kind.blank).(T)
-	err = reader.Get(ctx, key, obj)
+	obj, err := r.get(ctx, reader, key)
 	gone := apierrors.IsNotFound(err)
 	if err != nil && !gone {
 		return next, err
@@ -115,7 +115,7 @@ func (r *reconciler[T]) reconcileOwn(ctx context.Context, key types.NamespacedNa
 		next, err = requeue(res.RequeueAfter, err)
 	} else {
 		obj, next, err = r.reconcile(ctx, obj, state)
-		r.tracker.noteVersion(key, obj.GetResourceVersion()) // Its own writes hide nothing.
+		r.tracker.noteVersion(key, obj.GetResourceVersion()) // No predicate has hidden the reconcile's own writes from it.
 	}
 	releaseErr := r.releaseUnwatched(ctx, state, obj, &next)
 	if gone && !res.Stuck() && len(state.uses) == 0 {
@@ -126,7 +126,8 @@ func (r *reconciler[T]) reconcileOwn(ctx context.Context, key types.NamespacedNa
 
 // reconcile also returns the newest copy that it has seen.
 func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked) (T, reconcile.Result, error) {
-	// A failure of these two saves shows again at the last one.
+	// A step or provision may take long, so the condition is brought up to date before
+	// them too. If one of these two saves fails, the last one reports it.
 	if r.isReadiness() && cached.GetDeletionTimestamp() != nil && !state.savedNotReady() {
 		_, _ = r.saveCondition(ctx, cached, cached, state, outcome{stage: beforeSteps})
 	}
@@ -138,7 +139,7 @@ func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked)
 	}
 	next, err := requeue(res.RequeueAfter, err)
 	if !res.Stuck() && !res.Proceed && (res.RequeueAfter > 0 || err != nil) {
-		return obj, next, err // A pause to share a list says nothing new.
+		return obj, next, err // The object only waits its turn for a shared list.
 	}
 
 	result := outcome{reason: res.Reason, message: res.Message, steady: res.Step == "" && err == nil}
@@ -158,61 +159,9 @@ func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked)
 	return obj, next, err
 }
 
-// The reasons that this package gives for the outcome of provision.
-const (
-	provisioned     finalizer.Reason = "Provisioned"
-	provisioning    finalizer.Reason = "Provisioning"
-	provisionFailed finalizer.Reason = "ProvisionFailed"
-)
-
-// provisionPrefix begins the message of each of those outcomes.
-const provisionPrefix = "provisioning "
-
-// maxMessage bounds an error's text, which ends up in Events and conditions.
-const maxMessage = 512
-
-func (r *reconciler[T]) runProvision(ctx context.Context, obj T) (newest T, next reconcile.Result, result outcome, err error) {
-	given := objects.Copy(obj)
-	next, err = safe.Call(ctx, func(ctx context.Context) (reconcile.Result, error) { return r.provision(ctx, given) },
-		safe.WithKey(obj.GetNamespace(), obj.GetName()))
-	// Clients decode a write's reply into their argument, also before an error or a panic.
-	if newest = obj; given.GetUID() == obj.GetUID() && given.GetResourceVersion() != obj.GetResourceVersion() {
-		newest = given
-		r.wiring.Remember(given)
-	}
-
-	result = outcome{stage: afterProvision, generation: obj.GetGeneration()}
-	cause, former := text.Flat(fmt.Sprint(err), maxMessage), r.formerReference(obj)
-	switch wait := wiring.AsWait(err); {
-	case wait != nil:
-		result.reason = cmp.Or(finalizer.Reason(wait.ConditionReason()), finalizer.StepWaiting)
-		result.message, result.shown = provisionPrefix+"is waiting: "+cause, true
-		return newest, reconcile.Result{RequeueAfter: wait.RetryAfter()}, result, nil
-	case apierrors.IsConflict(err):
-		result.stage = undecided // Only the copy was out of date.
-	case err != nil:
-		result.reason, result.message, result.shown = provisionFailed, provisionPrefix+"failed: "+cause, r.isReadiness()
-	case asksForRequeue(next) && !r.isLeftReady(given, obj) && (former == "" || !r.isStoredReady(ctx, obj)):
-		result.reason = provisioning
-		result.message = provisionPrefix + "has not finished: it asked for a requeue, and did not set the condition Ready to True with observedGeneration"
-		// An ordinary requeue is worth an Event only if it keeps something held.
-		if result.shown = former != ""; result.shown {
-			result.message += "; until then " + former + " stays held"
-		}
-	default:
-		result.reason, result.message = provisioned, provisionPrefix+"has finished"
-		if !asksForRequeue(next) {
-			next.RequeueAfter = r.resync
-		}
-		released, err := r.fin.Provisioned(ctx, obj)
-		if err != nil {
-			return newest, reconcile.Result{}, result, err
-		}
-		if released.GetResourceVersion() != obj.GetResourceVersion() {
-			newest = released
-		}
-	}
-	return newest, next, result, err
+func (r *reconciler[T]) get(ctx context.Context, from client.Reader, key types.NamespacedName) (T, error) {
+	obj := objects.Copy(r.kind.blank).(T)
+	return obj, from.Get(ctx, key, obj)
 }
 
 func requeue(after time.Duration, err error) (reconcile.Result, error) {
