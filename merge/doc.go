@@ -75,8 +75,9 @@
 // # Your own types
 //
 // A list of a Kubernetes type, such as []corev1.EnvVar or []corev1.Volume, has that type's usual
-// key. Tolerations go by key and effect there, and envFrom by its source. A list of your own
-// structs needs a tag or an [Option], since +listMapKey is not visible at run time:
+// key. So does a list of a struct that embeds one. Tolerations go by key and effect there, and
+// envFrom by its source. Any other list of structs needs a tag or an [Option], since
+// +listMapKey is not visible at run time:
 //
 //	patchMergeKey:"name"     The list merges by that key.
 //	patchStrategy:"merge"    A list of scalars is a set.

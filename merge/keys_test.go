@@ -57,3 +57,17 @@ func TestUnstructuredOfABuiltinKindMergesAsThatKind(t *testing.T) {
 	_, err := merge.Overlay(base, base, merge.WithSet("spec.templat.spec.args"))
 	assertError(t, err, "spec.templat", `did you mean "template"?`)
 }
+
+func TestAStructThatEmbedsAKubernetesTypeHasItsKey(t *testing.T) {
+	type sidecar struct {
+		corev1.Container `json:",inline"`
+		Mirror           bool `json:"mirror,omitempty"`
+	}
+	type spec struct {
+		Sidecars []sidecar                              `json:"sidecars"`
+		Claims   []corev1.PersistentVolumeClaimTemplate `json:"claims"`
+	}
+	everyWay[spec](t, `{sidecars: [{name: a, image: i}], claims: [{metadata: {name: a}}]}`,
+		`{sidecars: [{name: b}, {name: a, mirror: true}], claims: [{metadata: {name: b}}]}`,
+		`{sidecars: [{name: a, image: i, mirror: true}, {name: b}], claims: [{metadata: {name: a}}, {metadata: {name: b}}]}`)
+}

@@ -146,18 +146,19 @@ func TestLocksLetPassWhatChangesNothingLocked(t *testing.T) {
 
 func TestLocksThatWouldLockNothing(t *testing.T) {
 	for path, want := range map[string][2]string{
-		"container[].image":          {"container", `did you mean "containers"?`},
-		"containers[label=a].image":  {"containers[].label", "no such field"},
-		"containers[name= db].image": {"", "malformed"},
-		"containers[name=db ].image": {"", "malformed"},
-		"containers[ name=db].image": {"", "malformed"},
-		"containers[name='db']":      {"", "malformed"},
-		"containers[name=*]":         {"", "malformed"},
-		"volumes[name=a,name=b]":     {"", "malformed"},
-		"containers.":                {"", "malformed"},
-		"hostname.more":              {"hostname", "does not have"},
-		"securityContext[]":          {"securityContext", "does not have"},
-		"overhead.cpu.Format":        {"overhead.cpu", "whole value"},
+		"container[].image":           {"container", `did you mean "containers"?`},
+		"containers[label=a].image":   {"containers[].label", "no such field"},
+		"containers[name= db].image":  {"", "malformed"},
+		"containers[name=db ].image":  {"", "malformed"},
+		"containers[ name=db].image":  {"", "malformed"},
+		"containers[].env[name=LD_*]": {"", "malformed"},
+		"containers[name='db']":       {"", "malformed"},
+		"containers[name=*]":          {"", "malformed"},
+		"volumes[name=a,name=b]":      {"", "malformed"},
+		"containers.":                 {"", "malformed"},
+		"hostname.more":               {"hostname", "does not have"},
+		"securityContext[]":           {"securityContext", "does not have"},
+		"overhead.cpu.Format":         {"overhead.cpu", "whole value"},
 	} {
 		_, err := merge.New[corev1.PodSpec](merge.WithLocked(path))
 		assertError(t, err, want[0], want[1])
@@ -201,6 +202,8 @@ func TestALockThroughAnEntryThatTheBaseLacksIsAnError(t *testing.T) {
 	assertError(t, err, "containers[name=ap]", "the base has no such entry")
 	_, err = merge.Overlay(base, base, merge.WithLocked("containers[].volumeMounts[mountPath=/data].readOnly"))
 	assertError(t, err, "containers[].volumeMounts[mountPath=/data]", "the base has no such entry")
+	_, err = merge.Overlay(base, base, merge.WithLocked("containers[5].image"))
+	assertError(t, err, "containers[5]", "the base has no such entry")
 	deployment := map[string]any{"apiVersion": "apps/v1", "kind": "Deployment"}
 	_, err = merge.Overlay(deployment, deployment, merge.WithLocked("spec.replica"))
 	assertError(t, err, "spec.replica", `did you mean "replicas"?`)
@@ -249,6 +252,9 @@ func TestLocksCompareMeaningAndCannotBeSidestepped(t *testing.T) {
 		"another profile":                    {"securityContext.seccompProfile.type", app(`securityContext: {seccompProfile: {type: Unconfined}}`), "containers[name=app].securityContext.seccompProfile.type"},
 		"privileged under the pod's profile": {"securityContext", app(`securityContext: {privileged: true}`), "containers[name=app].securityContext.privileged"},
 		"root inherited from the pod":        {"containers[name=app].securityContext", `securityContext: {runAsUser: 0}`, "securityContext.runAsUser"},
+		"privileged beside one locked field": {contexts + ".capabilities", added("containers", `{privileged: true}`), "containers[name=new].securityContext.privileged"},
+		"privileged beside a locked profile": {"securityContext.seccompProfile", app(`securityContext: {privileged: true}`), "containers[name=app].securityContext.privileged"},
+		"the user that it inherits anyway":   {contexts, app(`securityContext: {runAsUser: 1000}`), ""},
 		"the pod's user again":               {"securityContext", app(`securityContext: {runAsUser: 1000, readOnlyRootFilesystem: true}`), ""},
 		"a field that is not inherited":      {contexts, `securityContext: {fsGroup: 1}`, ""},
 
@@ -294,4 +300,12 @@ func TestPrintedPathsAreAccepted(t *testing.T) {
 		must(t, err)
 		assertIdentical(t, report.Sets, []string{printed})
 	}
+}
+
+func TestAClaimTemplateCannotReplaceTheVolumeOfALockedMount(t *testing.T) {
+	const base = `{volumeClaimTemplates: [{metadata: {name: data}}], template: {spec: {volumes: [{name: conf, configMap: {name: c}}],
+containers: [{name: db, volumeMounts: [{name: conf, mountPath: /etc/db}, {name: data, mountPath: /data}]}]}}}`
+	const layer = `volumeClaimTemplates: [{metadata: {name: conf}}, {metadata: {name: data}, spec: {resources: {requests: {storage: 5Gi}}}}]`
+	assertIdentical(t, overlayLocked[appsv1.StatefulSetSpec](t, base, layer, "template.spec.containers[name=db].volumeMounts"),
+		[]string{"volumeClaimTemplates[metadata.name=conf]"})
 }

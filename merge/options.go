@@ -112,9 +112,10 @@ func WithEntered[S any]() Option {
 //
 //	A lock on                      also covers
 //	containers                     initContainers and ephemeralContainers
-//	the pod's securityContext      the fields that override it in a container, and privileged
-//	a container's securityContext  the fields that it inherits from the pod
-//	a mount                        its volume, and mounts below its path or at another spelling of it
+//	any part of a securityContext  privileged in the containers
+//	the pod's securityContext      the fields of the same name in a container, such as runAsUser
+//	a container's securityContext  the fields of the same name in the pod, if it inherits them
+//	a mount                        its volume, a claim template of that name, and mounts at or below its path
 //	env[name=A].value              a second variable A
 //	serviceAccountName             serviceAccount; likewise for data, clusterIP and dataSource
 //
@@ -123,9 +124,12 @@ func WithEntered[S any]() Option {
 //   - other containers, if it names one;
 //   - a container's command, args and env, beside its image;
 //   - envFrom beside env, and the variables and objects that a locked value refers to;
-//   - hostPath volumes, the host's namespaces and AppArmor annotations, beside a security context;
+//   - a mount of the same volume at another path, beside a mount;
+//   - what only a container can set, such as capabilities, beside the pod's security context;
+//   - what only a pod can set, such as fsGroup, beside a container's;
+//   - hostPath volumes, the host's namespaces and AppArmor annotations, beside either;
 //   - the fields in the table, in untyped data that has no schema.
 //
-// A path that goes through an entry by its name or mount path is an error if the base
+// A path that goes through an entry by its name, mount path or position is an error if the base
 // has no such entry, since it would protect nothing. [Sync] ignores locks.
 func WithLocked(paths ...string) Option { return Option{locks: slices.Clone(paths)} }

@@ -56,8 +56,8 @@ func Breaches(s *schema.Schema, locks []fieldpath.Path, base, result *tree.Node)
 		c.err = cmp.Or(c.err, ValidateLock(s, steps))
 		c.walk(&schema.Field{Schema: s}, sides{was: base, is: result}, steps)
 		for i, step := range steps {
-			byName := step.Kind == fieldpath.Matching && (strings.HasSuffix(step.Name, "name") || step.Name == "mountPath")
-			if byName && i < len(steps)-1 && !hasValue(s, base, steps[:i+1]) {
+			oneEntry := step.Kind == fieldpath.OneIndex || step.Kind == fieldpath.Matching && (strings.HasSuffix(step.Name, "name") || step.Name == "mountPath")
+			if oneEntry && i < len(steps)-1 && !hasValue(s, base, steps[:i+1]) {
 				unmatched = cmp.Or(unmatched, fieldpath.In(fieldpath.Errorf(
 					"WithLocked names a field of this entry, but the base has no such entry; correct the path, or end it here to forbid the entry"), steps[:i+1]...))
 			}
@@ -85,6 +85,8 @@ type lockChecker struct {
 	err      error
 	// containers are those of the base's pod that the walk is in.
 	containers []*tree.Node
+	// claims are the claim templates of the StatefulSet that the walk is in.
+	claims sides
 }
 
 // sides is one place in the base and in the result. Either node may be nil.
@@ -145,6 +147,9 @@ func (c *lockChecker) inFields(s *schema.Schema, p sides, steps fieldpath.Path) 
 	isPod, other := s.Is("core.PodSpec"), cmp.Or(OtherSpelling(s, locked), locked)
 	if isPod {
 		c.containers = slices.Concat(p.was.Get("containers").Children(), p.was.Get("initContainers").Children())
+		dropRepeatsOfPodContext(s, p)
+	} else if s.Is("apps.StatefulSetSpec") {
+		c.claims = p.field("volumeClaimTemplates")
 	}
 	for _, name := range p.names() {
 		switch field := p.field(name); {

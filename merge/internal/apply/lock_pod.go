@@ -15,8 +15,7 @@ var (
 	containerLists = []string{"containers", "initContainers", "ephemeralContainers"}
 
 	// overridable are the fields by which a container's security context overrides the pod's.
-	// A privileged container escapes the pod's profiles.
-	overridable = []string{"runAsUser", "runAsGroup", "runAsNonRoot", "seLinuxOptions", "seccompProfile", "appArmorProfile", "windowsOptions", "privileged"}
+	overridable = []string{"runAsUser", "runAsGroup", "runAsNonRoot", "seLinuxOptions", "seccompProfile", "appArmorProfile", "windowsOptions"}
 
 	// grantsPrivilege matches the JSON of a security context that no new container may copy.
 	grantsPrivilege = regexp.MustCompile(`"(privileged|allowPrivilegeEscalation|hostProcess)":true|"runAsUser":0|"(Unconfined|Unmasked|spc_t)"|"add":\[("NET_BIND_SERVICE",|"([^N]|NET_[^B]))`)
@@ -55,8 +54,35 @@ func (c *lockChecker) inPod(s *schema.Schema, pod sides, steps fieldpath.Path) {
 				_, covered = below(inMount, "name")
 				for i, mount := range container.was.Get("volumeMounts").Children() {
 					if covered && admits(of.Elem.Child("volumeMounts"), mounts, mount, i) {
-						c.walk(s.Field("volumes"), pod.field("volumes"), fieldpath.Path{fieldpath.Match("name", mount.TextOf("name"))})
+						c.volume(s, pod, mount.TextOf("name"))
 					}
+				}
+			}
+		}
+	}
+}
+
+// volume checks the volume with the name, and that no added claim template takes its place.
+func (c *lockChecker) volume(s *schema.Schema, pod sides, name string) {
+	c.walk(s.Field("volumes"), pod.field("volumes"), fieldpath.Path{fieldpath.Match("name", name)})
+	for _, claim := range c.pairEntries(s.Values, c.claims, fieldpath.Match("metadata.name", name), nil) {
+		if claim.was == nil {
+			c.report(claim, "set")
+		}
+	}
+}
+
+// dropRepeatsOfPodContext removes from the containers on both sides what they would inherit anyway.
+func dropRepeatsOfPodContext(s *schema.Schema, pod sides) {
+	for _, name := range overridable {
+		f, own := s.Child(securityContext).Field(name), pod.field(securityContext).field(name)
+		if own.was == nil || !sameMeaning(f, own.was, own.is) {
+			continue
+		}
+		for _, list := range containerLists {
+			for _, container := range slices.Concat(pod.was.Get(list).Children(), pod.is.Get(list).Children()) {
+				if context := container.Get(securityContext); sameMeaning(f, own.was, context.Get(name)) {
+					context.Delete(name)
 				}
 			}
 		}
@@ -65,6 +91,8 @@ func (c *lockChecker) inPod(s *schema.Schema, pod sides, steps fieldpath.Path) {
 
 // effectiveContext compares what a container runs with: its own value, or else the pod's.
 func (c *lockChecker) effectiveContext(s *schema.Schema, pod, container sides, steps fieldpath.Path) {
+	// A privileged container is bound by no profile and has every capability.
+	c.walk(s.Field("privileged"), container.field("privileged"), nil)
 	for _, name := range overridable {
 		if rest, covered := below(steps, name); covered {
 			own, effective := container.field(name), pod.field(name)
@@ -80,18 +108,16 @@ func (c *lockChecker) effectiveContext(s *schema.Schema, pod, container sides, s
 }
 
 // modelOf returns the base's container that an added one repeats at a path into its security
-// context, unless that context grants a privilege. Otherwise it returns nil.
+// context, unless the base's context grants a privilege. Otherwise it returns nil.
 func (c *lockChecker) modelOf(s *schema.Schema, baseList, added *tree.Node, steps fieldpath.Path) *tree.Node {
-	context := added.Get(securityContext)
-	if len(steps) == 0 || steps[0].Name != securityContext || !s.Is("core.Container") || context == nil {
+	if len(steps) == 0 || steps[0].Name != securityContext || !s.Is("core.Container") || !added.Has(securityContext) {
 		return nil
 	}
 	for _, model := range slices.Concat(baseList.Children(), c.containers) {
-		if !differ(s, model, added, steps) {
-			if text, err := context.JSON(); err == nil && !grantsPrivilege.Match(text) {
+		if model.Has(securityContext) && !differ(s, model, added, steps) {
+			if text, err := model.Get(securityContext).JSON(); err == nil && !grantsPrivilege.Match(text) {
 				return model
 			}
-			break
 		}
 	}
 	return nil

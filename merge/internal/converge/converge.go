@@ -88,9 +88,12 @@ func open(arena *tree.Arena, s *schema.Schema, object metav1.Object) (_ metav1.O
 	if err != nil {
 		return nil, nil, fieldpath.Errorf("the object cannot be encoded as JSON (%T); json.Marshal tells why", err)
 	}
-	inJSON, err := arena.Parse(text, nil)
-	if !is(inJSON, tree.Object) {
-		return nil, nil, cmp.Or(err, fieldpath.Errorf("the JSON form of a %T is no object; fill it, or fix its marshal method", object))
+	if text[0] != '{' {
+		return nil, nil, fieldpath.Errorf("the JSON form of a %T is no object; fill it, or fix its marshal method", object)
+	}
+	inJSON, err := arena.ParseJSON(string(text))
+	if err != nil {
+		return nil, nil, err
 	}
 	normalize(inJSON, inGo)
 	return object, inJSON, nil

@@ -86,9 +86,9 @@ func (p Path) String() string {
 
 const quoted = `"(?:\\.|[^"\\])*"`
 
-// stepPattern refuses [name= app], [name=*] and [port=80,protocol=TCP], which would match no entry.
+// stepPattern refuses [name= app], [name=LD_*] and [port=80,protocol=TCP], which would match no entry.
 var stepPattern = regexp.MustCompile(`^(?:\.((?:\\\.|[^.\[\]])+)|\[(` + quoted + `)]|\[(\d*)]|` +
-	`\[([^=\]\s"]+)=(` + quoted + `|(?:[^\]="'\s*](?:[^\]="']*[^\]="'\s])?)?)])`)
+	`\[([^=\]\s"]+)=(` + quoted + `|(?:[^\]="'*\s](?:[^\]="'*]*[^\]="'*\s])?)?)])`)
 
 // Parse reads what String prints. It also takes \. for a dot within a name.
 func Parse(written string) (Path, error) {

@@ -69,11 +69,12 @@ var schemaKeys = map[string][]string{
 
 // naturalKeys are for entries whose built-in lists are replaced whole.
 var naturalKeys = map[string][]string{
-	"core.EnvFromSource":      {"configMapRef.name", "secretRef.name", "prefix"},
-	"core.PodDNSConfigOption": byName,
-	"core.Sysctl":             byName,
-	"core.Taint":              {"key", "effect"},
-	"core.Toleration":         {"key", "effect"},
+	"core.EnvFromSource":                 {"configMapRef.name", "secretRef.name", "prefix"},
+	"core.PersistentVolumeClaimTemplate": {"metadata.name"},
+	"core.PodDNSConfigOption":            byName,
+	"core.Sysctl":                        byName,
+	"core.Taint":                         {"key", "effect"},
+	"core.Toleration":                    {"key", "effect"},
 }
 
 func schemaKey(entry reflect.Type) []string {
@@ -82,6 +83,16 @@ func schemaKey(entry reflect.Type) []string {
 		return []string{"type"}
 	}
 	return schemaKeys[name]
+}
+
+// builtinPart returns the Kubernetes type with a usual key that a user's struct embeds, or else the type itself.
+func (g *GoType) builtinPart() reflect.Type {
+	for _, f := range g.Fields {
+		if BuiltinName(g.Type) == "" && usualKey(f.Owner) != nil {
+			return f.Owner
+		}
+	}
+	return g.Type
 }
 
 func usualKey(entry reflect.Type) []string {

@@ -156,6 +156,7 @@ var defaults = map[string]string{
 	"core.HTTPGetAction.path":                     "/",
 	"core.HTTPGetAction.scheme":                   "HTTP",
 	"core.ObjectFieldSelector.apiVersion":         "v1",
+	"core.PodSecurityContext.fsGroupChangePolicy": "Always",
 	"core.PodSecurityContext.runAsNonRoot":        "false",
 	"core.PodSpec.dnsPolicy":                      "ClusterFirst",
 	"core.PodSpec.enableServiceLinks":             "true",
@@ -184,5 +185,6 @@ var defaults = map[string]string{
 	"core.ServiceSpec.type":                       "ClusterIP",
 	"core.Toleration.operator":                    "Equal",
 	"core.VolumeMount.mountPropagation":           "None",
+	"core.VolumeMount.recursiveReadOnly":          "Disabled",
 	"networking.NetworkPolicyPort.protocol":       "TCP",
 }

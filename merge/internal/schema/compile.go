@@ -276,7 +276,7 @@ func (c *compiler) untypedPlace(s *Schema, strategy *Rule, rules []Rule, isEnv b
 
 func (c *compiler) list(s *Schema, strategy *Rule, rules []Rule, isEnv bool) (err error) {
 	entry := TypeOf(Indirect(s.Go.Elem()))
-	if keys := usualKey(entry.Type); strategy.Option == "" && keys != nil && s.Go.Kind() == reflect.Slice {
+	if keys := usualKey(entry.builtinPart()); strategy.Option == "" && keys != nil && s.Go.Kind() == reflect.Slice {
 		strategy = keyedBy(keys...)
 	}
 	if err := s.setKeys(strategy, entry, isEnv); err != nil {

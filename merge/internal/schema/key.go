@@ -28,8 +28,8 @@ func (s *Schema) setKeys(strategy *Rule, entry *GoType, isEnv bool) error {
 		}
 		s.Keys = append(s.Keys, key)
 	}
-	s.Entries = entriesOf(entry.Type, strategy.Keys)
-	if slices.Equal(strategy.Keys, byName) && (BuiltinName(entry.Type) == "core.EnvVar" || isEnv && entry.Kind() != reflect.Struct) {
+	s.Entries = entriesOf(entry.builtinPart(), strategy.Keys)
+	if slices.Equal(strategy.Keys, byName) && (BuiltinName(entry.builtinPart()) == "core.EnvVar" || isEnv && entry.Kind() != reflect.Struct) {
 		s.Env, s.Repeats = true, true
 	}
 	return nil
@@ -66,7 +66,7 @@ func compileKey(entry *GoType, name string, position int) (Key, error) {
 		return key, fieldpath.InField(fieldpath.Errorf("a %s cannot be a key; name a string, number or boolean, like metadata.name", g), name)
 	}
 	// In an apply configuration required fields are pointers too, so Kubernetes' own keys go by a table.
-	if builtin := BuiltinName(entry.Type); slices.Contains(usualKey(entry.Type), name) {
+	if builtin := BuiltinName(entry.builtinPart()); slices.Contains(usualKey(entry.builtinPart()), name) {
 		key.Optional = keyless.Has(builtin)
 	} else {
 		key.Optional = position > 0 && key.Nullable || builtin != "" && omitEmpty

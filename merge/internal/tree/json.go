@@ -75,6 +75,11 @@ type jsonReader struct {
 	line   int32
 }
 
+// ParseJSON reads a JSON object that is known to be valid, with no limit on its size.
+func (a *Arena) ParseJSON(object string) (*Node, error) {
+	return (&jsonReader{Arena: a, rest: object, line: 1}).node("")
+}
+
 // skip moves past spaces and separators, and returns the next byte.
 func (r *jsonReader) skip() byte {
 	for ; r.rest[0] <= ' ' || r.rest[0] == ',' || r.rest[0] == ':'; r.rest = r.rest[1:] {
@@ -85,21 +90,21 @@ func (r *jsonReader) skip() byte {
 	return r.rest[0]
 }
 
-func (r *jsonReader) string() (s string) {
-	end, escaped := 1, false
-	for ; r.rest[end] != '"'; end++ {
-		if r.rest[end] == '\\' {
-			end, escaped = end+1, true
+func (r *jsonReader) string() string {
+	end := 1 + strings.IndexByte(r.rest[1:], '"')
+	text := r.rest[1:end]
+	if strings.Contains(text, `\`) {
+		for end = 1; r.rest[end] != '"'; end++ {
+			if r.rest[end] == '\\' {
+				end++
+			}
 		}
-	}
-	s = r.rest[1:end]
-	if escaped {
 		var unescaped string
 		_ = json.Unmarshal([]byte(r.rest[:end+1]), &unescaped) // The text is valid.
-		s = unescaped
+		text = unescaped
 	}
 	r.rest = r.rest[end+1:]
-	return s
+	return text
 }
 
 func (r *jsonReader) node(name string) (n *Node, err error) {
