@@ -26,7 +26,7 @@ func (r *run) rest(d time.Duration) error { return r.await(r.timeout, d, nil, an
 func (r *run) reach(accept func() error) error {
 	return r.await(r.timeout, max(r.quiet/50, tick), func(problem error) time.Duration {
 		// A failure that will be tried again, or that is already known, is not worth the wait.
-		if r.tentative || len(r.struck()) > 1 || r.findings[r.cause(problem)] != nil {
+		if r.tentative || r.findings[r.cause(problem)] != nil {
 			return r.longestPause + r.reaction()
 		}
 		return r.longestPause + r.patience

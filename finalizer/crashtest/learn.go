@@ -1,7 +1,6 @@
 package crashtest
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -47,20 +46,34 @@ func (s *sweep) learn() error {
 	return nil
 }
 
-// confirm makes one more run without faults, which waits long in stage i. The others may have
-// agreed by chance, or have been cut short by a later requeue.
+// confirm makes more runs without faults up to stage i. The others may have agreed by chance,
+// or have ended while a requeue was still to come, which a fault can bring forward.
 func (s *sweep) confirm(i int) error {
 	if s.expected[i].confirmed {
 		return nil
 	}
 	s.expected[i].confirmed = true
-	return s.addOutcomes(s.play(func(r *run) error {
-		if err := cmp.Or(r.startAndSync(), r.compareUpTo(i)); err != nil {
+	// A restart brings every requeue forward. Only if that changes something is it worth waiting for one.
+	for _, quiet := range []time.Duration{s.settle, max(s.patience, s.settle)} {
+		r := s.play(func(r *run) error {
+			err := r.startAndSync()
+			if err == nil {
+				err = r.compareUpTo(i)
+			}
+			if r.writes.take(); err == nil {
+				err = r.record(i, quiet)
+			}
+			if err != nil {
+				return err
+			}
+			r.process.crash()
+			return r.rest(r.reaction())
+		})
+		if err := s.addOutcomes(r, i); err != nil || s.expected == nil || differences(r.unmasked(r.outcomes[0].state), r.view.facts, false) == nil {
 			return err
 		}
-		r.writes.take()
-		return r.record(i, max(s.confirmation, s.settle))
-	}), i)
+	}
+	return nil
 }
 
 // addOutcomes adds a run without faults, from stage first on, to what is expected. If the

@@ -23,15 +23,13 @@ type settings struct {
 	checks           []check
 	ignored, skipped patterns
 	quiet, timeout   time.Duration
-	// patience is how long a controller may be idle in a wrong state. Before that state counts
-	// as a failure, a run without faults gets the time confirmation to come to it too.
-	patience, confirmation time.Duration
-	replay                 string
-	remote                 bool
-	setup                  []Stage
-	values                 map[string][]any
-	maxEdits, seed         int
-	parallel               int
+	patience         time.Duration // How long a controller may be idle in a wrong state.
+	replay           string
+	remote           bool
+	setup            []Stage
+	values           map[string][]any
+	maxEdits, seed   int
+	parallel         int
 }
 
 type outside struct {
@@ -111,7 +109,7 @@ func WithQuiet(d time.Duration) Option {
 // stop, and how long it may be idle in a wrong state. By default it has 30 seconds for the
 // first three, and 11 for the last. Raise it if the controller recovers only by a later requeue.
 func WithTimeout(d time.Duration) Option {
-	return Option{func(s *settings) { s.timeout, s.patience, s.confirmation = d, d, d }}
+	return Option{func(s *settings) { s.timeout, s.patience = d, d }}
 }
 
 // WithParallel makes n runs at once, which is faster since a run mostly waits. Use it

@@ -121,10 +121,11 @@ func (s Stage) invalid() bool {
 // perform carries out a stage. While the controller is down or behind, its webhook may refuse
 // a step, or an object that it makes may be missing. Such a step is postponed.
 func (r *run) perform(s Stage) error {
+	var supervision error // A failure of the controller is no reason to postpone anything.
 	attempt := func(line string, step func() error) error {
 		r.tell("%s", line)
 		err := step()
-		refused := err != nil && (r.early || r.process == nil)
+		refused := err != nil && supervision == nil && (r.early || r.process == nil)
 		if refused {
 			r.tell("That fails without the controller, and is postponed: %s", text.OneLine(err.Error(), 200))
 			r.early, err = true, nil
@@ -146,8 +147,8 @@ func (r *run) perform(s Stage) error {
 		line := fmt.Sprintf("%sThe scenario %s %s.", strings.Repeat("  ", min(i, 1)), s.verb, obj.label(r.namespace))
 		if err := attempt(line, func() error {
 			return r.retry(func() error {
-				if err := r.supervise(); err != nil {
-					return err
+				if supervision = r.supervise(); supervision != nil {
+					return supervision
 				}
 				written, err := s.onEach(r, obj)
 				if written != nil {

@@ -58,7 +58,7 @@ type expectation struct {
 	// identifier under it. Where all have identifiers, those count as *.
 	has, odd  map[string]int
 	facts     []fact
-	confirmed bool // One of the runs has waited long.
+	confirmed bool // A failure has caused further runs already.
 }
 
 // manyDigits matches an address, a port or a time, which two runs may share by chance.

@@ -49,7 +49,7 @@ type Controller func(ctx context.Context, cfg *rest.Config, namespace string) er
 // If a stage creates something after an earlier one has deleted, the controller is then restarted
 // with caches that show the time of that deletion, as behind a lagging API server.
 //
-// To save time, a run may have a fault in each stage; a failure is shown with one fault alone.
+// To save time, a run may have a fault in each stage; a failure is shown with one fault alone if that is enough.
 // Writes after a stage's last change, such as a heartbeat, get no faults. A write that depends on
 // timing may not recur. The log names its fault, and the test fails if no fault of that kind arose.
 //
@@ -100,7 +100,7 @@ type sweep struct {
 func newSweep(t testing.TB, controller Controller, opts []Option) *sweep {
 	s := &sweep{t: t, controller: controller, findings: map[string]*finding{}, present: map[schema.GroupVersionResource]bool{},
 		settings: settings{scheme: scheme.Scheme, quiet: time.Second, timeout: 30 * time.Second,
-			patience: 11 * time.Second, confirmation: 5500 * time.Millisecond, parallel: 1, maxEdits: 100, values: map[string][]any{}}}
+			patience: 11 * time.Second, parallel: 1, maxEdits: 100, values: map[string][]any{}}}
 	for _, opt := range opts {
 		if opt.apply != nil {
 			opt.apply(&s.settings)
@@ -195,31 +195,38 @@ func (s *sweep) judge(r *run, arose map[fault]bool) (again []fault, err error) {
 		return again, nil
 	}
 
-	if s.findings[r.cause(r.err)] == nil && !errors.Is(r.err, errHangs) {
-		alone := func() ([]fault, error) {
-			more, err := s.judge(s.try([]fault{blamed.fault}), arose)
-			return append(again, more...), err
-		}
-		if len(struck) > 1 {
-			return alone()
-		}
-		if r.differs() != nil {
-			if err := s.confirm(int(r.stage.Load())); err != nil || s.expected == nil {
-				return nil, err
-			} else if r.differs() == nil {
-				return alone()
-			}
+	cause := r.cause(r.err)
+	isNew := s.findings[cause] == nil && !errors.Is(r.err, errHangs)
+	if isNew && r.differs() != nil {
+		if err := s.confirm(int(r.stage.Load())); err != nil || s.expected == nil {
+			return nil, err
+		} else if r.differs() == nil {
+			return append(again, blamed.fault), nil
 		}
 	}
-	advice := "If that is harmless, use WithIgnore; if the controller fixes it later, WithTimeout.\n"
-	if len(struck) == 0 {
-		advice = "This came before the fault, so the controller does not always behave alike without one.\n"
-	} else if strings.Contains(r.cause(r.err), outsideRoot) {
-		advice += "If something has leaked, see \"Creating things exactly once\" in safereconcile's docs/exactly-once.md.\n"
-	}
-	r.report(blamed.String(), fmt.Sprintf("in stage %d, ", r.stage.Load()+1), advice)
+	r.reportFault(blamed)
 	if errors.Is(r.err, errHangs) {
 		return nil, errStillRunning
 	}
+	// The story is clearer without the earlier faults, if the failure does not need them.
+	if isNew && len(struck) > 1 {
+		if alone := s.try([]fault{blamed.fault}); alone.err != nil && alone.cause(alone.err) == cause {
+			delete(s.findings, cause)
+			alone.reportFault(blamed)
+		}
+	}
 	return again, nil
+}
+
+func (r *run) reportFault(f *trial) {
+	advice := "If that is harmless, use WithIgnore; if the controller fixes it later, WithTimeout.\n"
+	switch struck := len(r.struck()); {
+	case struck == 0:
+		advice = "This came before the fault, so the controller does not always behave alike without one.\n"
+	case struck > 1:
+		advice += "This depends on the earlier faults or on timing, so it may not recur alone.\n"
+	case strings.Contains(r.cause(r.err), outsideRoot):
+		advice += "If something has leaked, see \"Creating things exactly once\" in safereconcile's docs/exactly-once.md.\n"
+	}
+	r.report(f.String(), fmt.Sprintf("in stage %d, ", r.stage.Load()+1), advice)
 }

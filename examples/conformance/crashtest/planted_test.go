@@ -3,6 +3,7 @@ package crashtest
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -99,7 +100,10 @@ func testPlantedBugs(t *testing.T, cfg *rest.Config) {
 	tests := map[string]func(*testing.T){}
 	for name, bug := range planted {
 		tests["caught/"+name] = func(t *testing.T) {
-			bug.build(true).mustFail(t, cfg, bug.failure, short)
+			first, _, _ := strings.Cut(bug.build(true).mustFail(t, cfg, bug.failure, short), "Result:")
+			if n := strings.Count(first, "FAULT"); n > 1 {
+				t.Errorf("the story has %d faults, though one is enough", n)
+			}
 		}
 		tests["mended/"+name] = func(t *testing.T) { bug.build(false).sweep(t, cfg) }
 	}

@@ -2,11 +2,13 @@ package crashtest
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -50,6 +52,22 @@ func testTrust(t *testing.T, cfg *rest.Config) {
 				}
 				return c.Status().Patch(ctx, w, client.MergeFrom(before))
 			}).mustFail(t, cfg, []string{`no fault like "stage 1: refuse update widgets/w/status" arose`})
+		},
+		"a failure that needs two faults is not dropped": func(t *testing.T) {
+			subject{scenario: append(create, resize(2)), run: func(ctx context.Context, cfg *rest.Config, namespace string) error {
+				refusals := 0
+				return widget.ForWidgets(func(ctx context.Context, c client.Client, w *widget.Widget) error {
+					if w.Status.Value == fmt.Sprint(w.Spec.Size) || refusals == 2 {
+						return nil
+					}
+					w.Status.Value = fmt.Sprint(w.Spec.Size)
+					err := c.Status().Update(ctx, w)
+					if apierrors.IsServiceUnavailable(err) {
+						refusals++
+					}
+					return err
+				}).Run(ctx, cfg, namespace)
+			}}.mustFail(t, cfg, []string{`(?s)is refused.*is refused.*depends on the earlier faults`}, short, crashtest.WithSkip("* crash *", "* watch *", "* lose *"))
 		},
 		"a dry-run delete is no write": func(t *testing.T) {
 			byStart(func(ctx context.Context, c client.Client, w *widget.Widget, _ int64) error {
