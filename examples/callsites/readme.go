@@ -86,4 +86,7 @@ func (r *BucketReconciler) deleteBucket(ctx context.Context, bucket *Bucket) err
 func FindBugs(t *testing.T, cfg *rest.Config, run crashtest.Controller, bucket *Bucket) {
 	// Fail each write, lose its reply, and crash around it. Each stage must end as it does without faults.
 	crashtest.Sweep(t, cfg, run, []crashtest.Stage{crashtest.Create(bucket), crashtest.Delete(bucket)})
+
+	// Edit each field of the spec. Each edit must be applied, come to rest, and leave nothing behind.
+	crashtest.Vary(t, cfg, run, bucket)
 }
