@@ -120,7 +120,7 @@ func (d draw) service() string {
 func (d draw) widget() string {
 	extras := func() string { return d.fields("weight: 2", "note: a") }
 	return "{" + d.metadata() + "spec: {size: " + d.oneOf("1", "2") + ", " + d.fields("public: false", "backup: {name: a, "+extras()+"}",
-		"backends: ["+d.some("{name: a, "+extras()+"}", "{name: c, zone: away}", "{name: b}")+"]",
+		"backends: ["+d.some(d.oneOf("", "{name: a, zone: away}, ")+"{name: a, "+extras()+"}", "{name: c, zone: away}", "{name: b}")+"]",
 		"fallbacks: ["+d.some("{name: a, "+extras()+"}", "{name: b}")+"]",
 		"replicas: "+d.oneOf("0", "2"),
 		"tags: ["+d.some("a", "b", "c")+"]",

@@ -54,7 +54,7 @@ func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (n
 
 	record := root.record(want)
 	owned, managers := readOwners(have.Get("metadata", "managedFields"), annotation, last == nil, managers)
-	differences := root.syncObject(sides{have, want, last, owned})
+	differences := root.syncObject(sides{live: have, want: want, last: last, owners: owned})
 	if !equal(record, last) {
 		text = formatAnnotation(record, managers)
 		differences = append(differences, fieldpath.Path{fieldpath.Field("metadata"), fieldpath.Field("annotations"), fieldpath.Field(annotation)})

@@ -22,16 +22,22 @@ func (p place) syncList(s sides) (changed paths) {
 	for i, entry := range s.live.Items {
 		live[i] = sides{live: entry, owners: s.owners.entry(serverKeys, entry)}
 	}
-	recorded, wanted := recordedEntries(s.last), make([]sides, len(want))
-	wantedAt := p.find(identify(p.keysOrName(), s.want), live)
-	for i, j := range p.find(recorded, live) {
+	recorded, asRecorded := recordedEntries(s.last), p
+	if s.isSummary() {
+		recorded, asRecorded.keys = recordedEntries(s.recorded), byName
+	}
+	for i, j := range asRecorded.find(recorded, live) {
+		if j >= 0 {
+			live[i].last, live[i].recorded = recorded[j].Node, recorded[j].Node
+		}
 		if s.isSummary() {
 			live[i].last = s.last
-		} else if j >= 0 {
-			live[i].last = recorded[j].Node
 		}
-		if wantedAt[i] >= 0 {
-			wanted[wantedAt[i]] = live[i]
+	}
+	wantedAt, wanted := p.find(identify(p.keysOrName(), s.want), live), make([]sides, len(want))
+	for i, j := range wantedAt {
+		if j >= 0 {
+			wanted[j] = live[i]
 		}
 	}
 
@@ -173,25 +179,23 @@ func (p place) find(entries []entry, live []sides) []int {
 	}
 	found, taken := slices.Repeat([]int{missing}, len(live)), map[string]int{}
 	for _, omitted := range omissions {
-		// Our own entries come first, and show what the defaults are. UDP is never one.
+		// Our entries that omitted these keys before come first, and show what the
+		// defaults are. Any other entry must have those. UDP is never a default.
 		defaults := sets.New[string]()
-		for _, foreign := range []bool{false, true} {
+		for _, first := range []bool{true, false} {
 			for i, entry := range live {
-				if found[i] != missing || foreign != (entry.owners.othersAdded() && !entry.owners.include(us)) {
-					continue
-				}
-				var filledIn string
+				filledIn, byDefault := "", entry.owners.include(us) || !entry.owners.othersAdded()
 				for _, key := range omitted {
-					filledIn += keyOf(entry.live, key).Text()
+					filledIn, byDefault = filledIn+keyOf(entry.live, key).Text(), byDefault && keyOf(entry.recorded, key) == nil
 				}
-				if foreign && !defaults.Has(filledIn) && (len(defaults) > 0 || filledIn == "UDP") {
+				if found[i] != missing || first != byDefault || !first && omitted != nil && !defaults.Has(filledIn) && (len(defaults) > 0 || filledIn == "UDP") {
 					continue
 				}
 				id := keyDigest(keys, omitted, entry.live)
 				if at, ok := positions[repeatID(id, taken[id])]; ok && (omitted == nil || slices.Equal(omitted, omittedBy(entries[at]))) {
 					found[i] = at
 					taken[id]++
-					if !foreign {
+					if first {
 						defaults.Insert(filledIn)
 					}
 				} else if omitted == nil && taken[id] > 0 {

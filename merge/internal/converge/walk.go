@@ -12,6 +12,8 @@ type sides struct {
 	live, want *tree.Node
 	last       *tree.Node // the record of what desired set last time, or a summary
 	owners     owners
+	// recorded is the record that a summary stands for, where that is at hand.
+	recorded *tree.Node
 }
 
 // A summary stands for the record within a value that was recorded in other parts
@@ -58,6 +60,7 @@ func (p place) sync(s sides) (*tree.Node, paths) {
 		return p.syncWhole(s, byPart)
 	}
 	var changed paths
+	s.recorded = s.last
 	if p.setsSameFields(s) {
 		s.last = sameFields
 		if _, changed = tracked.syncParts(s); changed == nil {
@@ -140,7 +143,7 @@ func (p place) syncObject(s sides) (changed paths) {
 			last = last.Get(name)
 		}
 		var below paths
-		results[name], below = p.field(name).sync(sides{get(s.live, name), get(s.want, name), last, s.owners.child("f:" + name)})
+		results[name], below = p.field(name).sync(sides{live: get(s.live, name), want: get(s.want, name), last: last, owners: s.owners.child("f:" + name)})
 		edited[name], changed = below != nil, append(changed, below.under(fieldpath.Field(name))...)
 	}
 	if changed != nil {

@@ -124,6 +124,12 @@
   then: {spec: {backends: [{name: a}, {name: b, note: ours}]}}
   has: ['{"name":"b","note":"ours","weight":1,"zone":"home"}']
 
+- name: an entry that omits a key is not taken for a dropped one that spelled it out
+  desired: {spec: {backends: [{name: a, zone: away}, {name: a}]}}
+  edits: ["[{op: add, path: /spec/backends/0/note, value: gone}, {op: add, path: /spec/backends/1/note, value: kept}]"]
+  then: {spec: {backends: [{name: a}]}}
+  has: ['[{"name":"a","note":"kept","weight":1,"zone":"home"}]']
+
 - name: another writer's UDP port is not taken for ours without a protocol
   desired: {spec: {size: 1}}
   edits: ["spec: {ports: [{port: 53, protocol: UDP}]}"]
