@@ -12,6 +12,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/safereconcile/safereconcile/merge"
@@ -206,4 +207,11 @@ func TestAMountOfAnotherVolumeInheritsNothing(t *testing.T) {
 	const base = `volumeMounts: [{name: a, mountPath: /p, subPath: s, readOnly: true}, {name: a, mountPath: /q, subPathExpr: s}]`
 	mergeContainer(t, base, `volumeMounts: [{name: b, mountPath: /p}, {name: a, mountPath: /q, readOnly: true}]`,
 		`volumeMounts: [{name: b, mountPath: /p}, {name: a, mountPath: /q, subPathExpr: s, readOnly: true}]`)
+}
+
+func TestAPointerToAnEmptyUnstructuredIsSet(t *testing.T) {
+	type holder struct{ Object *unstructured.Unstructured }
+	got, err := merge.Overlay(holder{}, holder{&unstructured.Unstructured{}})
+	must(t, err)
+	assertIdentical(t, got, holder{&unstructured.Unstructured{}})
 }

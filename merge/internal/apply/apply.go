@@ -62,7 +62,7 @@ func (w *walker) value(s *schema.Schema, base, layer, order *tree.Node) (*tree.N
 		return merged, w.keyedList(s, merged, layer, order)
 	case layer.Kind == tree.List && w.document:
 		return merged, w.replaceList(s, merged, layer, order)
-	case base != nil && layer.Kind == tree.Null && layer.Indirect().IsValid() && (s.Keys != nil || s.Kind == schema.Map && !s.Atomic):
+	case base != nil && base.Kind != tree.Null && layer.Kind == tree.Null && layer.Indirect().IsValid() && (s.Keys != nil || s.Kind == schema.Map && !s.Atomic):
 		return base, nil // A nil map or list adds nothing.
 	}
 	return layer, nil
