@@ -193,7 +193,7 @@ func (h *hold[T]) isNeeded(ctx context.Context, user T, u usage, held holdrecord
 		return false, err
 	case found && trusted, state.namespaces.Has(u.key.Namespace):
 		return true, nil
-	case found && state.uid == held.UID && (!state.held || state.namespaces.IsOpen()):
+	case found && (state.uid == held.UID || held.UID == holdrecord.Presumed) && (!state.held || state.namespaces.IsOpen()):
 		problem = "is in another namespace, where nothing shows that this object has used it: refer to it again"
 	case found || !trusted && held.UID == "":
 		return false, nil // The entry is forged.

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -55,12 +57,30 @@ func BenchmarkCost(b *testing.B) {
 	}
 }
 
+// BenchmarkGrowth compares the bytes that are listed when 300 and 3,000 Buckets go, each with its own Secret.
+func BenchmarkGrowth(b *testing.B) {
+	ctrl.SetLogger(logr.Discard())
+	cluster := controlplane.Start(b, crds.FS)
+	var listed [2]int64
+	for i, users := range []int{300, 3000} {
+		b.Run(fmt.Sprint("users=", users), func(b *testing.B) {
+			for b.Loop() {
+				listed[i] = shape{users, users, true}.measure(b, cluster.Config())
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(listed[i])/1e6, "MB-listed")
+			b.ReportMetric(float64(listed[i])/float64(listed[0]), "x-listed")
+		})
+	}
+}
+
 type shape struct {
 	users, secrets int
 	hold           bool
 }
 
-func (s shape) measure(b *testing.B, cfg *rest.Config) {
+// measure returns the bytes that were listed during the deletion.
+func (s shape) measure(b *testing.B, cfg *rest.Config) int64 {
 	scheme := runtime.NewScheme()
 	expect.NoError(b, errors.Join(corev1.AddToScheme(scheme), controller.AddToScheme(scheme)))
 	admin, err := client.New(cfg, client.Options{Scheme: scheme})
@@ -103,6 +123,7 @@ func (s shape) measure(b *testing.B, cfg *rest.Config) {
 			return admin.Patch(b.Context(), &controller.Bucket{ObjectMeta: named("bucket", i)}, touch)
 		})
 	}, allProvisioned)
+	requests.listed.Store(0)
 	phase("delete", func() {
 		forEach(b, s.users, func(i int) error {
 			return admin.Delete(b.Context(), &controller.Bucket{ObjectMeta: named("bucket", i)})
@@ -112,6 +133,7 @@ func (s shape) measure(b *testing.B, cfg *rest.Config) {
 		expect.NoError(b, errors.Join(mgr.GetCache().List(b.Context(), buckets), mgr.GetCache().List(b.Context(), secrets)))
 		return len(buckets.Items) == 0 && !slices.ContainsFunc(secrets.Items, func(s metav1.PartialObjectMetadata) bool { return len(s.Finalizers) > 0 })
 	})
+	return requests.listed.Load()
 }
 
 // start runs a controller that sends no request of its own, until the end of the benchmark.
@@ -165,12 +187,28 @@ func (c counter) RoundTrip(r *http.Request) (*http.Response, error) {
 			c.requests.add(r.Method + " " + resource)
 		}
 	}
-	return c.next.RoundTrip(r)
+	reply, err := c.next.RoundTrip(r)
+	if err == nil && strings.HasSuffix(r.URL.Path, "/buckets") && !r.URL.Query().Has("watch") {
+		reply.Body = countedBody{reply.Body, &c.requests.listed}
+	}
+	return reply, err
+}
+
+type countedBody struct {
+	io.ReadCloser
+	bytes *atomic.Int64
+}
+
+func (b countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.bytes.Add(int64(n))
+	return n, err
 }
 
 type tally struct {
 	mu     sync.Mutex
 	counts map[string]int
+	listed atomic.Int64 // Bytes, after decompression.
 }
 
 func (t *tally) add(key string) {

@@ -25,6 +25,9 @@ const (
 	// After a large list, the next waits this many times as long as it took,
 	// so that listing takes a bounded share of the API server's time.
 	pauseFactor = 6
+	// The factor is one higher for each this many objects. A longer list gives more
+	// bytes in the same time, so the bytes would otherwise grow faster than the objects.
+	objectsPerFactor = 250
 	// A pause is cut off at maxPause, or more after a list of thousands.
 	maxPause       = 5 * time.Second
 	pausePerObject = time.Millisecond
@@ -144,7 +147,8 @@ func (l *Lister[V]) list(ctx context.Context, name string, s *scope[V], q *quest
 	if now := l.Now(); found.isLarge() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		s.notBefore = now.Add(min(pauseFactor*now.Sub(began), max(maxPause, time.Duration(found.objects)*pausePerObject)))
+		objects := time.Duration(found.objects)
+		s.notBefore = now.Add(min((pauseFactor+objects/objectsPerFactor)*now.Sub(began), max(maxPause, objects*pausePerObject)))
 	}
 	return 0, nil
 }
