@@ -31,7 +31,8 @@ type admission[T Object] struct {
 	isNew bool
 	// records are the annotations to store, by key.
 	records map[string]string
-	// refusal is the first reason that the object has to wait.
+	// refusal is the first wait or failed read. The plan goes on after it, since the
+	// object must still record each terminating object that it cannot take.
 	refusal error
 	// repaired is the key of a record that was missing or another object's.
 	repaired string
@@ -91,21 +92,16 @@ func (p *pass[T]) admit(ctx context.Context) error {
 // plan reads everything before it takes anything, so that an object that has to
 // wait takes nothing new.
 func (a *admission[T]) plan(ctx context.Context) error {
-	err := a.stillWanted(a.obj)
-	if err != nil {
+	if err := a.stillWanted(a.obj); err != nil {
 		return err
 	}
-	claims := make([]*claim[T], len(a.holds))
-	for i, h := range a.holds {
-		if claims[i], err = h.readReferences(ctx, a); err != nil {
-			return err
-		}
+	var claims []*claim[T]
+	for _, h := range a.holds {
+		claims = append(claims, h.readReferences(ctx, a))
 	}
 	for _, relation := range a.parents {
 		if a.refusal == nil {
-			if err := relation.readParents(ctx, a); err != nil {
-				return err
-			}
+			a.refusal = relation.readParents(ctx, a)
 		}
 	}
 	if a.refusal != nil {

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,6 +24,7 @@ type dependencies[T Object] struct {
 	holds    []*hold[T]
 	// repairs counts, for each ref, how often a record was stored again of late.
 	repairs *utilcache.Expiring
+	rounds  sync.Map // A *cleanupRound for the ref of each object whose steps are running.
 }
 
 // bindDependencies runs when all options are known, and before their defaults are set.
@@ -63,7 +65,7 @@ func (f *Finalizer[T]) bindDependencies() error {
 
 // markPreset notes on an object that has not been created that it is new, which its
 // finalizer would otherwise put in doubt.
-func (d dependencies[T]) markPreset(obj T) {
+func (d *dependencies[T]) markPreset(obj T) {
 	for _, h := range d.holds {
 		if obj.GetResourceVersion() == "" {
 			obj.SetAnnotations(labels.Merge(obj.GetAnnotations(), labels.Set{holdrecord.PresetPrefix + h.names.current: "true"}))
@@ -72,7 +74,7 @@ func (d dependencies[T]) markPreset(obj T) {
 }
 
 // forgetWaiting is for an object that will not ask to be admitted again.
-func (d dependencies[T]) forgetWaiting(key types.NamespacedName) {
+func (d *dependencies[T]) forgetWaiting(key types.NamespacedName) {
 	for _, relation := range d.parents {
 		relation.forgetWaiting(key)
 	}

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -16,7 +14,6 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
 	"github.com/safereconcile/safereconcile/finalizer/internal/index"
 	"github.com/safereconcile/safereconcile/finalizer/internal/sharedlist"
-	"github.com/safereconcile/safereconcile/internal/nilness"
 )
 
 // Why a [Hold] keeps an object waiting. These appear in a [Result] and in an [Event].
@@ -136,88 +133,4 @@ func (h *Hold[T, U]) Acquire() Option[T] {
 		f.wiring.Holds = append(f.wiring.Holds, h.inner.describe())
 		return h.inner.misuse
 	}}
-}
-
-// Each is for a cleanup step. It calls do for every object that user may have been
-// provisioned with, and not at all if user was never provisioned with any:
-//
-//	func (r *Reconciler) deleteBucket(ctx context.Context, b *v1.Bucket) error {
-//		return r.secrets.Each(ctx, b, func(ctx context.Context, secret types.NamespacedName) error {
-//			return r.deleteWith(ctx, secret, b) // It succeeds if that account has no such bucket.
-//		})
-//	}
-//
-// There is more than one if the reference was edited and provisioning has not
-// succeeded since. A user that was restored, or is older than the hold, counts as
-// provisioned with all that it names. For two holds, call one's Each inside the other's.
-//
-// Each goes on after an error, and returns the first. An object that is missing is
-// a wait with the reason [ReferenceMissing], until it is created or the user's
-// annotation "unused." + the hold's name lists its name.
-func (h *Hold[T, U]) Each(ctx context.Context, user T, do func(ctx context.Context, used types.NamespacedName) error) (err error) {
-	if err := cmp.Or(h.check(), checkObject(user)); err != nil {
-		return misuse(err)
-	}
-	u := h.inner.usageOf(ctx, user)
-	if u.isPresumed && u.problem != nil {
-		return waitFor(ReferenceInvalid, pollInterval, "cannot tell what it was provisioned with: %v", u.problem)
-	}
-	for _, held := range slices.Concat(u.split()) {
-		needed, next := h.inner.isNeeded(ctx, user, u, held)
-		if needed {
-			next = do(ctx, held.Key())
-		}
-		err = cmp.Or(err, next)
-	}
-	return err
-}
-
-// isNeeded reports whether a cleanup must use an entry of the user's record, or says why it has to wait.
-func (h *hold[T]) isNeeded(ctx context.Context, user T, u usage, held holdrecord.Ref) (bool, error) {
-	key, unused := held.Key(), holdrecord.UnusedPrefix+h.names.current
-	if slices.Contains(strings.Fields(strings.ReplaceAll(user.GetAnnotations()[unused], ",", " ")), key.Name) {
-		return false, nil
-	}
-	trusted := u.trusts(key)
-	if trusted && h.isSeenHeld(u, key) {
-		return true, nil
-	}
-	used, found, err := readByName(ctx, h.used, key)
-	var state usedState
-	if found {
-		state = h.stateOf(used)
-	}
-	problem := "may have been used and is missing: create it"
-	switch {
-	case err != nil:
-		return false, err
-	case found && trusted, state.namespaces.Has(u.key.Namespace):
-		return true, nil
-	case found && (state.uid == held.UID || held.UID == holdrecord.Presumed) && (!state.held || state.namespaces.IsOpen()):
-		problem = "is in another namespace, where nothing shows that this object has used it: refer to it again"
-	case found || !trusted && held.UID == "":
-		return false, nil // The entry is forged.
-	case trusted && held.UID != holdrecord.Presumed:
-		problem = "was removed by force: create it again"
-	}
-	return false, waitFor(ReferenceMissing, pollInterval, "cleanup needs %s %q, which %s "+
-		"or, if nothing is left that was made with it, annotate this object with %s=%s", h.usedKind, ref{key: key}, problem, unused, key.Name)
-}
-
-// Held returns the objects that user holds or may have been provisioned with, and
-// sends no request. Those that an edit has replaced come first, oldest first, and
-// those that it still refers to last. It is empty if user was never provisioned with any.
-//
-// It tells provisioning what to detach. In a cleanup step, use [Hold.Each].
-func (h *Hold[T, U]) Held(user T) (keys []types.NamespacedName) {
-	if h.check() != nil || nilness.IsNil(user) {
-		return nil
-	}
-	u := h.inner.usageOf(context.Background(), user)
-	for _, held := range slices.Concat(u.split()) {
-		if u.trusts(held.Key()) {
-			keys = append(keys, held.Key())
-		}
-	}
-	return keys
 }

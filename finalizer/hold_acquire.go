@@ -25,13 +25,13 @@ type claim[T Object] struct {
 }
 
 // readReferences reads each named object that the watch does not show held.
-func (h *hold[T]) readReferences(ctx context.Context, a *admission[T]) (*claim[T], error) {
+func (h *hold[T]) readReferences(ctx context.Context, a *admission[T]) *claim[T] {
 	u := h.usageOf(ctx, a.obj)
 	c := &claim[T]{hold: h, admission: a, old: u, next: holdrecord.Record{Held: slices.Clone(u.Held)}}
 	if u.problem != nil {
 		// Only an edit can fix this, and an edit is an event.
 		a.refuse(waitFor(ReferenceInvalid, 0, "hold %s: %v", h.names.current, u.problem))
-		return c, nil
+		return c
 	}
 	for _, key := range u.named {
 		if h.isSeenHeld(u, key) {
@@ -40,7 +40,7 @@ func (h *hold[T]) readReferences(ctx context.Context, a *admission[T]) (*claim[T
 		used, found, err := readByName(ctx, h.used, key)
 		switch {
 		case err != nil:
-			return nil, h.failedToHold(key, err)
+			a.refuse(h.failedToHold(key, err))
 		case !found:
 			c.refuseMissing(key)
 		case used.GetNamespace() != key.Namespace:
@@ -51,7 +51,7 @@ func (h *hold[T]) readReferences(ctx context.Context, a *admission[T]) (*claim[T
 			c.found = append(c.found, used)
 		}
 	}
-	return c, nil
+	return c
 }
 
 // mayTakeLate reports whether the user has held an object that is now terminating, or may have.

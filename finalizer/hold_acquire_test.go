@@ -393,3 +393,17 @@ func TestUserFromBeforeTheHoldKeepsItsKeyFromOthersReleases(t *testing.T) {
 	same(t, "steps", r.ran, []string{"clean"})
 	r.wantHeld()
 }
+
+func TestNewUserThatIsStuckOnAnotherReferenceKeepsNoTerminatingKey(t *testing.T) {
+	for _, other := range []string{"ns/", "unreadable", "missing"} {
+		r := newHoldRig(t)
+		r.keys.create("a")
+		r.grow("early", "a")
+		r.keys.delete("a")
+		r.failing(sim.Get, "unreadable", forbidden(sim.Get))
+		res, _ := r.try(r.fin, r.create("late", using(other, "a")))
+		same(t, "stuck", res.Stuck(), true)
+		r.finish("early")
+		r.wantHeld()
+	}
+}

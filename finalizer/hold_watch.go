@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
@@ -23,7 +24,8 @@ import (
 // They call enqueueUser when something that a user refers to arrives or goes, and
 // enqueueUsed with each key that [Hold.Reconcile] has to be called for.
 func (h *Hold[T, U]) Handlers(enqueueUser, enqueueUsed func(types.NamespacedName)) (users, used cache.ResourceEventHandlerFuncs) {
-	if err := h.check(); !usableHandler(err, enqueueUser) || !usableHandler(err, enqueueUsed) {
+	if err := h.check(); err != nil {
+		utilruntime.HandleError(misuse(err)) // There is no error to return.
 		return users, used
 	}
 	return h.inner.userHandler(enqueueUser, enqueueUsed), h.inner.usedHandler(enqueueUser, enqueueUsed)

@@ -2,27 +2,14 @@ package finalizer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/internal/tombstone"
 )
-
-// usableHandler logs a misuse, since an event handler has no error to return.
-func usableHandler(ownerErr error, enqueue func(types.NamespacedName)) bool {
-	if ownerErr == nil && enqueue == nil {
-		ownerErr = errors.New("enqueue is nil")
-	}
-	if ownerErr != nil {
-		utilruntime.HandleError(misuse(fmt.Errorf("Handler does nothing: %w", ownerErr)))
-	}
-	return ownerErr == nil
-}
 
 // onEvent adapts handle to an informer's callback. It unwraps tombstones, and
 // keeps a panic in users' code from killing the informer.

@@ -133,7 +133,7 @@ func (p *pass[T]) checkPaused(obj T) error {
 
 // cleanUp runs the steps and then removes the finalizer, which also ends the holds.
 func (p *pass[T]) cleanUp(ctx context.Context) error {
-	if err := p.runSteps(ctx); err != nil {
+	if err := p.runRounds(ctx); err != nil {
 		return err
 	}
 	done := Left

@@ -193,15 +193,14 @@ type waitingChild struct {
 
 func (r *Relation[P, C]) forgetWaiting(child types.NamespacedName) { r.waitingChildren.Delete(child) }
 
-// readParents plans the child's record, or refuses the child. It sends nothing for an admitted one.
+// readParents plans the child's record, or returns a wait or an error. It sends nothing for an admitted one.
 func (r *Relation[P, C]) readParents(ctx context.Context, a *admission[C]) error {
 	named := r.link.named(a.obj)
 	former, admitted := r.link.recorded(a.obj)
 	stillNamed := admitted && anyPointsAt(named, former)
 	changed := "the parent reference no longer points at %s: restore it, or delete and re-create this object"
 	if admitted && !stillNamed && r.link.ParentName != nil {
-		a.refuse(waitFor(ParentChanged, 0, changed, former)) // Only an edit can fix this, and an edit is an event.
-		return nil
+		return waitFor(ParentChanged, 0, changed, former) // Only an edit can fix this, and an edit is an event.
 	}
 	if named == nil || stillNamed && !r.seenParents.Get(former.key).replaces(former) {
 		r.forgetWaiting(a.id.key)
@@ -212,8 +211,7 @@ func (r *Relation[P, C]) readParents(ctx context.Context, a *admission[C]) error
 	now, last := r.children.Now(), r.waitingChildren.Get(w.key)
 	if last.question == w.question && last.state == r.seenParents.Get(last.parent) && now.Before(last.expires) {
 		last.refusal.RequeueAfter = last.expires.Sub(now)
-		a.refuse(&wait{last.refusal})
-		return nil
+		return &wait{last.refusal}
 	}
 	// The child waits from before the reads, so that no event after them is missed.
 	r.waitingChildren.Put(w.key, w, former.key, named[0].key)
@@ -226,8 +224,7 @@ func (r *Relation[P, C]) readParents(ctx context.Context, a *admission[C]) error
 		}
 		w.refusal = Result{Reason: reason, RequeueAfter: delay, Message: oneLine(fmt.Sprintf(format, args...))}
 		r.waitingChildren.Put(w.key, w, former.key, named[0].key)
-		a.refuse(&wait{w.refusal})
-		return nil
+		return &wait{w.refusal}
 	}
 
 	var err error
@@ -280,9 +277,6 @@ func (r *Relation[P, C]) readParents(ctx context.Context, a *admission[C]) error
 // it, that is every ten seconds, and an admitted child does not notice that its
 // parent was replaced.
 func (r *Relation[P, C]) ParentHandler(enqueue func(child types.NamespacedName)) cache.ResourceEventHandlerFuncs {
-	if !usableHandler(r.check(), enqueue) {
-		return cache.ResourceEventHandlerFuncs{}
-	}
 	r.watchesParents.Store(true)
 	return onChange(func(parent Object, exists bool) {
 		key, state := objects.Key(parent), r.stateOf(parent)

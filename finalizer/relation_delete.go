@@ -80,10 +80,10 @@ func (r *Relation[P, C]) mayHandOver(c child, parent ref) bool {
 		(r.link.Policy == DeleteOwned || byOwner && (r.link.Policy == DeleteAll || r.link.Reparent))
 }
 
-// fill replaces the queue's children. Those that were denied keep their places.
+// fill gives children to a queue with none pending. Those that were denied keep their places.
 func (r *Relation[P, C]) fill(q *deleteQueue, children []child) {
 	q.first, q.count, q.filled = children[:min(len(children), maxBlockers)], len(children), r.children.Now()
-	q.reason, q.remedy, q.pending = ChildrenRemain, "", nil
+	q.reason, q.remedy = ChildrenRemain, ""
 	due := map[ref]bool{}
 	for _, c := range children {
 		reason, remedy := r.whyLeft(c, q.parent)

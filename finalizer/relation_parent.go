@@ -117,9 +117,6 @@ func (c child) parentKeys() (keys []types.NamespacedName) {
 //
 // Without it, a waiting parent lists its children every ten seconds.
 func (r *Relation[P, C]) Handler(enqueue func(parent types.NamespacedName)) cache.ResourceEventHandlerFuncs {
-	if !usableHandler(r.check(), enqueue) {
-		return cache.ResourceEventHandlerFuncs{}
-	}
 	r.watchesChildren.Store(true)
 	return onChange(func(obj C, exists bool) {
 		key := objects.Key(obj)
@@ -199,6 +196,7 @@ func (r *Relation[P, C]) findChildren(ctx context.Context, p *pass[P], q *delete
 		}
 		return nil
 	}
+	q.pending = nil
 	children := r.blocking(ctx, p, r.seenChildren.All(p.id.key))
 	_, isChildless := r.childless.Get(p.id)
 	if q.listed = len(children) == 0 && !isChildless; q.listed {

@@ -122,3 +122,23 @@ func TestEntryForAnotherNamespaceNeedsProof(t *testing.T) {
 		same(t, "steps", r.ran, want.steps)
 	}
 }
+
+func TestStepThatTakesTheLastHeldKeyReachesEveryAccount(t *testing.T) {
+	r := newHoldRig(t)
+	var reached []string
+	r.opts = []Option[node]{Step("delete", func(_ context.Context, user node) error {
+		held := r.hold.Held(user)
+		reached = append(reached, held[len(held)-1].Name)
+		return nil
+	})}
+	r.restart()
+	r.create("user")
+	for _, key := range []string{"first", "second", "third"} {
+		r.keys.create(key)
+		r.edit("user", using(key))
+		r.visit("user")
+	}
+	r.finish("user")
+	same(t, "accounts", reached, []string{"third", "second", "first"})
+	r.isGone("user")
+}
