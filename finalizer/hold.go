@@ -61,10 +61,10 @@ type hold[T Object] struct {
 	lists sharedlist.Lister[usage]
 
 	// What the handlers have seen can make an object wait and spare a request. It never lets a hold go.
-	watched    atomic.Bool
-	seenUsers  index.Index[use, usage]
-	seenUsed   index.Index[struct{}, usedState] // Only objects with the hold or its mark.
-	namespaces sync.Map                         // Those in which a user has held something.
+	watchedSince atomic.Int64 // In Unix seconds, or zero if there are no handlers.
+	seenUsers    index.Index[use, usage]
+	seenUsed     index.Index[struct{}, usedState] // Only objects with the hold or its mark.
+	namespaces   sync.Map                         // Those in which a user has held something.
 }
 
 const rbacGroup = "rbac.authorization.k8s.io"

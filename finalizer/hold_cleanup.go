@@ -28,7 +28,7 @@ import (
 //
 // Each goes on after an error, and returns the first. An object that is missing is
 // a wait with the reason [ReferenceMissing], until it is created or the user's
-// annotation "unused." + the hold's name lists its name.
+// annotation "unused." + the hold's name lists it.
 func (h *Hold[T, U]) Each(ctx context.Context, user T, do func(ctx context.Context, used types.NamespacedName) error) (err error) {
 	if err := cmp.Or(h.check(), checkObject(user)); err != nil {
 		return misuse(err)
@@ -37,8 +37,16 @@ func (h *Hold[T, U]) Each(ctx context.Context, user T, do func(ctx context.Conte
 	if u.isPresumed && u.problem != nil {
 		return waitFor(ReferenceInvalid, pollInterval, "cannot tell what it was provisioned with: %v", u.problem)
 	}
+	// A preset user without a record is new, or has lost its record unseen. Then what it used is still held.
+	mayBeNew := !u.hasRecord && !u.isPresumed && u.hasFinalizer
+	if mayBeNew {
+		u.presume(u.named)
+	}
 	for _, held := range h.inner.unexcused(user, u) {
 		needed, next := h.inner.isNeeded(ctx, u, held)
+		if _, isMissing := next.(*wait); isMissing && mayBeNew {
+			continue
+		}
 		if needed {
 			next = do(ctx, held.Key())
 		}
@@ -51,7 +59,12 @@ func (h *Hold[T, U]) Each(ctx context.Context, user T, do func(ctx context.Conte
 // those that its owner has listed as unused.
 func (h *hold[T]) unexcused(user T, u usage) []holdrecord.Ref {
 	unused := strings.Fields(strings.ReplaceAll(user.GetAnnotations()[holdrecord.UnusedPrefix+h.names.current], ",", " "))
-	return slices.DeleteFunc(slices.Concat(u.split()), func(held holdrecord.Ref) bool { return slices.Contains(unused, held.Name) })
+	return slices.DeleteFunc(slices.Concat(u.split()), func(held holdrecord.Ref) bool { return slices.Contains(unused, u.nameOf(held)) })
+}
+
+// nameOf gives the namespace too if that is not the user's.
+func (u usage) nameOf(held holdrecord.Ref) string {
+	return strings.TrimPrefix(ref{key: held.Key()}.String(), u.key.Namespace+"/")
 }
 
 // isNeeded reports whether a cleanup must use an entry of the user's record, or says why it has to wait.
@@ -70,17 +83,18 @@ func (h *hold[T]) isNeeded(ctx context.Context, u usage, held holdrecord.Ref) (b
 	switch {
 	case err != nil:
 		return false, err
-	case found && trusted, state.namespaces.Has(u.key.Namespace):
+	case found && trusted, state.proves(u, held):
 		return true, nil
-	case found && (state.uid == held.UID || held.UID == holdrecord.Presumed) && (!state.held || state.namespaces.IsOpen()):
-		problem = "is in another namespace, where nothing shows that this object has used it: refer to it again"
-	case found || !trusted && held.UID == "":
-		return false, nil // The entry is forged.
 	case trusted && held.UID != holdrecord.Presumed:
 		problem = "was removed by force: create it again"
+	case trusted:
+	case held.UID == "", state.held && held.UID != holdrecord.Presumed && !state.namespaces.IsOpen() && !state.namespaces.Has(u.key.Namespace):
+		return false, nil // The entry is forged.
+	default:
+		problem = "is in another namespace, where nothing shows that this object has used it: refer to it again"
 	}
 	return false, waitFor(ReferenceMissing, pollInterval, "cleanup needs %s %q, which %s "+
-		"or, if nothing is left that was made with it, annotate this object with %s=%s", h.usedKind, ref{key: key}, problem, holdrecord.UnusedPrefix+h.names.current, key.Name)
+		"or, if nothing is left that was made with it, annotate this object with %s=%s", h.usedKind, ref{key: key}, problem, holdrecord.UnusedPrefix+h.names.current, u.nameOf(held))
 }
 
 // Held returns the objects that user holds or may have been provisioned with, and

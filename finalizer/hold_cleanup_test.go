@@ -75,6 +75,10 @@ func TestOnlyAUserKnownToBeNewGoesWithoutItsKey(t *testing.T) {
 		"restored without its finalizer": {func(r *holdRig) {
 			r.create("user", using("a"), annotated(holdName, `{"version":1,"uid":"earlier"}`))
 		}, ReferenceMissing},
+		"restored, after a move from another namespace": {func(r *holdRig) {
+			r.keys.create("old", inNamespace("far"), holding(holdName), annotated("users."+holdName, `{"version":1,"namespaces":["far"]}`))
+			r.create("user", annotated(holdName, `{"version":1,"uid":"earlier","held":[{"namespace":"far","name":"old","uid":"x"}]}`))
+		}, ReferenceMissing},
 		"held, and removed by force": {func(r *holdRig) {
 			r.keys.create("a")
 			r.grow("user", "a")
@@ -141,4 +145,32 @@ func TestStepThatTakesTheLastHeldKeyReachesEveryAccount(t *testing.T) {
 	r.finish("user")
 	same(t, "accounts", reached, []string{"third", "second", "first"})
 	r.isGone("user")
+}
+
+func TestExcuseIsForOneNamespace(t *testing.T) {
+	r := eachRig(t, "login")
+	r.keys.create("login", inNamespace("far"))
+	r.grow("user", "login")
+	r.edit("user", using("far/login"))
+	r.visit("user")
+	r.edit("user", annotated("unused."+holdName, "far/login"))
+	r.finish("user")
+	same(t, "steps", r.ran, []string{"clean", "login"})
+}
+
+func TestPresetUserWithoutARecordIsCleanedUpWithTheKeysThatExist(t *testing.T) {
+	r := eachRig(t, "a")
+	r.check(r.nodes.Create(r.fin.Preset(blankNode("user", using("a", "missing")))))
+	r.finish("user")
+	same(t, "steps", r.ran, []string{"clean", "a"})
+	r.isGone("user")
+}
+
+func TestNamespaceOfAnEarlierUserProvesNoEntryWithAnotherUID(t *testing.T) {
+	r := eachRig(t)
+	r.keys.create("a", inNamespace("far"), holding(holdName), annotated("users."+holdName, `{"version":1,"namespaces":["far","ns"]}`))
+	r.edit("user", annotated(holdName, fmt.Sprintf(`{"version":1,"uid":%q,"held":[{"namespace":"far","name":"a","uid":"x"}]}`, r.terminating("user").UID)))
+	r.visit("user")
+	same(t, "steps", r.ran, []string{"clean"})
+	same(t, "held", r.hold.Held(r.get("user")), nil)
 }

@@ -107,7 +107,7 @@ func (h *hold[T]) release(ctx context.Context, used Object) error {
 		return &wait{h.inUse(refTo(used), users[:min(len(users), maxBlockers)], len(users))}
 	case len(users) > 0:
 		// The watch has yet to show them, or they are another shard's, which will release the object.
-		if err := h.unmark(ctx, used); err != nil || h.watched.Load() {
+		if err := h.unmark(ctx, used); err != nil || h.isWatched() {
 			return err
 		}
 		return &wait{Result{RequeueAfter: time.Minute}}
@@ -159,8 +159,10 @@ func (h *hold[T]) usersOf(ctx context.Context, used Object, lists *sharedlist.Li
 	case pause > 0:
 		return nil, &wait{Result{RequeueAfter: pause}}
 	}
+	// A user that was wiped while no process watched has this long to take the object again.
+	isStarting := h.users.Now().Sub(time.Unix(h.watchedSince.Load(), 0)) < time.Minute
 	users := slices.DeleteFunc(slices.Clone(listed), func(u usage) bool {
-		return !u.keeps(id.key, id.uid) && (u.hasFinalizer || u.hasRecord || !u.mayHaveLost(used))
+		return !u.keeps(id.key, id.uid) && (!isStarting || u.hasFinalizer || u.hasRecord || !u.mayHaveLost(used))
 	})
 	slices.SortFunc(users, func(a, b usage) int { return index.Compare(a.key, b.key) })
 	return users, nil
@@ -182,7 +184,7 @@ func (h *hold[T]) listUsers(ctx context.Context, scope string, found *sharedlist
 			return nil
 		})
 		// If the watch has worked, the kind is not mistyped: its CRD was deleted, and its objects first.
-		if err != nil && (!isUnknownKind(err) || !h.watched.Load()) {
+		if err != nil && (!isUnknownKind(err) || !h.isWatched()) {
 			return err
 		}
 	}

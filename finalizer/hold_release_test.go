@@ -252,3 +252,25 @@ func TestManyReleasesShareLists(t *testing.T) {
 	}
 	r.wantHeld()
 }
+
+func TestStrippedHoldComesBackForAUserThatIsStopped(t *testing.T) {
+	for _, stop := range []func(node){labelled("paused"), using("a", "ns/")} {
+		r := newHoldRig(t, WithPause(func(n node) bool { return n.Labels["of"] == "paused" }))
+		r.keys.create("a")
+		r.grow("user", "a")
+		r.edit("user", stop)
+		r.keys.edit("a", holding())
+		r.wantHeld("a")
+	}
+}
+
+func TestObjectThatIsNeverReconciledKeepsATerminatingKeyOnlyAfterAStart(t *testing.T) {
+	r := newHoldRig(t)
+	clock := r.stopClock()
+	r.keys.create("a", holding(holdName))
+	r.create("filtered", using("a"))
+	r.keys.delete("a")
+	r.wantHeld("a")
+	clock.Step(time.Minute)
+	r.wantHeld()
+}

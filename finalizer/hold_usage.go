@@ -37,7 +37,7 @@ type usage struct {
 	created                   metav1.Time
 	owners                    []metav1.OwnerReference
 	hasFinalizer, terminating bool
-	hasRecord                 bool
+	hasRecord, paused         bool
 	// isPresumed means that it has no record of its own and may have been provisioned.
 	isPresumed bool
 }
@@ -54,7 +54,7 @@ func (h *hold[T]) usageOf(ctx context.Context, user T) usage {
 	isOurs := u.hasFinalizer
 	if err := contain(ctx, u.ref, func(context.Context) error {
 		if isOurs = isOurs || owner.isWanted(user); isOurs {
-			refs = h.refs(user)
+			refs, u.paused = h.refs(user), owner.wiring.Paused(user)
 		}
 		return nil
 	}); err != nil {
@@ -76,18 +76,23 @@ func (h *hold[T]) usageOf(ctx context.Context, user T) usage {
 	_, isPreset := user.GetAnnotations()[holdrecord.PresetPrefix+h.names.current]
 	u.isPresumed = !hasRecord && isOurs && (isAnnotated || len(seen.Held) > 0 || u.hasFinalizer && !isPreset)
 	if u.isPresumed {
-		for _, key := range slices.Concat(keysOf(record.Held), keysOf(seen.Held), u.named) {
-			if _, found := holdrecord.Find(u.Held, key); !found && len(u.Held) < maxHeld {
-				u.Held = append(u.Held, holdrecord.Ref{Namespace: key.Namespace, Name: key.Name, UID: holdrecord.Presumed})
-			}
-		}
+		u.presume(slices.Concat(keysOf(record.Held), keysOf(seen.Held), u.named))
 	}
-	for _, key := range keysOf(u.Held) {
-		if !u.trusts(key) && (seen.ref == u.ref && seen.trusts(key) || h.seenUsed.Get(key).namespaces.Has(u.key.Namespace)) {
+	for _, held := range u.Held {
+		if key := held.Key(); !u.trusts(key) && (seen.ref == u.ref && seen.trusts(key) || h.seenUsed.Get(key).proves(u, held)) {
 			u.proven = append(u.proven, key)
 		}
 	}
 	return u
+}
+
+// presume adds objects that the user may have been provisioned with.
+func (u *usage) presume(keys []types.NamespacedName) {
+	for _, key := range keys {
+		if _, found := holdrecord.Find(u.Held, key); !found && len(u.Held) < maxHeld {
+			u.Held = append(u.Held, holdrecord.Ref{Namespace: key.Namespace, Name: key.Name, UID: holdrecord.Presumed})
+		}
+	}
 }
 
 func (u *usage) setNamed(refs []types.NamespacedName, kind string) {

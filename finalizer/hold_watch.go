@@ -54,24 +54,31 @@ func (h *hold[T]) stateOf(used Object) usedState {
 	return state
 }
 
+// proves reports whether the object bears out an entry of the user's record.
+func (s usedState) proves(u usage, held holdrecord.Ref) bool {
+	return s.uid == held.UID && s.namespaces.Has(u.key.Namespace)
+}
+
 // isSeenHeld reports whether an entry of a user's record needs no request. With no
 // watch to say otherwise, it needs none.
 func (h *hold[T]) isSeenHeld(u usage, key types.NamespacedName) bool {
 	held, isHeld := holdrecord.Find(u.Held, key)
 	state := h.seenUsed.Get(key)
 	return isHeld && held.UID != holdrecord.Presumed &&
-		(!h.watched.Load() || state.held && state.uid == held.UID && !state.namespaces.Lacks(u.key.Namespace, key.Namespace))
+		(!h.isWatched() || state.held && state.uid == held.UID && !state.namespaces.Lacks(u.key.Namespace, key.Namespace))
 }
+
+func (h *hold[T]) isWatched() bool { return h.watchedSince.Load() != 0 }
 
 // cannotRetake reports whether the user holds an object that its own reconcile
 // would not take again, so that the object's reconcile must.
 func (u usage) cannotRetake(key types.NamespacedName) bool {
 	_, isHeld := holdrecord.Find(u.Held, key)
-	return isHeld && u.hasFinalizer && (u.terminating || !slices.Contains(u.named, key))
+	return isHeld && u.hasFinalizer && (u.terminating || u.paused || u.problem != nil || !slices.Contains(u.named, key))
 }
 
 func (h *hold[T]) userHandler(enqueueUser, enqueueUsed wiring.Enqueue) cache.ResourceEventHandlerFuncs {
-	h.watched.Store(true)
+	h.watchedSince.Store(h.users.Now().Unix())
 	return onChange(func(user T, exists bool) {
 		key := objects.Key(user)
 		old, u := h.seenUsers.Get(key), usage{}

@@ -191,9 +191,12 @@ type waitingChild struct {
 	expires  time.Time
 }
 
+//lint:ignore U1000 Called through parentRelation; the linter cannot follow a generic interface.
 func (r *Relation[P, C]) forgetWaiting(child types.NamespacedName) { r.waitingChildren.Delete(child) }
 
 // readParents plans the child's record, or returns a wait or an error. It sends nothing for an admitted one.
+//
+//lint:ignore U1000 Called through parentRelation; the linter cannot follow a generic interface.
 func (r *Relation[P, C]) readParents(ctx context.Context, a *admission[C]) error {
 	named := r.link.named(a.obj)
 	former, admitted := r.link.recorded(a.obj)
