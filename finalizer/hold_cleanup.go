@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
 	"github.com/safereconcile/safereconcile/internal/nilness"
@@ -97,9 +98,12 @@ func (h *hold[T]) isNeeded(ctx context.Context, u usage, held holdrecord.Ref) (b
 		"or, if nothing is left that was made with it, annotate this object with %s=%s", h.usedKind, ref{key: key}, problem, holdrecord.UnusedPrefix+h.names.current, u.nameOf(held))
 }
 
-// Held returns the objects that user holds or may have been provisioned with, and
-// sends no request. Those that an edit has replaced come first, oldest first, and
-// those that it still refers to last. It is empty if user was never provisioned with any.
+// Held returns the objects that user holds or may have been provisioned with. Those
+// that an edit has replaced come first, oldest first, and those that it still refers
+// to last. It is empty if user was never provisioned with any.
+//
+// A former reference to another namespace is left out unless the handlers or, during
+// cleanup, a read of that object bear it out. If it may be true, the cleanup waits.
 //
 // It tells provisioning what to detach. In a cleanup step, prefer [Hold.Each]. A step
 // may also take its credentials from the last entry: if user has one reference and
@@ -109,9 +113,14 @@ func (h *Hold[T, U]) Held(user T) (keys []types.NamespacedName) {
 		return nil
 	}
 	u := h.inner.usageOf(context.Background(), user)
-	keys = slices.DeleteFunc(keysOf(h.inner.unexcused(user, u)), func(key types.NamespacedName) bool { return !u.trusts(key) })
-	if value, inCleanup := h.inner.owner.Load().rounds.Load(u.ref); inCleanup && len(u.named) <= 1 && len(keys) > 1 {
-		round := value.(*cleanupRound)
+	value, _ := h.inner.owner.Load().rounds.Load(u.ref)
+	round, inCleanup := value.(*cleanupRound)
+	for _, held := range h.inner.unexcused(user, u) {
+		if u.trusts(held.Key()) || inCleanup && round.admits(h.inner.isNeeded(round.ctx, u, held)) {
+			keys = append(keys, held.Key())
+		}
+	}
+	if inCleanup && len(u.named) <= 1 && len(keys) > 1 {
 		if keys = keys[:max(len(keys)-round.done, 1)]; len(keys) > 1 {
 			round.again.Store(true)
 		}
@@ -119,20 +128,30 @@ func (h *Hold[T, U]) Held(user T) (keys []types.NamespacedName) {
 	return keys
 }
 
-// A cleanupRound is one run of an object's steps.
+// A cleanupRound is one run of an object's steps. Held, which has no context and
+// returns no error, finds it by the object.
 type cleanupRound struct {
-	done  int         // How many rounds came before.
-	again atomic.Bool // Held has returned a former reference that has not been last yet.
+	ctx   context.Context
+	done  int                   // How many rounds came before.
+	again atomic.Bool           // Held has returned a former reference that has not been last yet.
+	doubt atomic.Pointer[error] // Why Held has left out an entry that may be true.
+}
+
+func (r *cleanupRound) admits(needed bool, doubt error) bool {
+	if doubt != nil {
+		r.doubt.Store(&doubt)
+	}
+	return needed
 }
 
 // runRounds runs the steps once, and again for as long as [Hold.Held] asks for that.
 func (p *pass[T]) runRounds(ctx context.Context) error {
 	defer p.rounds.Delete(p.id)
 	for done := 0; ; done++ {
-		round := &cleanupRound{done: done}
+		round := &cleanupRound{ctx: ctx, done: done}
 		p.rounds.Store(p.id, round)
 		if err := p.runSteps(ctx); err != nil || !round.again.Load() {
-			return err
+			return cmp.Or(err, ptr.Deref(round.doubt.Load(), nil))
 		}
 	}
 }

@@ -109,6 +109,23 @@ func TestFormerKeyOutlastsTheLossOfTheRecord(t *testing.T) {
 }
 
 func TestEntryForAnotherNamespaceNeedsProof(t *testing.T) {
+	t.Run("Each", func(t *testing.T) { testProof(t, func() *holdRig { return eachRig(t) }) })
+	t.Run("Held", func(t *testing.T) {
+		testProof(t, func() *holdRig {
+			r := newHoldRig(t)
+			r.opts = []Option[node]{Step("delete", func(_ context.Context, user node) error {
+				for _, key := range r.hold.Held(user) {
+					r.ran = append(r.ran, key.Name)
+				}
+				return nil
+			})}
+			r.restart()
+			return r
+		})
+	})
+}
+
+func testProof(t *testing.T, newRig func() *holdRig) {
 	for namespaces, want := range map[string]struct {
 		steps  []string
 		reason Reason
@@ -118,7 +135,7 @@ func TestEntryForAnotherNamespaceNeedsProof(t *testing.T) {
 		// A hold that was stored without namespaces proves nothing either way.
 		"": {[]string{"clean"}, ReferenceMissing},
 	} {
-		r := eachRig(t)
+		r := newRig()
 		key := r.keys.create("a", inNamespace("far"), holding(holdName), annotated("users."+holdName, namespaces))
 		r.edit("user", annotated(holdName, fmt.Sprintf(
 			`{"version":1,"uid":%q,"held":[{"namespace":"far","name":"a","uid":%q}]}`, r.terminating("user").UID, key.UID)))
