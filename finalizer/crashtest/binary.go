@@ -1,6 +1,7 @@
 package crashtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"net/http/httputil"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/uuid"
@@ -25,7 +27,7 @@ const kubeconfigFormat = `{"apiVersion": "v1", "kind": "Config", "current-contex
 
 // Binary returns a Controller that runs the program at path, and kills it for a crash.
 //
-// The program gets a kubeconfig in $KUBECONFIG, which leads to a proxy on loopback.
+// The program gets a kubeconfig that leads to a proxy on loopback, in $KUBECONFIG and in a $HOME of its own.
 // [Kubeconfig] and [Namespace] are replaced in args. If the program exits by itself, the
 // failure shows the end of its output. Turn off its client's rate limit, if it has a flag for that.
 //
@@ -46,21 +48,22 @@ func Binary(path string, args ...string) Controller {
 		}))
 		defer proxy.Close()
 
-		file, err := os.CreateTemp("", "kubeconfig")
+		home, err := os.MkdirTemp("", "crashtest")
 		if err != nil {
 			return err
 		}
-		defer os.Remove(file.Name()) //nolint:errcheck // The file is of no use once the proxy has closed.
-		_, _ = fmt.Fprintf(file, kubeconfigFormat, proxy.URL+secret, namespace)
-		if err := file.Close(); err != nil {
+		defer os.RemoveAll(home) //nolint:errcheck // Its kubeconfig is of no use once the proxy has closed.
+		file := filepath.Join(home, ".kube", "config")
+		if err := cmp.Or(os.Mkdir(filepath.Dir(file), 0o700), os.WriteFile(file, fmt.Appendf(nil, kubeconfigFormat, proxy.URL+secret, namespace), 0o600)); err != nil {
 			return err
 		}
 
 		command := exec.CommandContext(ctx, path)
 		for _, arg := range args {
-			command.Args = append(command.Args, strings.NewReplacer(Kubeconfig, file.Name(), Namespace, namespace).Replace(arg))
+			command.Args = append(command.Args, strings.NewReplacer(Kubeconfig, file, Namespace, namespace).Replace(arg))
 		}
-		command.Env = append(os.Environ(), "KUBECONFIG="+file.Name())
+		// A program that ignores $KUBECONFIG must not find the user's own cluster, or the one that the test runs in.
+		command.Env = append(os.Environ(), "KUBECONFIG="+file, "HOME="+home, "KUBERNETES_SERVICE_HOST=")
 		output, err := command.CombinedOutput()
 		return fmt.Errorf("%s has ended (%v):\n%s", path, err, output[max(0, len(output)-4000):])
 	}

@@ -126,7 +126,7 @@ func (f *field) objectEdits(path string, current any) (edits []edit) {
 	for _, known := range embeddedTypes {
 		if !slices.ContainsFunc(append(known.Vary, known.Marker), func(name string) bool { return f.Properties[name] == nil }) {
 			names = slices.DeleteFunc(names, func(name string) bool {
-				return !f.Properties[name].wanted && !(isSet && slices.Contains(known.Vary, name))
+				return !f.Properties[name].wanted && (!isSet || !slices.Contains(known.Vary, name))
 			})
 			example = known.Example
 		}

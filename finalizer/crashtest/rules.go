@@ -164,7 +164,7 @@ func (v *variation) staysAtRest(r *run) error {
 			label := w.label(r.namespace)
 			counts := func(change string) bool { return !r.ignored.match(label + "." + change[1:]) }
 			if w.verb != calls && w.verb != reads && !r.ignored.match(label) &&
-				(slices.ContainsFunc(w.changes, counts) || w.changes == nil && !(first && w.routine)) {
+				(slices.ContainsFunc(w.changes, counts) || w.changes == nil && (!first || !w.routine)) {
 				return fmt.Errorf("the controller must come to rest, but repeats %s\nThat stores:%s", w.text(r.namespace), cmp.Or(summary(w.changes), " nothing"))
 			}
 		}

@@ -18,15 +18,19 @@ const outsideRoot = "outside"
 // leaves takes decoded JSON, and passes each name and value through normalize.
 func leaves(path leaf, value any, normalize func(string) string) (state []leaf) {
 	then := func(mark string, key any) leaf { return append(slices.Clip(path), mark+normalize(fmt.Sprint(key))) }
+	// Outside the cluster, a name or an item counts even if JSON shows nothing in it.
+	add := func(at leaf, value any) {
+		below := leaves(at, value, normalize)
+		if below == nil && path[0] == outsideRoot {
+			below = []leaf{append(slices.Clip(at), "=")}
+		}
+		state = append(state, below...)
+	}
 	switch value := value.(type) {
 	case nil:
 	case map[string]any:
 		for name, field := range value {
-			below := leaves(then(".", name), field, normalize)
-			if below == nil && path[0] == outsideRoot {
-				below = []leaf{append(then(".", name), "=")} // A set of names has no values.
-			}
-			state = append(state, below...)
+			add(then(".", name), field)
 		}
 	case []any:
 		for _, item := range value {
@@ -37,7 +41,7 @@ func leaves(path leaf, value any, normalize func(string) string) (state []leaf) 
 			} else if fields["type"] != nil {
 				at = then(".", fields["type"])
 			}
-			state = append(state, leaves(at, item, normalize)...)
+			add(at, item)
 		}
 	default:
 		state = []leaf{then("=", value)}

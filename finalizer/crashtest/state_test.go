@@ -47,6 +47,7 @@ func TestComparison(t *testing.T) {
 		{name: "a wrong value under a generated name", first: "w/p: {size: 1}", second: "w/q: {size: 1}", got: "w/r: {size: 2}", want: "w/*.size"},
 		{name: "a generated namespace", first: "w in p/a: {size: 1}", second: "w in q/a: {size: 1}", got: "w in r/a: {size: 1}"},
 		{name: "a leak in a set of random IDs", first: "outside: {p: {}}", second: "outside: {q: {}}", got: "outside: {r: {}, s: {}}", want: "outside.*"},
+		{name: "a leak in a list of items with no exported field", first: "outside: [{}]", got: "outside: [{}, {}]", want: "outside"},
 		{name: "an empty cloud and a nil one", first: "outside: {disks: []}", got: "outside: {disks: null}"},
 		{name: "UIDs", first: "w/a: {of: 0a1b2c3d-0000-4000-8000-000000000001}", got: "w/a: {of: 0a1b2c3d-0000-4000-8000-000000000002}"},
 		{name: "an ignored field", ignore: "status.try", first: "w/a: {status: {try: 1, trying: 1}}", got: "w/a: {status: {try: 2, trying: 2}}", want: "w/a.status.trying"},

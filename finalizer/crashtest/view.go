@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -79,7 +80,11 @@ func (j *journal) normalize(s string) string {
 func (r *run) readOutside() (state []leaf, err error) {
 	for _, o := range r.outside {
 		var value any
-		data, err := json.Marshal(o.snapshot())
+		snapshot := o.snapshot()
+		data, err := json.Marshal(snapshot)
+		if v := reflect.Indirect(reflect.ValueOf(snapshot)); string(data) == "{}" && v.Kind() == reflect.Struct && v.NumField() > 0 && !v.Field(0).CanInterface() {
+			err = errors.New("its fields are not exported, so no leak would show")
+		}
 		if err := cmp.Or(err, json.Unmarshal(data, &value)); err != nil {
 			return nil, fmt.Errorf("the snapshot of WithOutside: %w", err)
 		}

@@ -3,6 +3,7 @@ package crashtest
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -19,6 +20,10 @@ func runAsController(name, namespace string) error {
 	setup, known := map[string]widget.Setup{"correct": widget.TwoSecrets(false), "missed state": widget.PodClaims(true), "old state": widget.NamedData(true)}[name]
 	if !known {
 		panic("no such controller")
+	}
+	// Some programs read the file in their home, whatever $KUBECONFIG says.
+	if os.Getenv("KUBECONFIG") != filepath.Join(os.Getenv("HOME"), ".kube", "config") {
+		panic("the user's own kubeconfig is within reach")
 	}
 	return setup.Run(context.Background(), ctrl.GetConfigOrDie(), namespace)
 }

@@ -48,6 +48,8 @@ func testMistakes(t *testing.T, cfg *rest.Config) {
 		"without any fault, .*your check fails: too few": {run: correct, options: append(short,
 			crashtest.WithCheck(func(context.Context, string) error { return errors.New("too few") }))},
 		`WithReplay names "stage 9: refuse"`: {run: correct, options: []crashtest.Option{crashtest.WithReplay("stage 9: refuse")}},
+		"its fields are not exported": {run: correct,
+			options: []crashtest.Option{crashtest.WithOutside(func() struct{ disks int } { return struct{ disks int }{} }, func() {})}},
 		"WithOutside leaves outside from the run before": {run: correct,
 			scenario: append(create, crashtest.Do("leak", func(context.Context, string) error { leaked.Add(1); return nil })),
 			options:  []crashtest.Option{crashtest.WithOutside(func() []int { return make([]int, leaked.Load()) }, func() {})}},
