@@ -54,6 +54,9 @@ func WithSkip[T Object](skip func(T) bool) Option[T] {
 // for it and does not delete it. Its [Result] has the reason [Paused], and asks for
 // another look in ten seconds. paused must not change its argument.
 //
+// The pause binds this Finalizer only. If other objects use the paused one through a
+// [Hold], they still put that hold on it.
+//
 // A predicate that drops a paused object's events is not enough: no predicate sees
 // a retry, a resync or the event of a related object.
 func WithPause[T Object](paused func(T) bool) Option[T] {

@@ -175,7 +175,7 @@ func (p *pass[T]) runEachStep(ctx context.Context) error {
 		}
 	}
 	var waitedFor []string
-	for _, s := range p.steps {
+	for i, s := range p.steps {
 		p.step = s.name
 		if err := ctx.Err(); err != nil {
 			return err
@@ -191,7 +191,10 @@ func (p *pass[T]) runEachStep(ctx context.Context) error {
 			continue
 		}
 		if err == nil && run != nil {
-			err = p.callUser(ctx, run, waitedFor)
+			err = p.callUser(ctx, run, wiring.Step[T]{
+				Name: s.name, Object: p.obj, Vanished: p.isLost, WaitedFor: waitedFor,
+				ChildrenFollow: slices.ContainsFunc(p.steps[i:], func(later step[T]) bool { return later.forChildren }),
+			})
 		}
 		if err != nil {
 			return err
@@ -242,10 +245,9 @@ func (p *pass[T]) useLive(live T) error {
 
 // callUser runs a step's function on a copy of its own, so that edits in memory
 // cannot mislead later steps or the final patch.
-func (p *pass[T]) callUser(ctx context.Context, run userFunc[T], waitedFor []string) (err error) {
+func (p *pass[T]) callUser(ctx context.Context, run userFunc[T], step wiring.Step[T]) (err error) {
 	given := objects.Copy(p.obj)
 	if around := p.wiring.AroundStep; around != nil {
-		step := wiring.Step[T]{Name: p.step, Object: p.obj, Vanished: p.isLost, WaitedFor: waitedFor}
 		err = around(ctx, step, func() error { return run(ctx, given) })
 	} else {
 		err = run(ctx, given)

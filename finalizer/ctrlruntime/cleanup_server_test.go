@@ -188,7 +188,8 @@ func childrenOfSecrets[C client.Object](s *site, child C) finalizer.Option[*core
 
 func TestServerUsedObjectDeletesChildrenThatAreItsUsers(t *testing.T) {
 	s := newSite(t)
-	s.completeSecrets(childrenOfSecrets(s, &policyv1.PodDisruptionBudget{}))
+	drain := finalizer.Step("drain", func(context.Context, *corev1.Secret) error { return nil })
+	s.completeSecrets(drain, childrenOfSecrets(s, &policyv1.PodDisruptionBudget{}))
 	check(ctrlruntime.Complete(s.forBudgets(), s.finalizer(s.holdSecrets()), s.provision))
 	s.start()
 	group, user := s.secret("group"), s.budget("user", "secret", "group")
@@ -200,12 +201,12 @@ func TestServerUsedObjectDeletesChildrenThatAreItsUsers(t *testing.T) {
 	s.awaitDid("destroyed group", 1)
 }
 
-func (s *site) completeSecrets(children finalizer.Option[*corev1.Secret]) {
-	fin := must(finalizer.New(ours, ctrlruntime.Store(s.mgr, &corev1.Secret{}), children,
-		finalizer.Step("destroy", func(_ context.Context, secret *corev1.Secret) error {
-			s.did.add("destroyed " + secret.Name)
-			return nil
-		})))
+func (s *site) completeSecrets(first ...finalizer.Option[*corev1.Secret]) {
+	destroy := finalizer.Step("destroy", func(_ context.Context, secret *corev1.Secret) error {
+		s.did.add("destroyed " + secret.Name)
+		return nil
+	})
+	fin := must(finalizer.New(ours, ctrlruntime.Store(s.mgr, &corev1.Secret{}), append(first, destroy)...))
 	check(ctrlruntime.Complete(ctrl.NewControllerManagedBy(s.mgr).For(&corev1.Secret{}), fin, provisioning[*corev1.Secret](&s.did)))
 }
 

@@ -41,6 +41,7 @@ import (
 //
 // "Left it Ready" means that the object has a condition Ready or Available
 // that provision set to True, with the object's generation as its observedGeneration.
+// If provision sets both, both must be True, unless [WithCondition] names one of them.
 // Objects that an edit has replaced stay held until provisioning has finished.
 //
 // # Watches and predicates
@@ -64,9 +65,9 @@ import (
 // its log see them under names such as "example.com/used-by-buckets/Secret/key".
 //
 // A held kind may have its own Complete in the same manager. A held object's steps then
-// wait until the object has no users. So does the deletion of its children, unless the
-// users are of a kind that descends from it. Objects that use each other are cleaned up
-// once all of them are being deleted.
+// wait until the object has no users. WaitForChildren, and the steps before it, do not
+// wait for users of a kind that descends from the held kind. Objects that use each other
+// are cleaned up once all of them are being deleted.
 //
 // Only the metadata of held objects and of parents is cached, unless the cache has
 // a Transform for their kind. They are then cached in the form that Store was given.

@@ -153,8 +153,7 @@ type conditionsView struct {
 		ResourceVersion string `json:"resourceVersion,omitempty"`
 	} `json:"metadata"`
 	Status struct {
-		ObservedGeneration int64             `json:"observedGeneration,omitempty"`
-		Conditions         []json.RawMessage `json:"conditions"`
+		Conditions []json.RawMessage `json:"conditions"`
 	} `json:"status"`
 }
 

@@ -108,16 +108,23 @@ func (r *reconciler[T]) releaseUnwatched(ctx context.Context, state *tracked, ob
 // stepAfterUsers keeps a step from running while a hold of the same manager is on the
 // object. Otherwise the step would destroy what the object's users still need.
 func (r *reconciler[T]) stepAfterUsers(ctx context.Context, step wiring.Step[T], run func() error) error {
-	if !step.Vanished {
-		if err := r.awaitUsers(ctx, step.Object, nil); err != nil {
-			return err
-		}
+	var err error
+	switch {
+	case step.Vanished:
+	case step.ChildrenFollow:
+		err = r.childrenAfterUsers(ctx, step.Object)
+	default:
+		err = r.awaitUsers(ctx, step.Object, nil)
+	}
+	if err != nil {
+		return err
 	}
 	return run()
 }
 
-// childrenAfterUsers does the same for the deletion of the object's children. Users of
-// a kind that descends from it do not count, since that deletion may be what ends them.
+// childrenAfterUsers does the same for the deletion of the object's children, and for the
+// steps before that. Users of a kind that descends from the object's do not count,
+// since that deletion may be what ends them.
 func (r *reconciler[T]) childrenAfterUsers(ctx context.Context, obj T) error {
 	descendants := sets.New[schema.GroupKind]()
 	for queue := slices.Clone(r.wiring.Children); len(queue) > 0; queue = queue[1:] {

@@ -77,12 +77,22 @@ func (r *reconciler[T]) runProvision(ctx context.Context, obj T) (newest T, next
 
 // isLeftReady reports whether provision has marked left, a later copy of obj, as ready
 // for obj's generation.
+// The type given to WithCondition decides if provision has set it. Otherwise each of
+// Ready and Available that provision has set must be True.
 func (r *reconciler[T]) isLeftReady(left, obj T) bool {
-	return slices.ContainsFunc(readinessTypes, func(conditionType string) bool {
-		view, have := takeCondition(left, conditionType)
-		return have != nil && have.Status == metav1.ConditionTrue && !r.isSigned(have) &&
-			cmp.Or(have.ObservedGeneration, view.Status.ObservedGeneration) == obj.GetGeneration()
-	})
+	var answers []bool
+	for _, conditionType := range readinessTypes {
+		_, have := takeCondition(left, conditionType)
+		if have == nil || r.isSigned(have) {
+			continue
+		}
+		ready := have.Status == metav1.ConditionTrue && have.ObservedGeneration == obj.GetGeneration()
+		if conditionType == r.condition {
+			return ready
+		}
+		answers = append(answers, ready)
+	}
+	return len(answers) > 0 && !slices.Contains(answers, false)
 }
 
 // isStoredReady asks the API server, since provision may have saved another copy than its own.

@@ -150,3 +150,51 @@ func TestReadyGoesWhenTheObjectLeavesTheScope(t *testing.T) {
 		t.Errorf("got %v and %+v", err, obj)
 	}
 }
+
+func TestRequeueFinishesProvisioningOnlyIfTheObjectIsLeftReady(t *testing.T) {
+	type conditions = map[string]metav1.ConditionStatus
+	for name, tc := range map[string]struct {
+		option   string
+		set      conditions
+		observed int64
+		finished bool
+	}{
+		"Ready":                       {"Blocked", conditions{"Ready": "True"}, 2, true},
+		"Available":                   {"Blocked", conditions{"Available": "True"}, 2, true},
+		"Available and not Ready":     {"Blocked", conditions{"Available": "True", "Ready": "False"}, 2, false},
+		"Ready and not Available":     {"Blocked", conditions{"Available": "False", "Ready": "True"}, 2, false},
+		"the option's type is True":   {"Ready", conditions{"Available": "False", "Ready": "True"}, 2, true},
+		"an earlier generation":       {"Blocked", conditions{"Ready": "True"}, 1, false},
+		"no observedGeneration":       {"Blocked", conditions{"Ready": "True"}, 0, false},
+		"only this package set Ready": {"Ready", nil, 2, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			web := &corev1.Service{ObjectMeta: named("web")}
+			web.Generation, web.Labels = 2, map[string]string{"secret": "old"}
+			old := &corev1.Secret{ObjectMeta: named("old")}
+			c := fake.NewClientBuilder().WithObjects(web, old, &corev1.Secret{ObjectMeta: named("new")}).Build()
+			services := ctrlruntime.Store(ctrlruntime.FromClient(c), web)
+			hold := finalizer.NewHold(usedBy, services, ctrlruntime.Store(ctrlruntime.FromClient(c), old), func(obj service) []types.NamespacedName {
+				return []types.NamespacedName{{Namespace: obj.Namespace, Name: obj.Labels["secret"]}}
+			})
+			r := must(ctrlruntime.Reconciler(must(finalizer.New(ours, services, hold.Acquire())), func(ctx context.Context, obj service) (ctrl.Result, error) {
+				if obj.Labels["secret"] == "old" {
+					return ctrl.Result{}, nil
+				}
+				for conditionType, status := range tc.set {
+					meta.SetStatusCondition(&obj.Status.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: "Mine", ObservedGeneration: tc.observed})
+				}
+				return ctrl.Result{RequeueAfter: time.Hour}, c.Status().Update(ctx, obj)
+			}, ctrlruntime.WithCondition(tc.option)))
+
+			req := ctrl.Request{NamespacedName: client.ObjectKeyFromObject(web)}
+			must(r.Reconcile(background, req))
+			check(c.Patch(background, web, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"secret":"new"}}}`))))
+			must(r.Reconcile(background, req))
+			check(c.Get(background, client.ObjectKeyFromObject(old), old))
+			if released := len(old.Finalizers) == 0; released != tc.finished {
+				t.Errorf("the old Secret has the finalizers %q", old.Finalizers)
+			}
+		})
+	}
+}

@@ -48,6 +48,8 @@ type Step[T objects.Object] struct {
 	Object T
 	// Vanished means that Object is the last state of an object that no longer exists.
 	Vanished bool
+	// ChildrenFollow means that a later step deletes or awaits children.
+	ChildrenFollow bool
 	// WaitedFor has the annotation of each relation whose children an earlier step waited for.
 	WaitedFor []string
 }
