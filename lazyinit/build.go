@@ -153,9 +153,13 @@ func (g *Guard[T]) buildIfDue(caller context.Context) {
 func (g *Guard[T]) fail(in *instance[T], cause error) {
 	failed := newFailure(g.subject, ErrBuildFailed, cause)
 	in.cancel(failed)
+	var steps []time.Duration
+	if isRejection(cause) {
+		steps = afterRejectedLogin
+	}
 	// Of an evicted guard's failures, only a rejection concerns the next guard.
-	if rejected := isRejection(cause); rejected || !g.closed {
-		failed = g.startPause(in, failed, rejected, false)
+	if steps != nil || !g.closed {
+		failed = g.startPause(failed, in.creds, steps, 0)
 		in.err = failed
 	}
 	g.record(Event{Reason: BuildFailed, Duration: g.cfg.clock.Since(in.started), Err: failed})

@@ -50,24 +50,26 @@
 // After a failure, callers get its cause at once until a pause ends. Changed
 // credentials are tried at once, whatever the pause.
 //
-//	a build fails or panics                    0.5s, doubling up to 30s (WithBackoff)
-//	the builder returns Reject                 10s, 1m, then 15m (WithRejectionPause)
-//	a new value is invalidated at once         none, 10s, 3m, then 15m
-//	the same, after a Use of it has succeeded  none, then as for a failed build
+//	a build fails or panics                  0.5s, doubling up to 30s (WithBackoff)
+//	the builder returns Reject               10s, 1m, then 15m (WithRejectionPause)
+//	a value is invalidated within a minute   none, 10s, 3m, then 15m
 //
-// So a guard makes at most three rejected logins in three minutes. Invalidating a
-// value that has lasted a minute causes no pause. Failures are forgotten three
-// minutes after their last pause.
+// In the last row, the pause counts from the login. It settles at 1m in place of
+// 15m if the value had lasted ten seconds, or a Use of it had succeeded. For
+// sessions that last less than a minute, use [RenewAt].
+//
+// So a guard makes at most three rejected logins in three minutes. Failures are
+// forgotten three minutes after their last pause.
 //
 // # Secrets in errors
 //
 // No eight bytes in a row from a secret value reach the text of an error, the log,
 // an observer or a panic handler. That holds for the errors of [Guard.Use] too, and
 // for the current credentials and the ones before, as they are or quoted,
-// URL-escaped or in base64. A shorter value, or a short setting in a file or a URL,
-// is hidden where it appears whole; under six bytes, only as a word of its own. The
-// names of a file's keys are no secret. To keep an address or a user name readable,
-// use [Source.NotSecret].
+// URL-escaped or in base64. A shorter value, or a short setting in a URL or in a
+// YAML, JSON, INI or XML file, is hidden where it appears whole. Under six bytes, it
+// is hidden only as a word of its own. The names of a file's keys are no secret. To
+// keep an address or a user name readable, use [Source.NotSecret].
 //
 // What was derived from a value, such as a session token, cannot be found. The
 // errors that [errors.As] reaches are left as they are. An error's text is cut

@@ -5,9 +5,13 @@ import (
 	"time"
 )
 
-// provenAfter is the age from which a refusal says that the session has ended,
-// and not that it never worked.
-const provenAfter = time.Minute
+const (
+	// provenAfter is the age from which a refusal says that the session has ended,
+	// and not that it never worked.
+	provenAfter = time.Minute
+	// likelyWorkedAfter is the age from which a value has probably served some calls.
+	likelyWorkedAfter = 10 * time.Second
+)
 
 // Invalidate drops the value after an auth failure, so that the next call builds
 // another, and reports whether it did. It does nothing unless failed is still
@@ -33,9 +37,12 @@ func (g *Guard[T]) invalidate(isFailed func(*instance[T]) bool) bool {
 	g.drop()
 	event := Event{Reason: Invalidated}
 	// The last good value says nothing about the credentials that came after it.
-	if in.creds.equal(g.creds) && g.cfg.clock.Since(in.built) < provenAfter && g.pauseLeft() <= 0 {
-		// Credentials that have served a call are right, so they cannot lock the account.
-		if failed := g.startPause(in, newFailure(g.subject, ErrBuildFailed, errCallsRefused), !in.worked.Load(), true); failed != nil {
+	if age := g.cfg.clock.Since(in.built); in.creds.equal(g.creds) && age < provenAfter && g.pauseLeft() <= 0 {
+		steps := afterRefusedCall
+		if in.worked.Load() || age >= likelyWorkedAfter {
+			steps = afterShortSession
+		}
+		if failed := g.startPause(newFailure(g.subject, ErrBuildFailed, errCallsRefused), in.creds, steps, age); failed != nil {
 			event.Err = failed
 		}
 	}

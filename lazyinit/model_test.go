@@ -30,7 +30,6 @@ type gatedBuild struct {
 	deadline time.Time
 	life     *lifetime
 	built    time.Time
-	worked   bool
 	returned bool
 	leases   int
 }
@@ -55,14 +54,14 @@ type machine struct {
 	sourceErr  error
 	failing    bool // the last build failed, or the last value was refused too soon
 	// The recent failures of the credentials pausedFor.
-	pausedFor                      string
-	failures, refusals, rejections int
-	retryAt                        time.Time
-	running                        *gatedBuild
-	held                           *gatedBuild
-	builds                         []*gatedBuild
-	waiters                        []*waiter
-	leases                         []lease
+	pausedFor            string
+	failures, rejections int
+	retryAt              time.Time
+	running              *gatedBuild
+	held                 *gatedBuild
+	builds               []*gatedBuild
+	waiters              []*waiter
+	leases               []lease
 }
 
 func TestGuardFollowsItsModel(t *testing.T) {
@@ -210,7 +209,7 @@ func (m *machine) wakeWaiters(t *rapid.T) {
 // pause counts from the login, which was age ago.
 func (m *machine) expectPause(t *rapid.T, reported error, rejected, refusedCall bool, age time.Duration) {
 	if m.clock.Since(m.retryAt) >= lockoutWindow {
-		m.failures, m.refusals, m.rejections = 0, 0, 0
+		m.failures, m.rejections = 0, 0
 	}
 	var shortest, longest time.Duration
 	if rejected {
@@ -222,12 +221,8 @@ func (m *machine) expectPause(t *rapid.T, reported error, rejected, refusedCall 
 		shortest = longest
 		m.rejections++
 	} else {
-		if !refusedCall {
-			longest = min(modelBackoff<<min(m.failures, 8), modelCap)
-			m.failures++
-		} else if m.refusals++; m.refusals > 1 {
-			longest = min(modelBackoff<<min(m.refusals-1, 8), modelCap)
-		}
+		longest = min(modelBackoff<<min(m.failures, 8), modelCap)
+		m.failures++
 		shortest = longest * 4 / 5
 	}
 	pause := RetryAfter(reported)
@@ -248,7 +243,7 @@ func (m *machine) paused() bool { return m.failing && m.clock.Now().Before(m.ret
 func (m *machine) expectInvalidation(t *rapid.T) {
 	reported, age := nextEvent(t, m.events, Invalidated).Err, m.clock.Since(m.held.built)
 	if m.held.password == m.password && age < provenAfter && !m.paused() {
-		m.expectPause(t, reported, !m.held.worked, true, age)
+		m.expectPause(t, reported, true, true, age)
 	} else if reported != nil {
 		t.Fatalf("the invalidation pauses: %v", reported)
 	}
@@ -384,7 +379,6 @@ func (m *machine) endLease(t *rapid.T) {
 	l.of.leases--
 	err := rapid.SampledFrom([]error{nil, io.EOF, errBoom}).Draw(t, "err")
 	l.end(err)
-	l.of.worked = l.of.worked || err == nil
 	if err == errBoom && l.of == m.held {
 		m.expectInvalidation(t)
 	}

@@ -2,6 +2,7 @@ package lazyinit
 
 import (
 	"errors"
+	"math"
 	"math/rand/v2"
 	"time"
 
@@ -12,13 +13,17 @@ import (
 // Failures are forgotten when it has passed since their last pause.
 const lockoutWindow = 3 * time.Minute
 
-// These are the pauses after the first rejections in a row. The pause of
-// WithRejectionPause follows them, and caps them.
+// longPause stands for the pause of WithRejectionPause, which caps all others.
+const longPause = math.MaxInt64
+
+// These are the pauses after rejections in a row. The last of each repeats.
 var (
 	// The backend may only be late in getting a new password.
-	afterRejectedLogin = []time.Duration{10 * time.Second, time.Minute}
+	afterRejectedLogin = []time.Duration{10 * time.Second, time.Minute, longPause}
 	// One refused call can be chance, such as a restart of the backend.
-	afterRefusedCall = []time.Duration{0, 10 * time.Second, lockoutWindow}
+	afterRefusedCall = []time.Duration{0, 10 * time.Second, lockoutWindow, longPause}
+	// If the value seems to have worked, other calls may depend on the next one.
+	afterShortSession = []time.Duration{0, 10 * time.Second, lockoutWindow, provenAfter}
 )
 
 var errCallsRefused = Reject(errors.New("logging in works, but calls are refused right after it; check the account's permissions"))
@@ -26,9 +31,11 @@ var errCallsRefused = Reject(errors.New("logging in works, but calls are refused
 // pause counts the recent failures of one set of credentials.
 type pause struct {
 	creds Credentials
-	// These count the failed builds since the last good one, the refusals of values
-	// that had worked, and the failures of either kind that could lock the account.
-	failures, refusals, rejections int
+	// failures counts the failed builds since the last good one. rejections counts
+	// the rejected logins and refused values, which could lock the account.
+	failures, rejections int
+	// reread is set once a read after an invalidation has brought other credentials.
+	reread bool
 	// No build starts before until, if err is set. A successful build clears err.
 	until time.Time
 	err   *failure
@@ -46,28 +53,30 @@ func stop(timer clock.Timer) {
 	}
 }
 
-// next counts a failure, and returns how long to pause after it. A rejection is a
-// failure that could lock the account. refusedCall says that the build had succeeded.
-func (p *pause) next(cfg *config, rejected, refusedCall bool) time.Duration {
-	if rejected {
-		steps := afterRejectedLogin
-		if refusedCall {
-			steps = afterRefusedCall
-		}
-		if p.rejections++; p.rejections > len(steps) {
-			return cfg.rejectionPause
-		}
-		return min(steps[p.rejections-1], cfg.rejectionPause)
+// follow moves the counts to creds. reread says that an invalidation had them read.
+func (p *pause) follow(creds Credentials, reread bool) {
+	switch {
+	case creds.equal(p.creds):
+	case !reread:
+		p.reset()
+	case !p.reread:
+		p.creds, p.reread, p.err = creds, true, nil
+	default:
+		// A source may differ at each read, as by a timestamp beside the same password.
+		p.creds = creds
 	}
-	count := &p.failures
-	if refusedCall {
-		count = &p.refusals
+}
+
+// next counts a failure, and returns how long to pause after it. steps is nil
+// unless the failure is a rejection.
+func (p *pause) next(cfg *config, steps []time.Duration) time.Duration {
+	if steps != nil {
+		p.rejections++
+		return min(steps[min(p.rejections, len(steps))-1], cfg.rejectionPause)
 	}
-	if *count++; refusedCall && *count == 1 {
-		return 0
-	}
+	p.failures++
 	length := cfg.firstBackoff
-	for range *count - 1 {
+	for range p.failures - 1 {
 		length += min(length, cfg.maxBackoff-length)
 	}
 	// The jitter only shortens a pause, so that the limit holds.
@@ -76,18 +85,15 @@ func (p *pause) next(cfg *config, rejected, refusedCall bool) time.Duration {
 
 // The caller of each function below holds g.mu.
 
-// startPause returns failed with the time that is left of its pause. The pause
-// after a refused call counts from the login, so sessions that outlast it never wait.
-func (g *Guard[T]) startPause(in *instance[T], failed *failure, rejected, refusedCall bool) *failure {
+// startPause returns failed with the time that is left of its pause, or nil. age is
+// that of a refused value, whose pause counts from its login.
+func (g *Guard[T]) startPause(failed *failure, creds Credentials, steps []time.Duration, age time.Duration) *failure {
 	p, now := &g.pause, g.cfg.clock.Now()
 	if now.Sub(p.until) >= lockoutWindow {
 		p.reset()
 	}
-	length := p.next(g.cfg, rejected, refusedCall)
-	if refusedCall {
-		length = max(0, length-now.Sub(in.built))
-	}
-	p.creds, p.until, p.err = in.creds, now.Add(length), nil
+	length := max(0, p.next(g.cfg, steps)-age)
+	p.creds, p.until, p.err = creds, now.Add(length), nil
 	if length == 0 {
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -98,28 +99,55 @@ func TestRefusedCallsStopTheLoginsWithNoOption(t *testing.T) {
 	}
 }
 
-func TestOneRefusedCallAmongGoodOnesGetsOnlyTheBackoff(t *testing.T) {
+func TestRefusedCallAmongGoodOnesCostsALoginAMinute(t *testing.T) {
 	var b backend
 	clk := newFakeClock()
 	g := closing(t, New(b.dial, clk.option(), invalidateOnBoom))
-	times := loginTimes(clk, &b, 10*time.Minute, func() {
-		_ = g.Use(background, succeed)
+	wantTimes(t, loginTimes(clk, &b, 6*time.Minute, func() {
+		_ = g.Use(background, succeed) // It may have called nothing, so the password may still be wrong.
 		_ = g.Use(background, refuse)
-	})
-	if err := g.Err(); len(times) > 32 || RetryAfter(err) > 30*time.Second {
-		t.Errorf("got %d logins, and %v for %v", len(times), err, RetryAfter(err))
+	}), "[0s 100ms 10.1s 3m10.1s 4m10.1s 5m10.1s]")
+}
+
+func TestShortSessionsNeverGetTheLongPause(t *testing.T) {
+	var b backend
+	clk := newFakeClock()
+	g := closing(t, New(b.dial, clk.option()))
+	var pauses []time.Duration
+	for range 5 {
+		c := mustGet(t, g)
+		clk.advance(50 * time.Second)
+		g.Invalidate(c)
+		pauses = append(pauses, RetryAfter(g.Err()))
+		clk.advance(RetryAfter(g.Err()))
+	}
+	if fmt.Sprint(pauses) != "[0s 0s 2m10s 10s 10s]" {
+		t.Errorf("got the pauses %v", pauses)
 	}
 }
 
-func TestShortSessionsThatWorkNeverWait(t *testing.T) {
+func TestSourceThatDiffersAtEachReadDoesNotEndThePauses(t *testing.T) {
 	var b backend
-	clk := newFakeClock()
-	g := closing(t, New(b.dial, clk.option(), invalidateOnBoom))
-	for range 20 {
-		must(t, g.Use(background, succeed))
-		clk.advance(30 * time.Second)
+	var reads atomic.Int32
+	g := closing(t, NewFrom(FromFunc(func(context.Context) (map[string][]byte, error) {
+		return map[string][]byte{"password": []byte("red"), "lease": fmt.Append(nil, reads.Add(1))}, nil
+	}, time.Hour), b.login, newFakeClock().option(), invalidateOnBoom))
+	for range 100 {
 		_ = g.Use(background, refuse)
 	}
+	b.wantLogins(t, 2)
+}
+
+func TestRotationThatAnInvalidationFindsEndsThePause(t *testing.T) {
+	var b backend
+	var v vault
+	v.store("old")
+	g := closing(t, NewFrom(FromFunc(v.fetch, time.Hour), b.login, newFakeClock().option()))
+	g.Invalidate(mustGet(t, g))
+	second := mustGet(t, g)
+	v.store("new")
+	g.Invalidate(second)
+	wantPassword(t, g, "new")
 }
 
 func TestNoMixOfFailuresMakesFourRejectionsInThreeMinutes(t *testing.T) {

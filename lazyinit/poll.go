@@ -18,7 +18,8 @@ type fetchFunc = func(context.Context) (map[string][]byte, error)
 
 // FromFunc returns a source that calls fetch, for a vault and the like: when the
 // value is first needed, then every interval, sooner after a failure, and after
-// an invalidation. The value is rebuilt only if the content differs.
+// an invalidation. The value is rebuilt only if the content differs, so leave out
+// what differs at each call, such as a timestamp.
 //
 // To say that the credentials do not exist, return no keys, [ErrNoCredentials]
 // or a Kubernetes NotFound. Any other error, another guard's included, or a panic,

@@ -120,7 +120,7 @@ func (g *Guard[T]) read() {
 	}
 	g.sourceErr = failed
 	if changed {
-		g.change(creds)
+		g.change(creds, wasPending && !g.creds.isZero())
 	}
 }
 
@@ -135,14 +135,12 @@ func (g *Guard[T]) sourceFailure(p feed.Part, r feed.Reading) *failure {
 	return newFailure(g.subjectOf(p), kind, redacted(cmp.Or(r.Err, r.Absent), g.hider(Credentials{}))).retryIn(retryAfterSource)
 }
 
-// change moves to other credentials, or to none.
-func (g *Guard[T]) change(creds Credentials) {
+// change moves to other credentials, or to none. reread says that an invalidation had them read.
+func (g *Guard[T]) change(creds Credentials, reread bool) {
 	g.creds = creds
 	if !creds.isZero() {
 		g.record(Event{Reason: CredentialsChanged})
-		if !creds.equal(g.pause.creds) {
-			g.pause.reset()
-		}
+		g.pause.follow(creds, reread)
 	}
 	if g.running != nil && !creds.equal(g.running.creds) {
 		g.abandon(errSuperseded)

@@ -397,6 +397,19 @@ func TestShortPasswordStaysHidden(t *testing.T) {
 		{"host=db password=q7Z sslmode=require", "bad password q7Z", "q7Z"},
 		{"app:q7Z@tcp(db:3306)/x", "bad password q7Z", "q7Z"},
 		{"q7/Zk2m/Xw9", `{"bad":"q7\/Zk2m\/Xw9"}`, "Zk2m"},
+		{"postgres://u:q7Z#2m@h/db", parse("postgres://u:q7Z#2m@h/db"), "q7Z"},
+		{"postgres://u:q7Z/2mx@h/db", parse("postgres://u:q7Z/2mx@h/db"), "q7Z"},
+		{"postgres://u:q7Z/2mx@h/db", "password q7Z/2mx is wrong", "2mx"},
+		{"Tr0ub&dor/3x", "GET /?next=" + url.QueryEscape("/?p="+url.QueryEscape("Tr0ub&dor/3x")), "Tr0ub"},
+		{`a"b\c"d1`, fmt.Sprintf("%q", fmt.Sprintf(`{"p":%q}`, `a"b\c"d1`)), "d1"},
+		{"S3cretPassw0rd:x@db", `unsupported protocol scheme "s3cretpassw0rd"`, "s3cret"},
+		{`{"auths":{"r":{"auth":"` + base64.StdEncoding.EncodeToString([]byte("bob:longpassword123")) + `"}}}`, "bad longpassword123", "longpass"},
+		{"<server>\n<password>hunter2</password>\n</server>", "bad hunter2", "hunter2"},
+		{"bob/hunter2@db:1521/orcl", "bad hunter2", "hunter2"},
+		{`{"keys":["abc123"]}`, "bad abc123", "abc123"},
+		{"keys: [abc123, def456]", "bad def456", "def456"},
+		{"keys:\n  - abc123\n", "bad abc123", "abc123"},
+		{"user: bob\npassword: *hunter2\n", "yaml: unknown anchor 'hunter2' referenced", "hunter2"},
 	} {
 		err := buildError(t, withPassword(tc.value), func(Credentials) error { return errors.New(tc.message) })
 		if strings.Contains(err.Error(), tc.password) {

@@ -19,7 +19,7 @@
 //
 // # Limits
 //
-// No error is terminal. For one that only an edit can mend, such as a bad spec,
+// No error is terminal. For one that only an edit can fix, such as a bad spec,
 // show it in the object's status and return nil.
 //
 // Go cannot stop a goroutine. A call that ignores its context keeps its worker

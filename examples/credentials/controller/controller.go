@@ -79,7 +79,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	status, err := VolumeStatus(ctx, r.cloud, id)
 	if retryAfter := lazyinit.RetryAfter(err); retryAfter > 0 {
 		// The guard's errors are fit to show. Asking during a long pause costs no
-		// login, and notices a mended Secret.
+		// login, and notices a corrected Secret.
 		status, requeueAfter = err.Error(), min(retryAfter, pollInterval)
 	} else if err != nil {
 		return ctrl.Result{}, fmt.Errorf("reading volume %q: %w", id, err)
@@ -95,7 +95,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	return ctrl.Result{RequeueAfter: requeueAfter}, nil
 }
 
-// VolumeStatus asks the cloud, under a lease that outlasts a rotation.
+// VolumeStatus asks the cloud, with a client that stays open through a rotation.
 func VolumeStatus(ctx context.Context, cloud *Cloud, id string) (status string, err error) {
 	err = cloud.Use(ctx, func(ctx context.Context, storage *gophercloud.ServiceClient) error {
 		// gophercloud puts the ID into the URL as it is.

@@ -14,6 +14,7 @@ const Redacted = "[redacted]"
 const (
 	// maxMessageBytes bounds the search. The rest of a message is dropped.
 	maxMessageBytes = 32 << 10
+	maxEscapeLevels = 3
 	// Fewer bytes than this turn up by chance when a word is decoded as base64.
 	minDecodedBytes = 3
 )
@@ -36,12 +37,19 @@ func Hide(message string, secrets []*Index, harmless *regexp.Regexp) string {
 			hidden[i] = true
 		}
 	}
-	plain, offsets := unescape(message)
-	for _, x := range secrets {
-		x.find(message, hide)
-		hidePlain := func(start, end int) { hide(offsets[start], offsets[end]) }
-		x.find(plain, hidePlain)
-		x.findInBase64(plain, hidePlain)
+	// Each round undoes one more level of escapes, as in a URL within a URL.
+	text := message
+	for range maxEscapeLevels + 1 {
+		for _, x := range secrets {
+			x.find(text, hide)
+			x.findInBase64(text, hide)
+		}
+		plain, offsets := unescape(text)
+		if plain == text {
+			break
+		}
+		hideEscaped := hide
+		text, hide = plain, func(start, end int) { hideEscaped(offsets[start], offsets[end]) }
 	}
 	for _, span := range harmless.FindAllStringIndex(message, -1) {
 		clear(hidden[span[0]:span[1]])
@@ -63,15 +71,19 @@ func (x *Index) findInBase64(text string, found func(start, end int)) {
 	for _, word := range base64Word.FindAllStringIndex(text, -1) {
 		// The encoded part may start anywhere in the word, and a group has four letters.
 		for skip := range 4 {
-			// After an error, decoded still holds all that came before it.
-			decoded, _ := base64.RawStdEncoding.DecodeString(toStandardBase64.Replace(text[word[0]+skip : word[1]]))
-			x.find(string(decoded), func(start, end int) {
+			x.find(decodeBase64(text[word[0]+skip:word[1]]), func(start, end int) {
 				if end-start >= minDecodedBytes {
 					found(word[0], word[1])
 				}
 			})
 		}
 	}
+}
+
+// decodeBase64 takes either alphabet, and returns all that comes before an error.
+func decodeBase64(word string) string {
+	decoded, _ := base64.RawStdEncoding.DecodeString(toStandardBase64.Replace(word))
+	return string(decoded)
 }
 
 // unescape undoes backslash and percent escapes, and keeps one byte of each run of

@@ -25,10 +25,14 @@ var shortSecrets = []*regexp.Regexp{
 	regexp.MustCompile(`(?m)\A\s*(.+)\s*\z|^[ \t]*([^=:\s][^=:\n]{3,})$|^[^=:\n]*[=:][ \t]*(\S.{3,})`),
 	// A setting of an INI, YAML or JSON file, or of a query.
 	regexp.MustCompile(`[=:][ \t]*(?:"((?:[^"\\\n]|\\.){4,})"|'([^'\n]{4,})')|(?:=|: )[ \t]*([^\s&;,"']{4,})`),
-	regexp.MustCompile(`(?i)(?:pass|pwd|pin|secret|token)\w*"?[ \t]*[=:][ \t]*["']?([^\s&;,"']+)|:([^\s:/@]+)@`),
+	regexp.MustCompile(`(?i)(?:pass|pwd|pin|secret|token)\w*"?[ \t]*[=:][ \t]*["']?([^\s&;,"']+)|:([^\s:/@][^\s:@]*)@`),
+	// An entry of a list, the text of an XML element, a YAML alias, or Oracle's user/password@host.
+	// The second group makes a key that follows a comma match nothing.
+	regexp.MustCompile(`(?m)(?:[:=]\s*\[|,|^[ \t]*- )\s*["']?([^\s"',\[\]{}]{4,})(":)?|>([^\s<>]{4,})<|: [*&!](\S+)|/([^\s:/@]+)@`),
 	// What a parser of URLs cuts off, and quotes as a port or a host.
 	regexp.MustCompile(`[:@]([^\s:/?#@"']{4,})`),
-	regexp.MustCompile(`\A([^\s:/?#@]{4,})[:/?#@](?:[^/]|/[^/]|\z)`),
+	regexp.MustCompile(`:([^\s:/?#@]+)[/?#]\S*@`),
+	regexp.MustCompile(`\A([^\s:/?#@]{3,})[:/?#@](?:[^/]|/[^/]|\z)`),
 }
 
 // keyNames matches the names of settings in a file, with the space and punctuation
@@ -48,7 +52,7 @@ type Index struct {
 func NewIndex(values []string) *Index {
 	var runs [][]byte
 	words := sets.New[string]()
-	for value := range sets.New(values...) {
+	for value := range withRespellings(values) {
 		for _, segment := range withoutKeyNames(value) {
 			plain, _ := unescape(segment)
 			runs = append(runs, fold(segment), fold(plain))
@@ -66,6 +70,28 @@ func NewIndex(values []string) *Index {
 		}
 	}
 	return &Index{suffixarray.New(bytes.Join(runs, []byte{0})), words}
+}
+
+var (
+	withScheme      = regexp.MustCompile(`\A[[:alpha:]][[:alnum:]+.-]*:\S*\z`)
+	userAndPassword = regexp.MustCompile(`\A[[:graph:]]+:[[:graph:]]+\z`)
+)
+
+// withRespellings adds what parsers make of the values. net/url writes a scheme in
+// lower case, and a registry client decodes the auth of a .dockerconfigjson.
+func withRespellings(values []string) sets.Set[string] {
+	all := sets.New(values...)
+	for _, value := range values {
+		if withScheme.MatchString(value) {
+			all.Insert(strings.ToLower(value))
+		}
+		for _, word := range base64Word.FindAllString(value, -1) {
+			if decoded := decodeBase64(word); userAndPassword.MatchString(decoded) {
+				all.Insert(decoded)
+			}
+		}
+	}
+	return all
 }
 
 // withoutKeyNames splits a value that is a file, so that no run lies wholly within
