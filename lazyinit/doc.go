@@ -48,7 +48,7 @@
 // # Pauses
 //
 // After a failure, callers get its cause at once until a pause ends. Changed
-// credentials are tried at once, whatever the pause.
+// credentials end the pause, unless a source changes at every read.
 //
 //	a build fails or panics                  0.5s, doubling up to 30s (WithBackoff)
 //	the builder returns Reject               10s, 1m, then 15m (WithRejectionPause)

@@ -86,39 +86,41 @@ func (s *Secrets) subscribe(key string, timeout time.Duration, changed func()) f
 	}
 	s.guards++
 	m := s.mirror
-	// The stream's own reading counts while the mirror lacks the Secret. That means
-	// absence only once the handler has seen the whole cache, which no event marks.
+	// No event says that the handler has seen the whole cache, so this tells the guards.
 	awaitSync := func(ctx context.Context, stream *feed.Stream) {
 		cache.WaitForCacheSync(ctx.Done(), s.informer.HasSynced)
 		delivered := func(context.Context) (bool, error) { return m.registration.HasSynced(), nil }
 		for ctx.Err() == nil {
 			if wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, timeout, true, delivered) == nil {
-				stream.Publish(feed.Reading{Absent: errNotCached})
+				stream.Changed(key)
 				return
 			}
 			stream.SetError(fmt.Errorf("the informer has not delivered its cache after %v", timeout))
 		}
 	}
-	return &cachedSecret{m.streams.Follow(key, changed, awaitSync), s, m.store, key}
+	return &cachedSecret{m.streams.Follow(key, changed, awaitSync), s, m, key}
 }
 
 // cachedSecret is one guard's subscription.
 type cachedSecret struct {
 	*feed.Follower
 	secrets *Secrets
-	store   cache.Store
+	mirror  *mirror
 	key     string
 }
 
 func (c *cachedSecret) Read() feed.Reading {
-	// Taken before the lookup, or a Secret that arrives in between would seem absent.
-	otherwise := c.Follower.Read()
-	switch obj, _, _ := c.store.GetByKey(c.key); obj := obj.(type) {
+	// Asked before the lookup, or a Secret that arrives in between would seem absent.
+	delivered := c.mirror.registration.HasSynced()
+	switch obj, _, _ := c.mirror.store.GetByKey(c.key); obj := obj.(type) {
 	case nil:
-		if !c.secrets.informer.HasSynced() {
+		switch {
+		case delivered:
+			return feed.Reading{Absent: errNotCached}
+		case !c.secrets.informer.HasSynced():
 			return feed.Reading{Unsynced: true}
 		}
-		return otherwise
+		return c.Follower.Read() // It is pending, or says that the handler has stalled.
 	case *corev1.Secret:
 		return feed.Found(obj.Data)
 	default:
