@@ -19,15 +19,18 @@ import (
 //
 //	next, changed, err := merge.Sync(live, desired, "example.com/applied")
 //	if err == nil && changed {
-//		err = c.Update(ctx, next)
+//		err = c.Update(ctx, next, client.FieldOwner("example"))
 //	}
 //
 // The object ends as a forced server-side apply of desired would leave it. What
 // desired writes out is enforced, zero or not. What it set last time and no longer
-// does is removed, unless another writer has changed it since. All else stays: the
+// does is removed, unless another writer owns it by then. All else stays: the
 // server's defaults, status, and what others have set, such as an injected sidecar.
 // live's managedFields tell who wrote what, and which lists have keys. Options come
 // before them, and [WithLocked] has no effect here. [SyncDiff] tells what differs.
+//
+// Write next under a field manager that no other program uses, as with
+// client.FieldOwner. Sync takes all that this manager wrote for its own.
 //
 // Sync remembers which fields desired set, and never their values, in the named
 // annotation. Give each controller its own name, and keep it. An object whose

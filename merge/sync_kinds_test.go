@@ -79,9 +79,9 @@ func TestSyncOwnKinds(t *testing.T) {
 		name: "so does one without a name",
 		last: `backends: [{zone: a}, {zone: b}]`, live: `backends: [{zone: z}, {zone: a, weight: 1}, {zone: b}]`,
 	}, {
-		name: "entries without a name change beside another writer's",
-		last: `hosts: [a, b, c]`, live: `hosts: [a, b, c, z]`,
-		desired: `hosts: [d, a]`, want: `hosts: [d, a, z]`, paths: []string{"spec.hosts"},
+		name: "no entry without a name goes while any may be another writer's",
+		last: `hosts: [a, b, c]`, live: `hosts: [z, a, b, c]`,
+		desired: `hosts: [d, a]`, want: `hosts: [d, a, z, b, c]`, paths: []string{"spec.hosts"},
 	}, {
 		name: "entries without a name change places",
 		last: `hosts: [a, b]`, live: `hosts: [a, b]`, desired: `hosts: [b, a]`, want: `hosts: [b, a]`, paths: []string{"spec.hosts"},

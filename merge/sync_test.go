@@ -275,7 +275,9 @@ func TestSyncLetsOwnersShareAnObject(t *testing.T) {
 	const a, b = "{kind: K, name: a, uid: a, controller: true}", "{kind: K, name: b, uid: b}"
 	live, _ := synced(t, created(t, ownedBy(a)), ownedBy(b))
 	assertEqual(t, "the owners", live.OwnerReferences, ownedBy(a+", "+b).OwnerReferences)
-	for _, reference := range []string{a, b} {
+	withTwin, _ := synced(t, live, ownedBy("{apiVersion: other/v1, kind: K, name: b, uid: twin}"))
+	assertEqual(t, "the owners beside one of the same name in another group", len(withTwin.OwnerReferences), 3)
+	for _, reference := range []string{a, b, ""} {
 		next, _ := synced(t, live, ownedBy(reference))
 		assertEqual(t, "next", next, live)
 	}

@@ -43,7 +43,8 @@ type Set struct {
 }
 
 // New returns a Set that marks its objects with the named annotation, in which
-// [merge.Sync] records their fields. Give each Set its own name, and keep it.
+// [merge.Sync] records their fields. The annotation also names the Set's field
+// manager. Give each Set its own name, and keep it.
 //
 // prune names, by an empty object of each, the kinds whose objects are deleted once
 // they are no longer desired. Objects of other kinds are synced, but never deleted.

@@ -2,6 +2,7 @@ package children
 
 import (
 	"errors"
+	"strconv"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -59,13 +60,26 @@ func (f failure) Error() string {
 	if status, ok := f.cause.(*apierrors.StatusError); ok && apierrors.IsInvalid(status) && status.ErrStatus.Details != nil {
 		var reasons []string
 		for _, cause := range status.ErrStatus.Details.Causes {
-			message, _, _ := strings.Cut(cause.Message, "\n") // A diff may follow.
-			if cause.Type == metav1.CauseTypeFieldValueInvalid {
-				message = message[strings.LastIndex(message, ": ")+1:]
-			}
-			reasons = append(reasons, cause.Field+": "+message)
+			reasons = append(reasons, cause.Field+": "+withoutValue(cause))
 			reason = strings.Join(reasons, ", ")
 		}
 	}
 	return text.OneLine(f.action, maxActionBytes) + ": " + reason
+}
+
+// withoutValue cuts the value out of a message like `Invalid value: "a": must be b`.
+func withoutValue(cause metav1.StatusCause) string {
+	message, _, _ := strings.Cut(cause.Message, "\n") // A diff may follow.
+	kind, rest, _ := strings.Cut(message, ": ")
+	if !strings.HasSuffix(kind, " value") || cause.Type == metav1.CauseTypeFieldValueRequired {
+		return message
+	}
+	if quoted, err := strconv.QuotedPrefix(rest); err == nil {
+		return kind + rest[len(quoted):]
+	}
+	rest = rest[strings.LastIndexAny(rest, "}]")+1:] // the end of an object or a list
+	if _, detail, ok := strings.Cut(rest, ": "); ok {
+		return kind + ": " + detail
+	}
+	return kind
 }

@@ -3,6 +3,7 @@ package children
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -63,7 +64,7 @@ func (s *Set) create(ctx context.Context, owner client.Object, c child) (client.
 	if err != nil || owner.GetDeletionTimestamp() != nil {
 		return c.Object, err
 	}
-	if err := s.client.Create(ctx, next); err != nil {
+	if err := s.client.Create(ctx, next, s.fieldManager()); err != nil {
 		return nil, err
 	}
 	log.FromContext(ctx).Info("Created a child", "kind", c.kind.Kind, "child", objects.Key(c))
@@ -82,8 +83,9 @@ func (s *Set) patch(ctx context.Context, owner client.Object, c child, live clie
 		return nil, err
 	}
 	if changed {
+		s.inheritFields(owner, next)
 		paths, _ := merge.SyncDiff(live, c.Object, s.annotation) // Sync has accepted the same arguments.
-		if err := s.client.Patch(ctx, next, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{})); err != nil {
+		if err := s.client.Patch(ctx, next, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}), s.fieldManager()); err != nil {
 			// Some refusals, such as a StatefulSet's, do not say which field is immutable.
 			return nil, failure{"changing " + strings.Join(paths, ", "), err}
 		}
@@ -94,6 +96,25 @@ func (s *Set) patch(ctx context.Context, owner client.Object, c child, live clie
 		return next, nil
 	}
 	return stored, runtime.DefaultUnstructuredConverter.FromUnstructured(next.(*unstructured.Unstructured).Object, stored)
+}
+
+// fieldManager is named after the annotation. The default is the program's name,
+// which is "manager" for every kubebuilder project, so another operator would count as us.
+func (s *Set) fieldManager() client.FieldOwner {
+	return client.FieldOwner(fmt.Sprintf("%.128s", s.annotation))
+}
+
+// inheritFields gives our field manager what the controller wrote before it used this
+// Set. That writer is known by the owner's reference. Its fields could not be dropped otherwise.
+func (s *Set) inheritFields(owner, object client.Object) {
+	entries, ours := object.GetManagedFields(), string(s.fieldManager())
+	earlier := slices.IndexFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
+		return e.Subresource == "" && e.FieldsV1 != nil && strings.Contains(e.FieldsV1.String(), string(owner.GetUID()))
+	})
+	if earlier >= 0 && !slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == ours }) {
+		entries[earlier].Manager = ours
+		object.SetManagedFields(entries)
+	}
 }
 
 // mayTake reports whether owner may become the controller of live.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
@@ -50,6 +52,8 @@ func (c *cached) Patch(ctx context.Context, object client.Object, patch client.P
 	c.requests++
 	return c.Client.Patch(ctx, object, patch, opts...)
 }
+
+func init() { log.SetLogger(logr.Discard()) }
 
 // owner controls the Deployments. No garbage collector runs, so it need not exist.
 var owner = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "owner", UID: "owner"}}

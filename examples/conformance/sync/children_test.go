@@ -45,6 +45,7 @@ func (s *server) testChildren(t *testing.T) {
 		"a cache that lags does no harm":                    family.testLag,
 		"an owner that lags deletes and takes back nothing": family.testStaleOwner,
 		"an immutable field is named, without its value":    family.testImmutable,
+		"a program of the same name is another writer":      family.testSameProgramName,
 		"a crash at any write changes nothing":              family.testCrashes,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -200,6 +201,23 @@ func (f family) testConcurrentEdit() {
 	}
 }
 
+// All writes here have the test program's name as their manager, except those of the Set.
+func (f family) testSameProgramName() {
+	desired := &widget{ObjectMeta: f.named("child")}
+	desired.Spec.Hosts, desired.Spec.Backup, desired.Spec.Tags = []string{"a"}, &backend{Note: "ours"}, []string{"dropped"}
+	before := desired.DeepCopyObject().(*widget)
+	f.must(ctrl.SetControllerReference(f.owner, before, f.Scheme()))
+	f.must(f.Create(f.Context(), before)) // as the controller did before it used a Set
+
+	live := f.sync(f.Client, desired)[0].(*widget)
+	live.Spec.Hosts, live.Spec.Backup.Name = []string{"a", "added"}, "store"
+	f.must(f.Update(f.Context(), live))
+	desired.Spec.Backup, desired.Spec.Tags = nil, nil
+	if spec := f.sync(f.Client, desired)[0].(*widget).Spec; len(spec.Hosts) != 1 || spec.Tags != nil || spec.Backup == nil || spec.Backup.Note != "" {
+		f.Errorf("got %+v with %+v", spec, spec.Backup)
+	}
+}
+
 func (f family) testLag() {
 	before := f.sync(f.Client, f.configMap("changed", "1"), f.configMap("deleted", "1"), f.configMap("replaced", "1"), f.configMap("orphaned", "1"), f.configMap("touched", "1"))
 	frozen := fake.NewClientBuilder().WithObjects(before...).Build()
@@ -261,11 +279,13 @@ func (f family) testImmutable() {
 		}
 	}
 	f.sync(f.Client, desired("hunter1")...)
-	stored, err := children.New(f.Client, annotation).Sync(f.Context(), f.owner, desired("hunter2")...)
+	repeats := &widget{ObjectMeta: f.named("a")}
+	repeats.Spec.Tags = []string{"hunter2", "hunter2"}
+	stored, err := children.New(f.Client, annotation).Sync(f.Context(), f.owner, append(desired("hunter2"), repeats)...)
 	if !apierrors.IsInvalid(err) || strings.Contains(err.Error(), "hunter") || stored[0] != nil || stored[3].(*corev1.ConfigMap).Data["key"] != "hunter2" {
 		f.Fatalf("got %v and %v", stored, err)
 	}
-	for _, text := range []string{"spec.template: field is immutable", "spec.serviceName", "spec.hostname"} {
+	for _, text := range []string{"spec.template: Invalid value: field is immutable", "spec.tags[1]: Duplicate value", "spec.serviceName", "spec.hostname"} {
 		if !strings.Contains(err.Error(), text) {
 			f.Errorf("%q is missing from %v", text, err)
 		}

@@ -49,9 +49,9 @@ func withClientGo(ctx context.Context, kube kubernetes.Interface, live, desired 
 	switch {
 	case err != nil:
 	case live == nil:
-		_, err = deployments.Create(ctx, next, metav1.CreateOptions{})
+		_, err = deployments.Create(ctx, next, metav1.CreateOptions{FieldManager: "example"})
 	case changed:
-		_, err = deployments.Update(ctx, next, metav1.UpdateOptions{})
+		_, err = deployments.Update(ctx, next, metav1.UpdateOptions{FieldManager: "example"})
 	}
 	return err
 }

@@ -45,7 +45,7 @@ func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (n
 	root := place{depth: -1, inBuiltinGroup: isBuiltinGroup(want.Get("apiVersion").Text())}.below(s)
 	const references = "ownerReferences"
 	if err := cmp.Or(root.spellOut(want), shareIdentity(have, want),
-		shareOwners(have.Get("metadata", references), want.Get("metadata", references), last.Get("metadata", references))); err != nil {
+		shareOwners(have.Get("metadata", references), child(want, "metadata"), last.Get("metadata", references))); err != nil {
 		return nil, nil, err
 	}
 	dropNewFinalizers(have.Get("metadata"), want.Get("metadata"))
@@ -53,6 +53,7 @@ func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (n
 	removeUnsynced(last, annotation)
 
 	record := root.record(want)
+	root.keepDirections(have, want)
 	owned, managers := readOwners(have.Get("metadata", "managedFields"), annotation, last == nil, managers)
 	differences := root.syncObject(sides{live: have, want: want, last: last, owners: owned})
 	if !equal(record, last) {

@@ -2,6 +2,7 @@ package converge
 
 import (
 	"encoding/base64"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -41,6 +42,19 @@ func (p place) spellOut(want *tree.Node) error {
 		}
 	}
 	return nil
+}
+
+// keepDirections makes a NetworkPolicy govern the directions that want implies by leaving
+// out policyTypes. The server derives them only once, and an edit could open one.
+func (p place) keepDirections(live, want *tree.Node) {
+	spec, directions := want.Get("spec"), texts(live.Get("spec", "policyTypes"))
+	if !p.Is("networking.NetworkPolicy") || !is(spec, tree.Object) || spec.Has("policyTypes") || directions == nil {
+		return
+	}
+	lacksIngress, lacksEgress := !slices.Contains(directions, "Ingress"), spec.Has("egress") && !slices.Contains(directions, "Egress")
+	if lacksIngress || lacksEgress {
+		spec.Set("policyTypes", textList([]string{"Ingress", "Egress"})) // Live has the other one.
+	}
 }
 
 // foldStringData does to a Secret what the server would.

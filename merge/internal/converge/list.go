@@ -15,7 +15,8 @@ import (
 // those of others stand where server-side apply leaves them.
 func (p place) syncList(s sides) (changed paths) {
 	want, at := s.want.Children(), p.entry()
-	if p.keys == nil && slices.ContainsFunc(want, func(entry *tree.Node) bool { return !entry.Has("name") }) {
+	isUnnamed := func(entry *tree.Node) bool { return !entry.Has("name") }
+	if p.keys == nil && (slices.ContainsFunc(want, isUnnamed) || len(want) == 0 && slices.ContainsFunc(s.live.Items, isUnnamed)) {
 		return p.syncUnnamed(s)
 	}
 	serverKeys, live := s.owners.listKeys(), make([]sides, len(s.live.Items))
@@ -54,6 +55,9 @@ func (p place) syncList(s sides) (changed paths) {
 		}
 	}
 	for i, entry := range live {
+		if is(s.recorded, tree.List) && entry.recorded == nil {
+			entry.last = nil // Another program may have our manager's name, so the record must agree.
+		}
 		wasOurs := entry.last != nil && (!s.isSummary() || entry.owners.include(us))
 		switch j := wantedAt[i]; {
 		case j >= added && !slices.ContainsFunc(wanted[added:j], func(earlier sides) bool { return earlier.live != nil }):
@@ -77,10 +81,10 @@ func (p place) syncList(s sides) (changed paths) {
 }
 
 // syncUnnamed merges a list whose entries have no name, and whose keys neither the
-// schema nor managedFields tell. Writers append, so the entries that were set last
-// time are taken to be those that want still has, and then the first of the rest.
+// schema nor managedFields tell. The entries that want lacks are removed only if
+// there are no more of them than were set last time. Otherwise any may be another writer's.
 func (p place) syncUnnamed(s sides) paths {
-	want, rest := s.want.Items, slices.Clone(s.live.Items)
+	want, rest := s.want.Children(), slices.Clone(s.live.Items)
 	found, inOrder, previous := 0, true, 0
 	for _, wanted := range want {
 		if i := slices.IndexFunc(rest, func(entry *tree.Node) bool { return p.entry().covers(entry, wanted, true) }); i >= 0 {
@@ -90,11 +94,14 @@ func (p place) syncUnnamed(s sides) paths {
 	if found == len(want) && inOrder && (s.last == nil || p.setsSameFields(s)) {
 		return nil
 	}
-	count := len(want)
-	if s.last != nil {
-		count = len(recordedEntries(s.last))
+	if found+len(rest) <= len(recordedEntries(s.last)) {
+		rest = nil
 	}
-	s.live.Items = slices.Concat(want, rest[min(max(count-found, 0), len(rest)):])
+	next := newList(slices.Concat(want, rest)...)
+	if equal(s.live, next) {
+		return nil
+	}
+	s.live.Items = next.Items
 	return here
 }
 
@@ -184,7 +191,7 @@ func (p place) find(entries []entry, live []sides) []int {
 		defaults := sets.New[string]()
 		for _, first := range []bool{true, false} {
 			for i, entry := range live {
-				filledIn, byDefault := "", entry.owners.include(us) || !entry.owners.othersAdded()
+				filledIn, byDefault := "", entry.owners.include(us) || !entry.owners.known
 				for _, key := range omitted {
 					filledIn, byDefault = filledIn+keyOf(entry.live, key).Text(), byDefault && keyOf(entry.recorded, key) == nil
 				}

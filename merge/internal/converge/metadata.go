@@ -53,23 +53,29 @@ func dropNewFinalizers(liveMeta, wantMeta *tree.Node) {
 // shareOwners adds to want the references that were set last time and are still
 // there. Several owners may each sync one object with their own reference, under
 // one annotation. It refuses to take the object from its controller.
-func shareOwners(live, want, last *tree.Node) error {
-	own, recorded := slices.Clone(want.Children()), recordedEntries(last)
+func shareOwners(live, wantMeta, last *tree.Node) error {
+	own, recorded := wantMeta.Get("ownerReferences").Children(), recordedEntries(last)
+	if len(own) == 0 && len(recorded) < 2 {
+		return nil // A sole owner may withdraw. Among several, nothing tells which one is calling.
+	}
+	want := newList()
+	wantMeta.Set("ownerReferences", want)
 	isController := func(ref *tree.Node) bool { return ref.Get("controller").Text() == "true" }
 	for _, ref := range identify([]string{"uid"}, live) {
 		isWantedBy := func(keys ...string) bool {
 			return slices.ContainsFunc(own, func(wanted *tree.Node) bool { return keyDigest(keys, nil, wanted) == keyDigest(keys, nil, ref.Node) })
 		}
 		switch {
-		case len(own) == 0 || isWantedBy("uid"):
+		case isWantedBy("uid"):
 		case isController(ref.Node) && slices.ContainsFunc(own, isController):
 			return inMetadata("ownerReferences", "the object is controlled by %s %s with UID %s; remove that reference to hand the object over",
 				ref.Get("kind").Text(), ref.Get("name").Text(), ref.Get("uid").Text())
-		case isWantedBy("kind", "name"): // The owner was created again.
+		case isWantedBy("apiVersion", "kind", "name"): // The owner was created again.
 		case slices.ContainsFunc(recorded, func(r entry) bool { return r.id == ref.id }):
-			want.Items = slices.Insert(want.Items, len(want.Items)-len(own), ref.Node)
+			want.Items = append(want.Items, ref.Node)
 		}
 	}
+	want.Items = append(want.Items, own...)
 	return nil
 }
 

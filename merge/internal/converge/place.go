@@ -55,6 +55,8 @@ func (p place) field(name string) place {
 	if at.parentType == "core.ServiceAccount" && name == "imagePullSecrets" && !at.chosen {
 		at.keys, at.atomic, at.chosen = byName, false, true
 	}
+	// The server refuses any change to these, so what others have put in one must stay.
+	at.chosen = at.chosen || at.parentType == "apps.StatefulSetSpec" && name == "volumeClaimTemplates"
 	return at
 }
 

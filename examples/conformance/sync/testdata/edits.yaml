@@ -51,6 +51,27 @@
   atRest: true
   stripped: true
 
+- name: a policy gets back a direction that it implies
+  type: *policy
+  desired: {spec: {podSelector: {}, egress: [{ports: [{port: 53}]}]}}
+  edits: ["spec: {policyTypes: [Ingress]}"]
+  has: ['["Ingress","Egress"]']
+  stripped: true
+
+- name: also the default one
+  type: *policy
+  desired: {spec: {podSelector: {}}}
+  edits: ["spec: {policyTypes: [Egress], egress: [{}]}"]
+  has: [Ingress]
+  stripped: true
+
+- name: a claim template keeps the label that it had at adoption, since it is immutable
+  type: {apiVersion: apps/v1, kind: StatefulSet}
+  existing: {spec: {selector: *selector, template: *template, volumeClaimTemplates: [{metadata: {name: data, labels: {theirs: z}}, spec: &claim {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}
+  desired: {spec: {selector: *selector, template: *template, volumeClaimTemplates: [{metadata: {name: data}, spec: *claim}]}}
+  has: [theirs]
+  atRest: true
+
 - name: a role without rules loses the one that was added
   type: {apiVersion: rbac.authorization.k8s.io/v1, kind: Role}
   desired: {rules: []}
@@ -102,6 +123,20 @@
   then: {spec: {listeners: [{port: 3}], backends: [{name: a}], tags: [a]}}
   has: ['"port":3', '"port":9', '"name":"z"', '["a","z"]']
   lacks: ['"port":1', '"port":2', '"b"']
+
+- name: also if they stand first
+  desired: *lists
+  edits: ["[{op: add, path: /spec/listeners/0, value: {port: 9}}, {op: add, path: /spec/tags/0, value: z}, {op: add, path: /spec/backends/0, value: {name: z}}]"]
+  then: {spec: {listeners: [{port: 3}], backends: [{name: a}]}}
+  has: ['"port":3', '"port":9', '"name":"z"', '["z"']
+  lacks: ['"name":"b"']
+  stripped: true
+
+- name: or were there at adoption
+  existing: {spec: {listeners: [{port: 9}], tags: [z]}}
+  desired: *lists
+  has: ['"port":9', '"z"']
+  atRest: true
   stripped: true
 
 - name: and when we drop the lists
@@ -110,7 +145,6 @@
   then: {spec: {size: 1}}
   has: *kept
   lacks: ['"port":1', '"port":2', '"a"', '"b"']
-  stripped: true
 
 - name: another writer's entry is not taken for a new one of ours that omits a key
   desired: {spec: {backends: [{name: a}]}}
