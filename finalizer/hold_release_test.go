@@ -274,3 +274,16 @@ func TestObjectThatIsNeverReconciledKeepsATerminatingKeyOnlyAfterAStart(t *testi
 	clock.Step(time.Minute)
 	r.wantHeld()
 }
+
+// After a restart, the user's event may come before that of the key, which would prove the entry.
+func TestFormerKeyInAnotherNamespaceIsWokenWhenItsUserGoes(t *testing.T) {
+	r := newHoldRig(t)
+	r.keys.create("old", inNamespace("far"))
+	r.grow("user", "far/old")
+	r.edit("user", using())
+	r.delete("user")
+	r.restart()
+	r.visit("user")
+	r.sync()
+	same(t, "woken", slices.Contains(r.wokenKeys, "old"), true)
+}

@@ -100,8 +100,9 @@ func (h *hold[T]) userHandler(enqueueUser, enqueueUsed wiring.Enqueue) cache.Res
 			state := h.seenUsed.Get(used)
 			_, count := h.seenUsers.First(use{used, true}, 0)
 			// A limited watch may not show an object that a user has held.
-			_, wasHeld := holdrecord.Find(old.Held, used)
-			changed := old.keeps(used, "") != u.keeps(used, "")
+			held, wasHeld := holdrecord.Find(old.Held, used)
+			// With the UID, an entry counts that a list would count and the index does not.
+			changed := old.keeps(used, held.UID) != u.keeps(used, held.UID) || old.keeps(used, "") != u.keeps(used, "")
 			if changed && (state.terminating || count == 0 && (state.held || wasHeld)) ||
 				!state.held && u.cannotRetake(used) && !old.cannotRetake(used) {
 				h.lists.Forget(state.scope(), used)
