@@ -4,6 +4,7 @@ package apply
 
 import (
 	"reflect"
+	"slices"
 
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
@@ -39,6 +40,9 @@ type walker struct {
 // value returns layer laid over base, which may be nil and is changed in place.
 // order is the $setElementOrder for a list, or nil.
 func (w *walker) value(s *schema.Schema, base, layer, order *tree.Node) (*tree.Node, error) {
+	if base == nil && !w.document && !slices.ContainsFunc(layer.Items, needsMerging) {
+		return layer, nil
+	}
 	var merged *tree.Node
 	if layer.Kind >= tree.Object {
 		merged = w.startFrom(base, layer)
@@ -66,6 +70,11 @@ func (w *walker) value(s *schema.Schema, base, layer, order *tree.Node) (*tree.N
 		return base, nil // A nil map or list adds nothing.
 	}
 	return layer, nil
+}
+
+// needsMerging reports whether an overlay's item may come out changed even where the base has nothing.
+func needsMerging(item *tree.Node) bool {
+	return item.Kind != tree.Leaf || item.Zero || item.Name == ""
 }
 
 // startFrom returns base if layer can merge into it, and otherwise an empty node of the layer's kind.

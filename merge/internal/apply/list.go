@@ -16,8 +16,7 @@ type entry struct {
 	*tree.Node
 	id    string // its identity
 	index int    // its position in the layer
-	// repeated says that the layer has its key twice. It then goes in as written.
-	repeated bool
+	group *group
 }
 
 // slot is an entry of the merged list: the layer's entry laid over the base's.
@@ -91,14 +90,15 @@ func (w *walker) pair(s *schema.Schema, base []*tree.Node, entries []entry) (slo
 	slots = make([]slot, len(base), len(base)+len(entries))
 	groups := make(map[string]*group, len(entries))
 	all := make([]group, len(entries))
-	for i, e := range entries {
-		if groups[e.id] == nil {
-			groups[e.id], all[i].first = &all[i], e.index
+	for i := range entries {
+		e := &entries[i]
+		if e.group = groups[e.id]; e.group == nil {
+			e.group, groups[e.id], all[i].first = &all[i], &all[i], e.index
 		} else if w.document && !s.Repeats && !s.IsSet() {
-			err = e.Errorf("duplicate key: entry %d has the same %s; join the two", groups[e.id].first, s.Keys[0].Name)
+			err = e.Errorf("duplicate key: entry %d has the same %s; join the two", e.group.first, s.Keys[0].Name)
 			return nil, false, fieldpath.In(err, fieldpath.Index(e.index))
 		}
-		groups[e.id].listed++
+		e.group.listed++
 	}
 	for i, node := range base {
 		slots[i] = slot{node: node, layer: unlisted, id: tree.Identity(s, node), place: i}
@@ -108,14 +108,14 @@ func (w *walker) pair(s *schema.Schema, base []*tree.Node, entries []entry) (slo
 	}
 	for i := range entries {
 		e := &entries[i]
-		g := groups[e.id]
+		g := e.group
 		places := g.base
 		switch g.found++; {
 		case g.found > 1 && s.IsSet():
 			continue
 		case g.listed > 1 && !s.IsSet():
 			// They go in as written. The last takes the base's last place, so that later variables see the final value.
-			e.repeated, repeats, places = true, true, nil
+			repeats, places = true, nil
 			for i := 0; g.found == 1 && i < len(g.base); i++ {
 				slots[g.base[i]].dropped = true
 			}
@@ -160,16 +160,16 @@ func (w *walker) mergeSlot(s *schema.Schema, slot *slot, generated bool) (err er
 	if !slot.isListed() {
 		return nil
 	}
-	if slot.layer.repeated {
-		slot.node = nil
+	if slot.layer.group.listed > 1 {
+		slot.node = nil // Entries whose key the layer repeats go in as written.
 	}
 	// A mount's other fields concern its volume, so a mount of another volume inherits none.
 	if s.Elem.Is("core.VolumeMount") && !generated && slot.layer.Has("name") && slot.node.Has("name") && slot.node.TextOf("name") != slot.layer.TextOf("name") {
 		slot.node.DeleteFunc(func(field *tree.Node) bool { return field.Name != "mountPath" })
 	}
-	for _, key := range s.Keys {
+	for i := 0; slot.rekeyed && i < len(s.Keys); i++ {
 		// What the layer leaves out of a new key is the default, and not the base's.
-		if slot.rekeyed && key.Default != "" && slot.node.TextOf(key.Name) != key.Default {
+		if key := s.Keys[i]; key.Default != "" && slot.node.TextOf(key.Name) != key.Default {
 			slot.node.Delete(key.Name)
 		}
 	}

@@ -61,7 +61,7 @@ type reader struct {
 // field is read for a place where a zero value is not set.
 func (r *reader) field(s *schema.Schema, v reflect.Value) (*Node, error) {
 	n, err := r.read(s, v)
-	if v.Kind() == reflect.Struct && !s.TypeOf(v.Type()).Whole {
+	if v.Kind() == reflect.Struct && n.Kind != Leaf && !s.TypeOf(v.Type()).Whole {
 		// Its unexported fields may not be read, since a lock may guard them.
 		n.Zero = !slices.ContainsFunc(n.Items, func(item *Node) bool { return !item.Zero })
 	} else {
@@ -78,7 +78,7 @@ func (r *reader) read(s *schema.Schema, v reflect.Value) (n *Node, err error) {
 	n.Kind, n.Value = Leaf, v
 	depth := len(r.enclosing)
 	untyped := v.Kind() == reflect.Interface
-	for ; v.IsValid(); v = v.Elem() {
+	for ; v.IsValid() && (v.Kind() != reflect.Struct || r.share != nil); v = v.Elem() {
 		if r.share != nil {
 			n.owned, err = r.share(v, len(r.enclosing) == 0)
 		}
@@ -95,8 +95,9 @@ func (r *reader) read(s *schema.Schema, v reflect.Value) (n *Node, err error) {
 			break
 		}
 	}
-	if v.Kind() == reflect.Struct && !r.asInGo {
-		if g := s.TypeOf(v.Type()); g.Content != nil && !s.IsWhole(g) {
+	var g *schema.GoType
+	if v.Kind() == reflect.Struct {
+		if g = s.TypeOf(v.Type()); g.Content != nil && !r.asInGo && !s.IsWhole(g) {
 			v = g.Content.In(v) // Behind a nil pointer, it is null.
 		}
 	}
@@ -105,10 +106,10 @@ func (r *reader) read(s *schema.Schema, v reflect.Value) (n *Node, err error) {
 		n.Kind, n.Zero = Null, untyped
 	case kind == reflect.Map:
 		err = r.mapEntries(s, n, v)
-	case kind == reflect.Struct:
-		err = r.structFields(s, n, v)
+	case kind == reflect.Struct && g.Type != quantityType:
+		err = r.structFields(s, n, v, g)
 	case kind == reflect.Array, kind == reflect.Slice && !s.TypeOf(v.Type()).Whole:
-		n.Kind, n.Items = List, make([]*Node, v.Len())
+		n.Kind, n.Items = List, r.NewItems(v.Len())[:v.Len()]
 		for i := range n.Items {
 			if n.Items[i], err = r.read(s.Elem, v.Index(i)); err != nil {
 				return n, fieldpath.In(err, fieldpath.Index(i))
@@ -137,8 +138,8 @@ func (r *reader) enter(v reflect.Value) error {
 
 // structFields also reads the exported fields of a whole value, so that Build can
 // copy them, and a list can be keyed by them.
-func (r *reader) structFields(s *schema.Schema, n *Node, v reflect.Value) error {
-	g, start := s.TypeOf(v.Type()), len(r.pending)
+func (r *reader) structFields(s *schema.Schema, n *Node, v reflect.Value, g *schema.GoType) error {
+	start := len(r.pending)
 	fields, whole := g.Fields, s.IsWhole(g)
 	if whole || r.asInGo {
 		fields = g.Direct
@@ -189,7 +190,7 @@ func (r *reader) openJSON(s *schema.Schema, n *Node) error {
 }
 
 func (r *reader) mapEntries(s *schema.Schema, n *Node, v reflect.Value) error {
-	n.Kind, n.Items = Object, make([]*Node, 0, v.Len())
+	n.Kind, n.Items = Object, r.NewItems(v.Len())
 	for it := v.MapRange(); it.Next(); {
 		key := it.Key()
 		name := KeyName(key)
