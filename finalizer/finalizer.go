@@ -5,8 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"k8s.io/apimachinery/pkg/util/cache"
+	"sync"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
@@ -26,9 +25,10 @@ type Finalizer[T Object] struct {
 	steps     []step[T]
 	observers []func(context.Context, Event[T])
 	versions  versions
-	// justAdded has the ref of each object that got the finalizer within raceWindow.
-	justAdded *cache.Expiring
-	vanished  vanishedObjects[T]
+	// addedAt maps an object's ref to the time at which this process added its finalizer.
+	// An entry goes when the object is seen terminating, or Handler sees it go.
+	addedAt  sync.Map
+	vanished vanishedObjects[T]
 }
 
 // wiringRef keeps the embedded field's name out of the API.
@@ -42,7 +42,7 @@ func New[T Object](name string, store *Store[T], opts ...Option[T]) (*Finalizer[
 	if err := cmp.Or(checkNewName("name", name), storeErr); err != nil {
 		return nil, misuse(err)
 	}
-	f := &Finalizer[T]{names: names{current: name}, calls: calls, justAdded: cache.NewExpiring()}
+	f := &Finalizer[T]{names: names{current: name}, calls: calls}
 	f.wiringRef = wiring.NewRef(&f.wiring)
 	if err := f.configure(opts); err != nil {
 		return nil, misuse(fmt.Errorf("%s: %w", name, err))

@@ -53,6 +53,7 @@ func (f *Finalizer[T]) Reconcile(ctx context.Context, obj T) (T, Result, error) 
 	res, err := p.run(ctx, p.reconcile)
 	if isTerminating(obj) {
 		f.versions.forget(p.id.key) // The cache never again shows a copy that could be provisioned.
+		f.addedAt.Delete(p.id)
 		f.forgetWaiting(p.id.key)
 	}
 	return p.obj, res, err
@@ -104,7 +105,7 @@ func (f *Finalizer[T]) isWanted(obj T) bool { return !isTerminating(obj) && f.wi
 // prepare does what must come before provisioning.
 func (p *pass[T]) prepare(ctx context.Context) error {
 	if !p.names.carriedBy(p.obj) {
-		p.justAdded.Set(p.id, nil, raceWindow) // The watch may show the race before the patch returns.
+		p.addedAt.Store(p.id, p.calls.Now()) // The watch may show the race before the patch returns.
 	}
 	if err := p.admit(ctx); err != nil {
 		return err

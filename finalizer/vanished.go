@@ -42,8 +42,9 @@ func (f *Finalizer[T]) Handler(enqueue func(types.NamespacedName)) cache.Resourc
 	hasLeft := func(obj T) bool { return f.names.carriedBy(obj) && !f.wiring.InScope(obj) }
 	// sawDeletion is false after a broken watch, when obj is only the last state that was cached.
 	gone := func(obj T, sawDeletion bool) {
+		addedAt, added := f.addedAt.LoadAndDelete(refTo(obj))
 		if key := objects.Key(obj); !isTerminating(obj) && f.names.carriedBy(obj) {
-			_, justAdded := f.justAdded.Get(refTo(obj))
+			justAdded := added && f.calls.Now().Sub(addedAt.(time.Time)) < raceWindow
 			f.vanished.add(key, vanished[T]{objects.Copy(obj), sawDeletion && justAdded})
 			enqueue(key)
 		}
