@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,6 +45,7 @@ func ExampleComplete() {
 	defer mgr.start()()
 	mgr.create("web", nil)
 	fmt.Println(<-dns)
+	await("the condition", func() bool { return meta.IsStatusConditionTrue(mgr.get("web").Status.Conditions, "Ready") })
 	mgr.delete("web")
 	mgr.awaitGone("web")
 	// Output:
