@@ -291,11 +291,17 @@ func (r *Relation[P, C]) list(ctx context.Context, namespace string, opts metav1
 			return nil
 		})
 	})
-	switch {
-	case !isUnknownKind(err):
+	if !isUnknownKind(err) {
 		return err
-	case r.link.Optional:
-		return nil
+	}
+	if r.link.Optional {
+		// A cluster-scoped kind that is listed in a namespace gives the same 404 as a removed one.
+		switch _, err := list(ctx, metav1.NamespaceAll, metav1.ListOptions{Limit: 1}); {
+		case isUnknownKind(err), apierrors.IsForbidden(err):
+			return nil
+		case err != nil:
+			return err
+		}
 	}
 	return fmt.Errorf("%w (if the kind is cluster-scoped, set Link.ParentNamespace; if it may be removed, set Link.Optional)", err)
 }

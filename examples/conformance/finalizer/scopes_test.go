@@ -6,6 +6,8 @@ import (
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -35,4 +37,14 @@ func clusterScopedChildren(s *server, config *rest.Config) {
 	res, err := reconcile(func(*rbacv1.ClusterRole) string { return s.namespace })
 	s.ok(err)
 	equal(s, "blockers", res.Blockers, []string{s.namespace})
+
+	// A dynamic client lists in the parent's namespace, and gets the 404 that a removed CRD would give.
+	parents := widgetStore(config)
+	untyped := finalizer.DynamicStore(dynamic.NewForConfigOrDie(config).Resource(rbacv1.SchemeGroupVersion.WithResource("clusterroles")))
+	fin, err := finalizer.New(mine, parents, finalizer.Relate(parents, untyped, finalizer.Link[*unstructured.Unstructured]{
+		Policy: finalizer.Block, Optional: true, ParentName: func(role *unstructured.Unstructured) string { return role.GetLabels()["parent"] },
+	}).WaitForChildren())
+	s.ok(err)
+	_, _, err = fin.Reconcile(s.Context(), s.get("parent"))
+	equal(s, fmt.Sprintf("%v names the remedy", err), strings.Contains(fmt.Sprint(err), "set Link.ParentNamespace"), true)
 }
