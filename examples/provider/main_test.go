@@ -32,6 +32,7 @@ func TestOperatorUnderItsPublishedRole(t *testing.T) {
 	cloud := startCloud(t, time.Hour)
 
 	t.Run("survives a crash at each write", func(t *testing.T) { sweep(t, cluster.Config(), cloud) })
+	t.Run("applies each edit of the spec", func(t *testing.T) { vary(t, cluster.Config(), cloud) })
 
 	checkUpgrade := storeAsARelationDid(newTenant(t, admin, cloud))
 
@@ -74,15 +75,24 @@ func startCloud(t *testing.T, tokenLife time.Duration) *cloudstub.Cloud {
 	return cloud
 }
 
-func sweep(t *testing.T, admin *rest.Config, cloud *cloudstub.Cloud) {
-	operator := func(ctx context.Context, cfg *rest.Config, _ string) error {
-		cfg.Impersonate.UserName = "provider"
-		mgr, err := newManager(cfg)
-		if err != nil {
-			return err
-		}
-		return mgr.Start(ctx)
+func operator(ctx context.Context, cfg *rest.Config, _ string) error {
+	cfg.Impersonate.UserName = "provider"
+	mgr, err := newManager(cfg)
+	if err != nil {
+		return err
 	}
+	return mgr.Start(ctx)
+}
+
+func vary(t *testing.T, admin *rest.Config, cloud *cloudstub.Cloud) {
+	cloud.SetPassword("acme", password)
+	crashtest.Vary(t, admin, operator, newBucket("photos", cloud),
+		crashtest.WithSetup(crashtest.Create(newCA(cloud), newSecret("login", "acme", password))),
+		crashtest.WithSkip("spec.endpoint"), // Another value would lead away from the stand-in.
+		crashtest.WithScheme(scheme), crashtest.WithOutside(cloud.Buckets, cloud.DeleteBuckets))
+}
+
+func sweep(t *testing.T, admin *rest.Config, cloud *cloudstub.Cloud) {
 	cloud.SetPassword("acme", password)
 	ca, login, next, bucket := newCA(cloud), newSecret("login", "acme", password), newSecret("next", "acme", password), newBucket("photos", cloud)
 	crashtest.Sweep(t, admin, operator, []crashtest.Stage{

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -28,25 +29,24 @@ import (
 
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
-	"github.com/safereconcile/safereconcile/examples/secrethold/controller"
-	"github.com/safereconcile/safereconcile/examples/secrethold/crds"
+	v1 "github.com/safereconcile/safereconcile/examples/provider/api/v1"
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
 )
 
 const workers = 4
 
-type bucket = *controller.Bucket
+type bucket = *v1.Bucket
 
 func secretsOf(b bucket) []types.NamespacedName {
-	return []types.NamespacedName{{Namespace: b.Namespace, Name: b.Spec.SecretName}}
+	return []types.NamespacedName{{Namespace: b.Namespace, Name: b.Spec.SecretRef.Name}}
 }
 
 // BenchmarkCost counts a controller's requests while Buckets are created, touched
 // and deleted, with a hold on their Secrets and without.
 func BenchmarkCost(b *testing.B) {
 	ctrl.SetLogger(logr.Discard())
-	cluster := controlplane.Start(b, crds.FS)
+	cluster := controlplane.Start(b, os.DirFS("../../provider/config/crd"))
 	for _, shape := range []shape{{2000, 1, false}, {2000, 1, true}, {500, 500, true}} {
 		b.Run(fmt.Sprintf("users=%d,secrets=%d,hold=%t", shape.users, shape.secrets, shape.hold), func(b *testing.B) {
 			for b.Loop() {
@@ -60,7 +60,7 @@ func BenchmarkCost(b *testing.B) {
 // BenchmarkGrowth compares the bytes that are listed when 300 and 3,000 Buckets go, each with its own Secret.
 func BenchmarkGrowth(b *testing.B) {
 	ctrl.SetLogger(logr.Discard())
-	cluster := controlplane.Start(b, crds.FS)
+	cluster := controlplane.Start(b, os.DirFS("../../provider/config/crd"))
 	var listed [2]int64
 	for i, users := range []int{300, 3000} {
 		b.Run(fmt.Sprint("users=", users), func(b *testing.B) {
@@ -82,7 +82,7 @@ type shape struct {
 // measure returns the bytes that were listed during the deletion.
 func (s shape) measure(b *testing.B, cfg *rest.Config) int64 {
 	scheme := runtime.NewScheme()
-	expect.NoError(b, errors.Join(corev1.AddToScheme(scheme), controller.AddToScheme(scheme)))
+	expect.NoError(b, errors.Join(corev1.AddToScheme(scheme), v1.AddToScheme(scheme)))
 	admin, err := client.New(cfg, client.Options{Scheme: scheme})
 	expect.NoError(b, err)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "run-"}}
@@ -112,24 +112,24 @@ func (s shape) measure(b *testing.B, cfg *rest.Config) int64 {
 	fmt.Println(b.Name())
 	phase("create", func() {
 		forEach(b, s.users, func(i int) error {
-			user := &controller.Bucket{ObjectMeta: named("bucket", i)}
-			user.Spec.SecretName = named("secret", i%s.secrets).Name
+			user := &v1.Bucket{ObjectMeta: named("bucket", i), Spec: v1.BucketSpec{Endpoint: "https://127.0.0.1", CARef: v1.Reference{Name: "ca"}}}
+			user.Spec.SecretRef.Name = named("secret", i%s.secrets).Name
 			return admin.Create(b.Context(), user)
 		})
 	}, allProvisioned)
 	phase("at rest", func() {
 		touch := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"touched":"yes"}}}`))
 		forEach(b, s.users, func(i int) error {
-			return admin.Patch(b.Context(), &controller.Bucket{ObjectMeta: named("bucket", i)}, touch)
+			return admin.Patch(b.Context(), &v1.Bucket{ObjectMeta: named("bucket", i)}, touch)
 		})
 	}, allProvisioned)
 	requests.listed.Store(0)
 	phase("delete", func() {
 		forEach(b, s.users, func(i int) error {
-			return admin.Delete(b.Context(), &controller.Bucket{ObjectMeta: named("bucket", i)})
+			return admin.Delete(b.Context(), &v1.Bucket{ObjectMeta: named("bucket", i)})
 		})
 	}, func() bool {
-		buckets, secrets := &controller.BucketList{}, &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
+		buckets, secrets := &v1.BucketList{}, &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
 		expect.NoError(b, errors.Join(mgr.GetCache().List(b.Context(), buckets), mgr.GetCache().List(b.Context(), secrets)))
 		return len(buckets.Items) == 0 && !slices.ContainsFunc(secrets.Items, func(s metav1.PartialObjectMetadata) bool { return len(s.Finalizers) > 0 })
 	})
@@ -144,14 +144,14 @@ func (s shape) start(b *testing.B, cfg *rest.Config, scheme *runtime.Scheme, req
 		Controller: config.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: workers},
 	})
 	expect.NoError(b, err)
-	buckets := ctrlruntime.Store(mgr, &controller.Bucket{})
+	buckets := ctrlruntime.Store(mgr, &v1.Bucket{})
 	opts := []finalizer.Option[bucket]{finalizer.Step("nothing", func(context.Context, bucket) error { return nil })}
 	if s.hold {
 		opts = append(opts, finalizer.NewHold("example.com/used", buckets, ctrlruntime.Store(mgr, &corev1.Secret{}), secretsOf).Acquire())
 	}
 	fin, err := finalizer.New("example.com/cleanup", buckets, opts...)
 	expect.NoError(b, err)
-	expect.NoError(b, ctrlruntime.Complete(ctrl.NewControllerManagedBy(mgr).For(&controller.Bucket{}), fin,
+	expect.NoError(b, ctrlruntime.Complete(ctrl.NewControllerManagedBy(mgr).For(&v1.Bucket{}), fin,
 		func(_ context.Context, user bucket) (ctrl.Result, error) {
 			provisioned.add(user.Name)
 			return ctrl.Result{}, nil

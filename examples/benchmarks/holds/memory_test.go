@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
-	"github.com/safereconcile/safereconcile/examples/secrethold/controller"
+	v1 "github.com/safereconcile/safereconcile/examples/provider/api/v1"
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/finalizertest"
 )
@@ -42,11 +42,11 @@ func retained(b *testing.B, users, sharing int, deleted bool) float64 {
 
 	var deletions []func()
 	for i := range users {
-		user := &controller.Bucket{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: fmt.Sprint("bucket-", i)}}
-		user.Spec.SecretName = fmt.Sprint("secret-", i/sharing)
+		user := &v1.Bucket{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: fmt.Sprint("bucket-", i)}}
+		user.Spec.SecretRef.Name = fmt.Sprint("secret-", i/sharing)
 		if i%sharing == 0 {
 			secret, err := secrets.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
-				Namespace: "ns", Name: user.Spec.SecretName, Finalizers: []string{"example.com/used"},
+				Namespace: "ns", Name: user.Spec.SecretRef.Name, Finalizers: []string{"example.com/used"},
 			}})
 			expect.NoError(b, err)
 			onSecret.OnAdd(secret, false)

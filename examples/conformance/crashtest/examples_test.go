@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"maps"
 	"os"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -29,22 +27,21 @@ import (
 	"github.com/safereconcile/safereconcile/examples/internal/keystonestub"
 	ipam "github.com/safereconcile/safereconcile/examples/ipam/controller"
 	"github.com/safereconcile/safereconcile/examples/loadbalancer/provider"
-	secrethold "github.com/safereconcile/safereconcile/examples/secrethold/controller"
 	templates "github.com/safereconcile/safereconcile/examples/templates/controller"
 	"github.com/safereconcile/safereconcile/finalizer/crashtest"
 )
 
-// TestExamples sweeps the example controllers, beside a real garbage collector.
+// TestExamples sweeps the example controllers, beside a real garbage collector. The provider has its own tests.
 func TestExamples(t *testing.T) {
 	if !*long {
 		t.Log("sweeping only ipam; add -long for the other examples")
 	}
-	expect.NoError(t, errors.Join(ipam.AddToScheme(scheme.Scheme), secrethold.AddToScheme(scheme.Scheme)))
+	expect.NoError(t, ipam.AddToScheme(scheme.Scheme))
 	t.Parallel() // Only now, since the scheme has no lock.
-	cfg := controlplane.Start(t, os.DirFS("../../ipam/crds"), os.DirFS("../../secrethold/crds"), os.DirFS("../../templates/crds")).Config()
+	cfg := controlplane.Start(t, os.DirFS("../../ipam/crds"), os.DirFS("../../templates/crds")).Config()
 	sweeps := map[string]func(*testing.T){"collector": func(t *testing.T) { testRealCollector(t, cfg) }}
 	for name, build := range map[string]func(*testing.T) subject{
-		"ipam": ipamExample, "secrethold": secretholdExample, "templates": templatesExample,
+		"ipam": ipamExample, "templates": templatesExample,
 		"credentials": credentialsExample, "loadbalancer": loadBalancerExample,
 	} {
 		if *long || name == "ipam" {
@@ -65,10 +62,6 @@ var variedExamples = map[string]func(*testing.T, subject) varied{
 	"ipam": func(t *testing.T, s subject) varied {
 		tree := manifests(t, "../../ipam/samples/tree.yaml")
 		return varied{s.run, tree[2], []crashtest.Option{crashtest.WithSetup(crashtest.Create(tree[:2]...))}}
-	},
-	"secrethold": func(t *testing.T, s subject) varied {
-		sample := manifests(t, "../../secrethold/sample.yaml")
-		return varied{s.run, sample[1], []crashtest.Option{crashtest.WithSetup(crashtest.Create(sample[0]))}}
 	},
 	"templates": func(t *testing.T, s subject) varied {
 		sample := manifests(t, "../../templates/sample.yaml")
@@ -110,40 +103,6 @@ func ipamExample(t *testing.T) subject {
 			return widget.Setup(func(mgr ctrl.Manager) error { return ipam.Setup(ctx, mgr) }).Run(ctx, cfg, namespace)
 		},
 		scenario: []crashtest.Stage{crashtest.Create(tree...), crashtest.Delete(tree...)},
-	}
-}
-
-type storage struct {
-	mu      sync.Mutex
-	buckets map[types.UID]string
-}
-
-func (s *storage) change(ctx context.Context, change func()) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if ctx.Err() == nil {
-		change()
-	}
-	return ctx.Err()
-}
-
-func (s *storage) Ensure(ctx context.Context, token string, bucket types.UID) error {
-	return s.change(ctx, func() { s.buckets[bucket] = token })
-}
-
-func (s *storage) Delete(ctx context.Context, _ string, bucket types.UID) error {
-	return s.change(ctx, func() { delete(s.buckets, bucket) })
-}
-
-func secretholdExample(t *testing.T) subject {
-	sample, cloud := manifests(t, "../../secrethold/sample.yaml"), &storage{}
-	return subject{
-		widget.Setup(func(mgr ctrl.Manager) error { return secrethold.Setup(mgr, cloud) }).Run,
-		[]crashtest.Stage{crashtest.Create(sample...), crashtest.Delete(sample[0]), crashtest.Delete(sample[1])},
-		[]crashtest.Option{crashtest.WithOutside(func() (buckets map[types.UID]string) {
-			_ = cloud.change(context.Background(), func() { buckets = maps.Clone(cloud.buckets) })
-			return buckets
-		}, func() { _ = cloud.change(context.Background(), func() { cloud.buckets = map[types.UID]string{} }) })},
 	}
 }
 
