@@ -12,7 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// What needs an API server is tested in examples/conformance/crashtest.
+// What needs an API server is tested in examples/internal/conformance/crashtest.
 
 type recorder struct {
 	testing.TB

@@ -1,7 +1,7 @@
 //go:build apiserver
 
 // The tests under this build tag need a kubeconfig for a real API server, in the variable
-// below. Package examples/conformance/ctrlruntime starts one, and runs them with the
+// below. Package examples/internal/conformance/ctrlruntime starts one, and runs them with the
 // oldest and with the newest controller-runtime.
 
 package ctrlruntime_test

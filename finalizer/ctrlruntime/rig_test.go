@@ -46,7 +46,7 @@ const ours = "example.com/cleanup"
 var background = context.Background()
 
 // A fakeManager is a real manager, with real informers, over a fake client. What
-// depends on the API server is tested in examples/conformance/ctrlruntime.
+// depends on the API server is tested in examples/internal/conformance/ctrlruntime.
 type fakeManager struct {
 	ctrl.Manager
 	server       client.WithWatch

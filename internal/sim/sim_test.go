@@ -17,7 +17,7 @@ import (
 )
 
 // What the real server can be asked as well is tested in
-// examples/conformance/finalizer. These tests cover the controls.
+// examples/internal/conformance/finalizer. These tests cover the controls.
 
 type thing = *metav1.PartialObjectMetadata
 

@@ -9,7 +9,7 @@ import (
 
 // The tables here hold what Kubernetes' schema says and its Go tags do not. They
 // go by name, so they cover types that the oldest supported version lacks. A
-// test in examples/conformance/merge holds them against the newest schema.
+// test in examples/internal/conformance/merge holds them against the newest schema.
 
 // BuiltinName returns group.Type for a built-in type, else "".
 func BuiltinName(t reflect.Type) string {
