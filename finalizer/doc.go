@@ -40,9 +40,9 @@
 //	parentFin, err := finalizer.New(link.ParentFinalizer, parents, rel.WaitForChildren(), ...)
 //	childFin, err := finalizer.New("example.com/child", children, rel.Admit(), ...) // Or rel.Release.
 //
-// The parents' controller needs list and watch on the children, get and delete too
-// unless the [Policy] is Block, and patch if Link.Reparent is set beside Link.Owner.
-// The children's needs get, list and watch on the parents.
+// The parents' controller needs list and watch on the children. Unless the [Policy]
+// is Block, it needs get and delete too. It needs patch if a child can have a second owner.
+// The children's controller needs get, list and watch on the parents.
 //
 // # Guarantees
 //
@@ -50,6 +50,8 @@
 //     the controller has seen that it is being deleted.
 //   - Steps run in the order given, from the first in every reconcile. Each gets the
 //     object as the API server has it just then, with the same UID and the finalizer.
+//     controller-runtime advises against such reads, but a cached copy may have an
+//     old retain policy, and what a step deletes cannot be brought back.
 //   - The finalizer is removed only after all steps succeed in one reconcile, or
 //     through [WithSkip]. No timeout or failed read removes it.
 //   - A write never drops or reorders another owner's finalizer, touches a new
