@@ -133,23 +133,28 @@ func (r objectReconciler) Reconcile(ctx context.Context, obj service) (ctrl.Resu
 	return provision[service](r.site)(ctx, obj)
 }
 
-// keptInformers lets a test speak for an informer, since the race with a first
-// finalizer cannot be had on demand.
-type keptInformers struct {
-	toolscache.SharedIndexInformer
-	handlers chan toolscache.ResourceEventHandler
+// racingInformer tells the handlers of ctrlruntime.Watch of each deletion as the API
+// server does when an object is removed just as it gets its first finalizer.
+type racingInformer struct{ toolscache.SharedIndexInformer }
+
+func (r racingInformer) AddEventHandler(h toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
+	return r.SharedIndexInformer.AddEventHandler(racingHandler{h})
 }
 
-func (k keptInformers) AddEventHandler(h toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error) {
-	k.handlers <- h
-	return k.SharedIndexInformer.AddEventHandler(h)
+type racingHandler struct {
+	toolscache.ResourceEventHandler
+}
+
+func (r racingHandler) OnDelete(event any) {
+	last := event.(service).DeepCopy()
+	last.DeletionTimestamp = nil
+	r.ResourceEventHandler.OnDelete(last)
 }
 
 func asReconcilerRecipe(s *site) {
-	handlers := make(chan toolscache.ResourceEventHandler, 1)
 	mgr := s.manager(func(o *ctrl.Options) {
 		o.Cache.NewInformer = func(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-			return keptInformers{toolscache.NewSharedIndexInformer(lw, obj, resync, indexers), handlers}
+			return racingInformer{toolscache.NewSharedIndexInformer(lw, obj, resync, indexers)}
 		}
 	})
 	fin := newFinalizer(s, ctrlruntime.Store(mgr, &corev1.Service{}), clean[service](s))
@@ -160,10 +165,6 @@ func asReconcilerRecipe(s *site) {
 	s.delete(web)
 	s.awaitGone(web)
 	s.await(&s.did, "cleaned Service/web")
-
-	// This is the event for an object that was removed just as it got its finalizer.
-	web.DeletionTimestamp = nil
-	(<-handlers).OnDelete(fin.Preset(web))
 	s.await(&s.logs, string(finalizer.LostCleaned))
 }
 
