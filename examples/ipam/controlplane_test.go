@@ -121,7 +121,7 @@ func orphan(s scene) {
 	s.plant(shape{fanOut: fullTree, owned: true})
 	s.delete(s.subnet("s", "", 0), client.PropagationPolicy(metav1.DeletePropagationOrphan))
 	s.awaitCondition("s", controller.ConditionBlocked, "ChildrenRemain",
-		"4 children: orphan/s-0, orphan/s-1, orphan/s-2, orphan/s-3; delete the children")
+		"4 children: Subnet orphan/s-0, orphan/s-1, orphan/s-2, orphan/s-3; delete the children")
 	expect.Eventually(s.T, func() error {
 		if finalizers := s.now()["s"].GetFinalizers(); !slices.Equal(finalizers, []string{controller.Finalizer}) {
 			return fmt.Errorf("the root has %v", finalizers)
@@ -130,7 +130,7 @@ func orphan(s scene) {
 	})
 	// One child's going makes the operator judge the others with "orphan" gone.
 	s.delete(s.subnet("s-3", "", 0))
-	s.awaitCondition("s", controller.ConditionBlocked, "ChildrenRemain", "3 children: orphan/s-0, orphan/s-1, orphan/s-2; delete the children")
+	s.awaitCondition("s", controller.ConditionBlocked, "ChildrenRemain", "3 children: Subnet orphan/s-0, orphan/s-1, orphan/s-2; delete the children")
 	for _, e := range s.all() {
 		if name := e.GetName(); e.GetDeletionTimestamp() != nil && name != "s" && !strings.HasPrefix(name, "s-3") {
 			s.Fatalf("%s was deleted, though it was to be orphaned", name)
