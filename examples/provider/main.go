@@ -1,7 +1,7 @@
 // Command provider runs the Bucket operator on the cluster named by -kubeconfig.
 package main
 
-//go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd rbac:roleName=provider paths=./... output:crd:dir=config/crd
+//go:generate go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd rbac:roleName=provider paths=./api/... paths=./internal/controller output:crd:dir=config/crd
 
 import (
 	"context"
