@@ -2,12 +2,13 @@ package finalizer_test
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/safereconcile/safereconcile/examples/internal/benchmarks/bytecount"
 )
 
 // requests are a client's for Subnets, but for its watch. Each page of a list is a read.
@@ -44,21 +45,10 @@ func (c counter) RoundTrip(r *http.Request) (*http.Response, error) {
 		if !r.URL.Query().Has("continue") {
 			c.lists.Add(1)
 		}
-		reply.Body = countedBody{reply.Body, &c.listed}
+		reply.Body = bytecount.Body(reply.Body, &c.listed)
 		fallthrough
 	default:
 		c.reads.Add(1)
 	}
 	return reply, err
-}
-
-type countedBody struct {
-	io.ReadCloser
-	bytes *atomic.Int64
-}
-
-func (b countedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.bytes.Add(int64(n))
-	return n, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -27,6 +26,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/safereconcile/safereconcile/examples/internal/benchmarks/bytecount"
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	v1 "github.com/safereconcile/safereconcile/examples/provider/api/v1"
@@ -189,20 +189,9 @@ func (c counter) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	reply, err := c.next.RoundTrip(r)
 	if err == nil && strings.HasSuffix(r.URL.Path, "/buckets") && !r.URL.Query().Has("watch") {
-		reply.Body = countedBody{reply.Body, &c.requests.listed}
+		reply.Body = bytecount.Body(reply.Body, &c.requests.listed)
 	}
 	return reply, err
-}
-
-type countedBody struct {
-	io.ReadCloser
-	bytes *atomic.Int64
-}
-
-func (b countedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.bytes.Add(int64(n))
-	return n, err
 }
 
 type tally struct {
