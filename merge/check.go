@@ -8,22 +8,23 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
-// Report says, by path, how [Overlay] treats the fields of a type where that
-// might surprise. Paths are sorted, and are written as an [Option] takes them.
-// A recursive type is followed until it recurs. Nothing is listed inside a whole
-// value or an interface, and only unexported fields inside what is replaced.
+// Report lists the fields of a type whose treatment by [Overlay] might surprise you.
+// Its paths are sorted, and are written as an [Option] takes them.
+//
+// A recursive type is followed until it repeats. Nothing is listed inside a whole value
+// or an interface. Inside a value that is replaced, only unexported fields are listed.
 type Report struct {
 	SkippedFields []string            // unexported fields, by their Go names
-	WholeValues   []string            // copied, never entered
+	WholeValues   []string            // replaced and copied as one, such as a Quantity
 	ReplacedLists []string            // lists with no key
 	Atomic        []string            // structs and maps that are replaced
 	Sets          []string            // lists that merge as a union
 	KeyedLists    map[string][]string // each list's key fields
 }
 
-// Check compiles T as [New] does, and reports how it merges. Compare the report
-// with a known one in a unit test, and a new unexported field or a list that lacks
-// its key fails the test instead of surprising a user.
+// Check compiles T as [New] does, and reports how it merges. In a unit test, compare
+// the report with the one that you expect. The test then fails when someone adds an
+// unexported field or a list without a key.
 func Check[T any](opts ...Option) (Report, error) {
 	c, err := compile(reflect.TypeFor[T](), opts)
 	if err != nil {

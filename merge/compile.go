@@ -13,7 +13,7 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
-// compiled is what a type and its options come to.
+// compiled is the result of compiling a type and its options.
 type compiled struct {
 	schema *schema.Schema
 	locks  []fieldpath.Path

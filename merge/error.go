@@ -10,9 +10,9 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
 )
 
-// Error is the type of every error from this package, returned as *Error. Its
-// text is one bounded line that names fields and map keys but quotes no value,
-// so it is fit for an Event or a condition. Trying again will not help.
+// Error is the type of every error from this package, returned as *Error. Its text
+// is one line of bounded length. It names fields and map keys but quotes no value,
+// so you can put it in an Event or a condition. A retry gives the same error.
 type Error struct {
 	// Path is where the problem is, like spec.containers[0].image. It is empty
 	// for the input as a whole.
@@ -21,14 +21,14 @@ type Error struct {
 	Line int
 	// Reason says what is wrong and what to do. Its wording may change.
 	Reason string
-	// Layer says which of several overlays is at fault, from 1. With one, it is 0.
+	// Layer says which of several overlays caused the error, from 1. With one overlay, it is 0.
 	Layer int
-	// Locked says that the layer touched a field that [WithLocked] names. Path then
-	// names a list's entry by its key, like containers[name=app].image. It is the
-	// first such field, and [FieldErrors] lists them all.
+	// Locked says that the layer changed a field that [WithLocked] names. Path is then the
+	// first such field, with list entries named by key, like containers[name=app].image.
+	// [FieldErrors] lists all such fields.
 	Locked bool
 
-	next *Error // another locked field that the layer touched
+	next *Error // another locked field that the layer changed
 }
 
 // Error returns "merge: path (line n): reason", with the layer if there are several.
@@ -77,10 +77,11 @@ func FieldErrors(err error, root *field.Path) field.ErrorList {
 	return list
 }
 
+// publish converts an internal error.
 func publish(err error) *Error {
 	if public := (*Error)(nil); errors.As(err, &public) {
 		return public
 	}
 	e := fieldpath.AsError(err)
-	return &Error{Path: e.Path(), Line: e.Line, Reason: e.Reason}
+	return &Error{Path: e.Path.String(), Line: e.Line, Reason: e.Reason}
 }

@@ -10,39 +10,42 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// Overlay returns base with everything that overlay sets laid over it, by the
-// rules in the package documentation. T is a struct, a map, or a pointer to a
-// struct. A nil pointer is an empty value, and is returned only with an error.
+// Overlay returns base with everything that overlay sets laid over it. The package
+// documentation has the rules. T is a struct, a map, or a pointer to a struct.
+// A nil pointer counts as an empty value. The result is a nil pointer only with an error.
 func Overlay[T any](base, overlay T, opts ...Option) (T, error) {
 	return (&Merger[T]{opts: opts}).Overlay(base, overlay)
 }
 
-// Patch returns base with the sparse JSON or YAML document doc laid over it.
-// Keys, order and one-ofs are as in [Overlay], but whatever is written counts:
+// Patch returns base with the JSON or YAML document doc laid over it. The document needs
+// only the fields that it changes. The rules are those of [Overlay], with these differences:
 //
-//   - false, 0 and "" override, and null deletes.
-//   - [] clears a list that is replaced whole. It leaves a keyed list or a set
-//     alone, because CRD schemas make people write "containers: []".
+//   - false, 0 and "" override the base's value, and null deletes it.
+//   - [] clears a list that has no key. It does not change a keyed list or a set,
+//     because CRD schemas make people write "containers: []".
 //   - Atomic structs and maps, such as selectors, merge by field, unless
 //     [WithReplace] names them.
-//   - A map with its own unmarshal method is replaced, like a whole value.
-//   - The directives $patch: delete, $patch: replace, $retainKeys,
-//     $setElementOrder and $deleteFromPrimitiveList work. In them, a port given by
-//     number alone is the only entry with that number, or else the TCP one.
+//   - A map with its own unmarshal method is replaced.
+//   - The directives $patch: delete, $patch: replace, $retainKeys, $setElementOrder
+//     and $deleteFromPrimitiveList work. A directive may name a port by its number alone.
+//     That means the only port with the number, or else the TCP port.
 //
-// The document may be UTF-8, or UTF-16 with a byte order mark, and may have
-// comments, anchors, << and a --- at either end. An empty one changes nothing.
-// Unquoted YAML is typed as kubectl types it: no is false, and 0644 is octal.
+// The document may be UTF-8, or UTF-16 with a byte order mark. It may have comments,
+// anchors, << and a --- at either end. An empty document changes nothing. Unquoted YAML
+// gets the types that kubectl gives it: no is false, and 0644 is octal.
 //
-// What is wrong or ambiguous is an [*Error] with its path and line: an unknown
-// field or directive, a key that occurs twice where Kubernetes forbids it, a wrong
-// type, an unquoted no or 1.10 where a string belongs, an entry without its key,
-// a bad quantity, a // comment in JSON, several documents. In untyped data, a
-// string is taken to belong where the base has one, and a key like $ref is data.
+// Patch returns an [*Error], with the path and the line, for each of these:
 //
-// Documents may come from people you do not trust, so there are two limits. A
-// document may be 4 MiB long. It may expand to 64 MiB in memory, with its aliases,
-// its comments and the structs that it fills; that is about 200,000 values.
+//   - an unknown field or directive; in untyped data, a key like $ref is allowed;
+//   - a key that occurs twice where Kubernetes forbids that, or an entry without its key;
+//   - a value of the wrong type, or a bad quantity;
+//   - an unquoted no or 1.10 for a string field, or over a string in untyped data;
+//   - a // comment in JSON, or several documents.
+//
+// Documents may come from people you do not trust, so there are two limits. A document may
+// be 4 MiB long. It may expand to 64 MiB in memory, counting its aliases, its comments and
+// the structs that it fills. That is about 200,000 values. In unquoted YAML, each comma,
+// colon or bracket may count as a value, so put a very long table in quotes or in a block.
 func Patch[T any](base T, doc []byte, opts ...Option) (T, error) {
 	return (&Merger[T]{opts: opts}).Patch(base, doc)
 }
@@ -55,7 +58,7 @@ type Merger[T any] struct {
 }
 
 // New returns a Merger, or an error if T or an option cannot work. Call it at
-// start-up, to learn of that before the first reconcile.
+// start-up, so that such a mistake shows before the first reconcile.
 func New[T any](opts ...Option) (*Merger[T], error) {
 	c, err := compile(reflect.TypeFor[T](), opts)
 	if err != nil {
@@ -65,8 +68,8 @@ func New[T any](opts ...Option) (*Merger[T], error) {
 }
 
 // Overlay lays each of overlays over base in turn, as the function [Overlay]
-// does. With none, it returns a deep copy of base. With several, an error says
-// which of them caused it.
+// does. With no overlays, it returns a deep copy of base. With several, an error's
+// Layer says which overlay caused it.
 func (m *Merger[T]) Overlay(base T, overlays ...T) (_ T, err error) {
 	if len(overlays) == 0 {
 		overlays = make([]T, 1)

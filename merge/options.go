@@ -7,7 +7,7 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
-// Option says how one field or type merges, and comes before tags and
+// Option says how one field or type merges. It overrides tags and
 // Kubernetes' schema. The zero Option does nothing.
 //
 // Options take paths as errors, [Check] and [SyncDiff] print them:
@@ -19,8 +19,9 @@ import (
 //	spec.containers[name=app].image  some entries of a list, for [WithLocked] only
 //	spec.tolerations[0]              the entry at a position, for [WithLocked] only
 //
-// A path that names no field is an error, except in untyped data without a schema. An
-// option that names a map's entry adds to those for *, and comes first where they differ.
+// A path that names no field is an error, except in untyped data without a schema.
+// The options for * also apply to a map's entry that another option names. Where the two
+// conflict, the option that names the entry wins.
 type Option struct {
 	path  string
 	rule  schema.Rule
@@ -28,8 +29,8 @@ type Option struct {
 }
 
 // WithKey merges the list at path by the given fields of its entries. A field
-// may be nested, like "metadata.name". If one after the first is "protocol", it
-// is TCP when empty.
+// may be nested, like "metadata.name". If a field other than the first is "protocol",
+// an empty protocol counts as TCP.
 func WithKey(path string, fields ...string) Option {
 	return Option{path: path, rule: schema.Rule{Option: schema.WithKey, Keys: slices.Clone(fields)}}
 }
@@ -38,17 +39,17 @@ func WithKey(path string, fields ...string) Option {
 // rules of the Go type S, as in WithSchema[corev1.PodSpec]("spec.pod"). For a list
 // of them, S is the type of an entry, and the path ends in [].
 //
-// Fields that S lacks are kept, and merge as untyped data. A false, 0 or "" that
-// is written counts as set, unless converting an empty S would write it too, as
-// it does targetPort: 0. [Patch] refuses values that do not fit their field in S.
+// Fields that S lacks are kept, and merge as untyped data. A false, 0 or "" in the data
+// counts as set. The exception is a zero that the JSON of an empty S has too, such as
+// targetPort: 0. [Patch] refuses a value that does not fit its field in S.
 func WithSchema[S any](path string) Option {
 	return Option{path: path, rule: schema.Rule{Option: schema.WithSchema, Type: reflect.TypeFor[S]()}}
 }
 
-// WithOverlayOrder puts the entries that an overlay or a document lists at path
-// in its order, so [trust, fetch] over [fetch] runs the init container trust
-// first. A new entry goes just before the next listed one that the base has, or
-// else last. Entries that the overlay does not list keep their relative order.
+// WithOverlayOrder makes the list at path follow the order of the overlay or document.
+// With the init containers [trust, fetch] over [fetch], trust then runs first.
+// A new entry goes just before the next listed entry that the base has, or else last.
+// Entries that the overlay does not list keep their relative order.
 func WithOverlayOrder(path string) Option {
 	return Option{path: path, rule: schema.Rule{Option: schema.WithOverlayOrder}}
 }
@@ -65,23 +66,24 @@ func WithReplace(path string) Option {
 	return Option{path: path, rule: schema.Rule{Option: schema.WithReplace}}
 }
 
-// WithGranular merges by key what would be replaced whole: an atomic struct or
-// map, such as a selector, or the JSON in a RawExtension or a type like it. Other
-// options can then reach into that JSON, whose keys come out sorted.
+// WithGranular merges the value at path field by field, where it would be replaced.
+// That value is an atomic struct or map, such as a selector, or the JSON in a RawExtension
+// or a similar type. Other options can then name paths within that JSON. Its keys are
+// sorted in the result.
 func WithGranular(path string) Option {
 	return Option{path: path, rule: schema.Rule{Option: schema.WithGranular}}
 }
 
 // WithOneOf says that the given fields of the struct or map at path exclude each
-// other: a layer that sets one removes the base's others.
+// other. If a layer sets one of them, the others are removed from the base.
 func WithOneOf(path string, members ...string) Option {
 	return Option{path: path, rule: schema.Rule{Option: schema.WithOneOf, OneOf: schema.Either(members...)}}
 }
 
-// WithDiscriminator is [WithOneOf] for members that a string field chooses
-// between; members maps that field's values to the member that each admits. A
-// layer that changes the field removes the other members, and one that sets only
-// a member corrects the field.
+// WithDiscriminator is [WithOneOf] for members that a string field chooses between.
+// members maps each value of that field to the member that the value allows.
+// If a layer changes the field, the other members are removed. If a layer sets
+// only a member, the field is corrected.
 func WithDiscriminator(path, field string, members map[string]string) Option {
 	return Option{path: path, rule: schema.Rule{Option: schema.WithOneOf, OneOf: schema.ChosenBy(field, members)}}
 }
@@ -93,8 +95,8 @@ func WithEntered[S any]() Option {
 }
 
 // WithLocked makes it an error for an overlay or a document to change, remove or
-// add a value at any of the paths, by whatever means. Use it for templates from
-// people you do not trust. [FieldErrors] lists the locked fields that were touched.
+// add a value at any of the paths, directly or through a directive. Use it for templates
+// from people you do not trust. [FieldErrors] lists the locked fields that were changed.
 //
 //	merge.WithLocked(
 //		"spec.containers[name=app].image",         // one container's
@@ -102,13 +104,14 @@ func WithEntered[S any]() Option {
 //		"spec.containers[].env[name=LD_PRELOAD]",  // an entry that may not be added
 //	)
 //
-// Locks compare meaning. A layer may repeat the base's value in any spelling, such as
-// 1073741824 for 1Gi, and may write out Kubernetes' default, such as protocol: TCP or
-// securityContext: {}. Where the base has no value, no other may be set. An added
-// container may have no security context, or that of one of the base's containers
-// unless it grants privileges.
+// Locks compare what values mean. A layer may repeat the base's value in any spelling, such as
+// 1073741824 for 1Gi. It may write out Kubernetes' default, such as protocol: TCP or
+// securityContext: {}. Where the base has no value, the layer may set none.
 //
-// A lock also covers the fields that would sidestep it:
+// Under a lock on security contexts, an added container may have no security context. It may
+// also have the same one as a container of the base, unless that context grants privileges.
+//
+// A lock also covers the fields that would get around it:
 //
 //	A lock on                      also covers
 //	containers                     initContainers and ephemeralContainers
@@ -119,17 +122,19 @@ func WithEntered[S any]() Option {
 //	env[name=A].value              a second variable A
 //	serviceAccountName             serviceAccount; likewise for data, clusterIP and dataSource
 //
-// It does not cover these, so lock them too:
+// A lock does not cover the following, so lock them too:
 //
-//   - other containers, if it names one;
-//   - a container's command, args and env, beside its image;
-//   - envFrom beside env, and the variables and objects that a locked value refers to;
-//   - a mount of the same volume at another path, beside a mount;
-//   - what only a container can set, such as capabilities, beside the pod's security context;
-//   - what only a pod can set, such as fsGroup, beside a container's;
-//   - hostPath volumes, the host's namespaces and AppArmor annotations, beside either;
-//   - the fields in the table, in untyped data that has no schema.
+//	A lock on                      does not cover
+//	one container                  the other containers
+//	an image                       the container's command, args and env
+//	env                            envFrom
+//	any value                      the variables and objects that the value refers to
+//	a mount                        a mount of the same volume at another path
+//	the pod's securityContext      what only a container can set, such as capabilities
+//	a container's securityContext  what only a pod can set, such as fsGroup
+//	either securityContext         hostPath volumes, the host's namespaces, AppArmor annotations
+//	untyped data without a schema  anything in the first table
 //
-// A path that goes through an entry by its name, mount path or position is an error if the base
-// has no such entry, since it would protect nothing. [Sync] ignores locks.
+// A path may go through an entry by its name, mount path or position. If the base has no such
+// entry, the merge fails, since the lock would protect nothing. [Sync] ignores locks.
 func WithLocked(paths ...string) Option { return Option{locks: slices.Clone(paths)} }

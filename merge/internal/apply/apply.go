@@ -1,5 +1,5 @@
 // Package apply lays one tree over another, as a schema says, and checks locks.
-// An overlay and a document go through the same walk.
+// The tree underneath is the base. The tree on top, an overlay or a document, is the layer.
 package apply
 
 import (
@@ -16,63 +16,58 @@ func Overlay(arena *tree.Arena, s *schema.Schema, base *tree.Node, overlay any) 
 	if err != nil || layer.Zero {
 		return base, err
 	}
-	return (&walker{arena: arena}).value(s, base, layer, nil)
+	w := walker{Walk: tree.Walk{Arena: arena}}
+	merged := w.value(s, base, layer)
+	return merged, w.Err
 }
 
-// Patch is Overlay for a document, which it checks against the schema as it goes.
+// Patch is Overlay for a document. It checks the document against the schema as it goes.
 func Patch(arena *tree.Arena, s *schema.Schema, base *tree.Node, text []byte) (*tree.Node, error) {
-	w := &walker{arena: arena, document: true, budget: new(tree.Budget)}
-	doc, err := arena.Parse(text, w.budget)
-	if err != nil || doc.Kind == tree.Null {
-		return base, err
+	w := walker{Walk: tree.Walk{Arena: arena}, document: true}
+	if doc := w.Parse(text); doc != nil && doc.Kind != tree.Null {
+		base = w.value(s, base, doc)
 	}
-	return w.value(s, base, doc, nil)
+	return base, w.Err
 }
 
 type walker struct {
-	arena *tree.Arena
-	// document says that the layer was parsed. It may then have directives, wrong
-	// types and nulls that delete.
+	tree.Walk
+	// document says that the layer was parsed from text. Such a layer may have
+	// directives, values of the wrong type, and nulls that delete.
 	document bool
-	budget   *tree.Budget
 }
 
-// value returns layer laid over base, which may be nil and is changed in place.
-// order is the $setElementOrder for a list, or nil.
-func (w *walker) value(s *schema.Schema, base, layer, order *tree.Node) (*tree.Node, error) {
+// value returns layer laid over base. base may be nil, and is changed in place.
+func (w *walker) value(s *schema.Schema, base, layer *tree.Node) *tree.Node {
 	if base == nil && !w.document && !slices.ContainsFunc(layer.Items, needsMerging) {
-		return layer, nil
+		return layer
 	}
 	var merged *tree.Node
 	if layer.Kind >= tree.Object {
 		merged = w.startFrom(base, layer)
 	}
 	s, err := tree.Refine(s, merged, layer)
-	if err != nil {
-		return nil, err
-	}
-	if w.document {
-		if s.Kind == schema.Leaf || s.Decodes && s.Keys == nil || s.Kind == schema.Any && layer.Kind <= tree.Leaf {
-			return decodeLeaf(s, base, layer)
-		}
-		if err := w.checkShape(s, layer); err != nil {
-			return nil, err
-		}
-	}
 	switch {
+	case !w.Check(layer, err):
+	case w.document && (s.Kind == schema.Leaf || s.Decodes && s.Keys == nil || s.Kind == schema.Any && layer.Kind <= tree.Leaf):
+		return w.decodeLeaf(s, base, layer)
+	case w.document && !w.hasShape(s, layer):
 	case layer.Kind == tree.Object && s.Kind != schema.Leaf:
-		return merged, w.object(s, merged, layer)
+		w.object(s, merged, layer)
+		return merged
 	case layer.Kind == tree.List && s.Keys != nil:
-		return merged, w.keyedList(s, merged, layer, order)
+		w.keyedList(s, merged, layer)
+		return merged
 	case layer.Kind == tree.List && w.document:
-		return merged, w.replaceList(s, merged, layer, order)
+		w.replaceList(s, merged, layer)
+		return merged
 	case base != nil && base.Kind != tree.Null && layer.Kind == tree.Null && layer.Indirect().IsValid() && (s.Keys != nil || s.Kind == schema.Map && !s.Atomic):
-		return base, nil // A nil map or list adds nothing.
+		return base // A nil map or list adds nothing.
 	}
-	return layer, nil
+	return layer
 }
 
-// needsMerging reports whether an overlay's item may come out changed even where the base has nothing.
+// needsMerging reports whether an overlay's item can be changed by a merge even if the base has nothing there.
 func needsMerging(item *tree.Node) bool {
 	return item.Kind != tree.Leaf || item.Zero || item.Name == ""
 }
@@ -89,60 +84,43 @@ func (w *walker) startFrom(base, layer *tree.Node) *tree.Node {
 			return base
 		}
 	}
-	empty := w.arena.NewNode()
-	empty.Kind, empty.Hidden, empty.Items = layer.Kind, layer.Hidden, w.arena.NewItems(len(layer.Items))
-	if layer.Value.IsValid() {
-		empty.Value = reflect.Zero(layer.Value.Type())
-	}
-	return empty
+	return w.EmptyLike(layer)
 }
 
 func isStruct(n *tree.Node) bool {
 	return n.Value.IsValid() && schema.Indirect(n.Value.Type()).Kind() == reflect.Struct
 }
 
-func (w *walker) object(s *schema.Schema, merged, layer *tree.Node) (err error) {
-	fields := layer
+func (w *walker) object(s *schema.Schema, merged, layer *tree.Node) {
 	switch {
 	case w.document:
-		if fields, err = w.readDirectives(s, merged, layer); err != nil {
-			return err
-		}
+		layer = w.readDirectives(s, merged, layer)
 	case s.Atomic:
 		merged.DeleteFunc(func(*tree.Node) bool { return true })
 		merged.Items = append(merged.Items, layer.Items...)
-		return nil
+		return
 	case s.Is("core.EnvVar") && !layer.Has("value") && !layer.Has("valueFrom") && layer.Has("name"):
 		merged.Delete("value", "valueFrom") // That is how a Go value says that the variable is empty.
 	}
 	for i := 0; i < len(s.OneOfs) && len(merged.Items) > 0; i++ {
-		ResolveOneOf(s, &s.OneOfs[i], merged, fields)
+		ResolveOneOf(s, &s.OneOfs[i], merged, layer)
 	}
-	for _, field := range fields.Items {
+	for _, field := range layer.Items {
 		if field.Zero || !w.document && s.Loose && merged.Get(field.Name) != nil && isImplied(s.Fields[field.Name], field) {
 			continue
 		}
-		if field.Kind == tree.Leaf && !w.document {
-			merged.Set(field.Name, field)
-			continue
+		value := field
+		if w.document || field.Kind != tree.Leaf {
+			value = w.value(s.Child(field.Name), merged.Get(field.Name), field)
+			value.Key = field.Key
 		}
-		var order *tree.Node
-		if fields != layer {
-			order = layer.Get(orderDirective + "/" + field.Name)
-		}
-		value, err := w.value(s.Child(field.Name), merged.Get(field.Name), field, order)
-		if err != nil {
-			return layer.In(err, field.Name, 0)
-		}
-		value.Key = field.Key
 		merged.Set(field.Name, value)
 	}
-	ResolveConflicts(s, merged, fields)
-	return nil
+	ResolveConflicts(s, merged, layer)
 }
 
-// isImplied reports whether untyped data may have a field only because it was converted
-// from a struct, whose JSON has that field even when it is zero, like targetPort: 0.
+// isImplied reports whether untyped data may have a field only because the data was converted
+// from a struct. The JSON of a struct has some fields even when they are zero, such as targetPort: 0.
 func isImplied(f *schema.Field, value *tree.Node) bool {
 	if f == nil || f.Declared == nil || f.Declared.Type.Kind() == reflect.Pointer || f.Kind != schema.Leaf && !f.Atomic || f.Kind == schema.List {
 		return false

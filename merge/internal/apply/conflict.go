@@ -10,8 +10,8 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// ResolveConflicts removes from a merged object what the base left there that
-// contradicts the layer. It changes no object that is valid and means what the layer said.
+// ResolveConflicts removes from a merged object those values of the base that contradict
+// the layer. It does not change an object that is valid and has the effect that the layer asked for.
 func ResolveConflicts(s *schema.Schema, merged, layer *tree.Node) {
 	for _, name := range s.Builtin {
 		for _, resolve := range conflictRules[name] {
@@ -23,8 +23,8 @@ func ResolveConflicts(s *schema.Schema, merged, layer *tree.Node) {
 type conflictRule func(merged, layer *tree.Node)
 
 var conflictRules = map[string][]conflictRule{
-	"apps.RollingUpdateDaemonSet":  {exclusive(standsStill, "maxUnavailable", "maxSurge"), exclusive(surgesAndStops, "maxSurge", "maxUnavailable")},
-	"apps.RollingUpdateDeployment": {exclusive(standsStill, "maxUnavailable", "maxSurge")},
+	"apps.RollingUpdateDaemonSet":  {exclusive(cannotProgress, "maxUnavailable", "maxSurge"), exclusive(bothNonZero, "maxSurge", "maxUnavailable")},
+	"apps.RollingUpdateDeployment": {exclusive(cannotProgress, "maxUnavailable", "maxSurge")},
 
 	"core.ConfigMap": {disjoint("binaryData", "", "data", "")},
 	"core.Container": {
@@ -35,7 +35,7 @@ var conflictRules = map[string][]conflictRule{
 	"core.PodSpec":                 {disjoint("initContainers", "name", "containers", "name"), followServiceAccount, dropStaleHostPorts},
 	"core.ResourceFieldSelector":   {exclusive(hasWrongDivisor, "divisor", "resource")},
 	// The API server lays stringData over data.
-	"core.Secret":                    {yields("stringData", "", "data", "")},
+	"core.Secret":                    {givesUp("stringData", "", "data", "")},
 	"core.ServiceSpec":               {alignClusterIPs, keepOneFamily, fallBackToClusterIP},
 	"core.Toleration":                {existsTakesNo("value"), onlyIf("tolerationSeconds", "effect", "NoExecute")},
 	"core.TopologySpreadConstraint":  {onlyIf("minDomains", "whenUnsatisfiable", "DoNotSchedule")},
@@ -93,8 +93,8 @@ func keysIn(collection *tree.Node, field string) sets.Set[string] {
 	return keys.Delete("")
 }
 
-// yields removes from the collection a those of the base's entries that the layer has in b.
-func yields(a, aKey, b, bKey string) conflictRule {
+// givesUp removes from the collection a those of the base's entries that the layer has in b.
+func givesUp(a, aKey, b, bKey string) conflictRule {
 	return func(merged, layer *tree.Node) {
 		if merged.Has(a) && layer.Has(b) {
 			moved := keysIn(layer.Get(b), bKey).Difference(keysIn(layer.Get(a), aKey))
@@ -105,7 +105,7 @@ func yields(a, aKey, b, bKey string) conflictRule {
 
 // disjoint is for two collections that may not have a key in common.
 func disjoint(a, aKey, b, bKey string) conflictRule {
-	one, other := yields(a, aKey, b, bKey), yields(b, bKey, a, aKey)
+	one, other := givesUp(a, aKey, b, bKey), givesUp(b, bKey, a, aKey)
 	return func(merged, layer *tree.Node) {
 		one(merged, layer)
 		other(merged, layer)
@@ -121,12 +121,14 @@ func onlyIf(field, chooser, value string) conflictRule {
 	}
 }
 
+// existsTakesNo is for a field of values that the operators Exists and DoesNotExist forbid.
 func existsTakesNo(values string) conflictRule {
 	return exclusive(func(n *tree.Node) bool {
 		return slices.Contains([]string{"Exists", "DoesNotExist"}, n.TextOf("operator"))
 	}, values, "operator")
 }
 
+// claimsHaveNoGroup removes the base's API group when the layer refers to a PersistentVolumeClaim.
 func claimsHaveNoGroup(ref, layer *tree.Node) {
 	if layer.TextOf("kind") == "PersistentVolumeClaim" && ref.TextOf("apiGroup") != "" && !layer.Has("apiGroup") {
 		ref.Delete(slices.DeleteFunc([]string{"apiGroup", "namespace"}, layer.Has)...)
@@ -137,29 +139,32 @@ func isZeroOrUnset(n *tree.Node, name string) bool {
 	return strings.Trim(n.TextOf(name), "0%") == ""
 }
 
-func standsStill(n *tree.Node) bool {
+// cannotProgress reports whether a rolling update may neither add nor stop a pod.
+func cannotProgress(n *tree.Node) bool {
 	return n.Has("maxSurge") && isZeroOrUnset(n, "maxSurge") && isZeroOrUnset(n, "maxUnavailable")
 }
 
-func surgesAndStops(n *tree.Node) bool {
+// bothNonZero reports whether a rolling update may both add and stop pods, which a DaemonSet forbids.
+func bothNonZero(n *tree.Node) bool {
 	return !isZeroOrUnset(n, "maxSurge") && !isZeroOrUnset(n, "maxUnavailable")
 }
 
-// hasWrongDivisor spots millicores beside memory, or megabytes beside CPU.
+// hasWrongDivisor reports whether the divisor is for CPU and the resource is not, or the reverse.
 func hasWrongDivisor(n *tree.Node) bool {
 	divisor := n.TextOf("divisor")
 	return divisor != "0" && divisor != "1" && n.Has("resource") && (divisor == "1m") != strings.HasSuffix(n.TextOf("resource"), ".cpu")
 }
 
-// followServiceAccount lets the deprecated field win, which the API server ignores beside serviceAccountName.
+// followServiceAccount copies the layer's deprecated serviceAccount to serviceAccountName.
+// Otherwise the API server would ignore it.
 func followServiceAccount(pod, layer *tree.Node) {
 	if name := layer.TextOf("serviceAccount"); name != "" && !layer.Has("serviceAccountName") && pod.Has("serviceAccountName") {
 		pod.Set("serviceAccountName", tree.NewLeaf(name))
 	}
 }
 
-// dropStaleHostPorts is for a port that the layer renumbers on the host's network,
-// where a host port must equal the container's, and defaults to it.
+// dropStaleHostPorts removes the base's host port from a port that the layer renumbers.
+// On the host's network, a host port must equal the container's port, and defaults to it.
 func dropStaleHostPorts(pod, layer *tree.Node) {
 	if pod.TextOf("hostNetwork") != "true" {
 		return
@@ -179,6 +184,7 @@ func dropStaleHostPorts(pod, layer *tree.Node) {
 	}
 }
 
+// alignClusterIPs keeps clusterIP equal to the first of clusterIPs, if the layer sets only one of the two.
 func alignClusterIPs(service, layer *tree.Node) {
 	switch all := service.Get("clusterIPs").Children(); {
 	case len(all) == 0 || all[0].Text() == service.TextOf("clusterIP") || layer.Has("clusterIP") == layer.Has("clusterIPs"):
@@ -189,6 +195,7 @@ func alignClusterIPs(service, layer *tree.Node) {
 	}
 }
 
+// keepOneFamily drops the base's second IP family when the layer sets SingleStack.
 func keepOneFamily(service, layer *tree.Node) {
 	for _, name := range []string{"ipFamilies", "clusterIPs"} {
 		if list := service.Get(name); service.Has(name) && !layer.Has(name) && layer.TextOf("ipFamilyPolicy") == "SingleStack" {
@@ -197,8 +204,8 @@ func keepOneFamily(service, layer *tree.Node) {
 	}
 }
 
-// fallBackToClusterIP is for a layer that names no type, and so means the default,
-// and that sets what the base's type forbids.
+// fallBackToClusterIP changes a Service's type to the default, ClusterIP, if the layer
+// sets no type but sets a field that the base's type forbids.
 func fallBackToClusterIP(service, layer *tree.Node) {
 	var forbidden []string
 	switch service.TextOf("type") {
@@ -230,7 +237,7 @@ func fallBackToClusterIP(service, layer *tree.Node) {
 	service.Set("type", tree.NewLeaf("ClusterIP"))
 }
 
-// switchServiceType covers the rules that depend on more than one field's presence.
+// switchServiceType removes what the new type forbids, in the cases that schema.ServiceTypes cannot express.
 func switchServiceType(service *tree.Node, to string) {
 	if to == "NodePort" || to == "LoadBalancer" {
 		if service.TextOf("clusterIP") == "None" {

@@ -31,222 +31,193 @@ func deletes(n *tree.Node) bool { return n.Kind == tree.Null || action(n) == "de
 // replacesList reports whether entry is {$patch: replace} alone.
 func replacesList(entry *tree.Node) bool { return len(entry.Items) == 1 && action(entry) == "replace" }
 
-func checkAction(n *tree.Node) error {
-	if directive := n.Get(patchDirective); directive != nil && action(n) != "delete" && action(n) != "replace" {
-		return fieldpath.InField(directive.Errorf("unknown directive; write $patch: delete or $patch: replace"), patchDirective)
+// orderOf returns the $setElementOrder that stands beside a list in a document, or nil.
+func (w *walker) orderOf(list *tree.Node) *tree.Node {
+	if !w.document {
+		return nil
 	}
-	return nil
+	return list.Parent.Get(orderDirective + "/" + list.Name)
 }
 
-// decodeLeaf returns a document's value at a place where it replaces the base's.
-func decodeLeaf(s *schema.Schema, base, doc *tree.Node) (*tree.Node, error) {
+func (w *walker) checkAction(n *tree.Node) {
+	if directive := n.Get(patchDirective); directive != nil && action(n) != "delete" && action(n) != "replace" {
+		w.Failf(directive, "unknown directive; write $patch: delete or $patch: replace")
+	}
+}
+
+// nullEntry is the error for a null in a list. Only in an object does a null delete.
+const nullEntry = "the list's entry is empty or null; fill it in or remove it"
+
+// decodeLeaf returns a document's value for a place where it replaces the base's value.
+func (w *walker) decodeLeaf(s *schema.Schema, base, doc *tree.Node) *tree.Node {
 	untyped := s.Kind == schema.Any || s.Loose
 	switch {
-	case untyped && doc.Respelled && base.IsString():
-		return nil, doc.Expect(tree.AString)
+	case untyped && doc.MaybeText && base.IsString():
+		w.Expect(doc, tree.AString)
 	case s.Kind == schema.Any, doc.Value.IsValid() && doc.Value.Type() == s.Go.Type:
-		return doc, nil
 	case doc.Kind == tree.Null:
-		return nil, nullEntry(doc)
+		w.Failf(doc, nullEntry)
+	default:
+		w.checkAction(doc)
+		doc.Delete(patchDirective)
+		if value, err := tree.Decode(s.Go, doc); w.Check(doc, err) && !untyped {
+			return value
+		}
 	}
-	if err := checkAction(doc); err != nil {
-		return nil, err
-	}
-	doc.Delete(patchDirective)
-	value, err := tree.Decode(s.Go, doc)
-	if untyped {
-		return doc, err
-	}
-	return value, err
+	return doc
 }
 
-// nullEntry is the error for a null in a list, where it cannot mean deletion.
-func nullEntry(entry *tree.Node) error {
-	return entry.Errorf("the list's entry is empty or null; fill it in or remove it")
-}
-
-// checkShape refuses a value that is not the object or list which the place takes.
-func (w *walker) checkShape(s *schema.Schema, doc *tree.Node) error {
+// hasShape reports whether doc is the object or list that the place takes. If not, it records an error.
+func (w *walker) hasShape(s *schema.Schema, doc *tree.Node) bool {
 	switch {
 	case s.Kind == schema.Any:
-		return nil
 	case doc.Kind == tree.Null:
-		return nullEntry(doc)
+		w.Failf(doc, nullEntry)
 	case s.Kind == schema.List:
-		return doc.Expect(tree.AList)
+		w.Expect(doc, tree.AList)
+	default:
+		w.Expect(doc, tree.AMap)
+		w.Spend(doc, int(s.Go.Size()))
 	}
-	if err := doc.Expect(tree.AMap); err != nil {
-		return err
-	}
-	return w.budget.Spend(doc, int(s.Go.Size()))
+	return w.Err == nil
 }
 
-// readDirectives checks the names in an object of a document, and carries out on merged
-// what its directives and nulls say. It returns an object of the fields that remain to be merged.
-func (w *walker) readDirectives(s *schema.Schema, merged, doc *tree.Node) (*tree.Node, error) {
-	retained, err := retainedKeys(s, doc)
-	if err != nil {
-		return nil, err
-	}
+// readDirectives checks the names in a document's object, and applies its directives and
+// nulls to merged. It returns an object with the fields that remain to be merged.
+func (w *walker) readDirectives(s *schema.Schema, merged, doc *tree.Node) *tree.Node {
+	w.checkAction(doc)
+	retained, fields := w.retainedKeys(s, doc), w.EmptyLike(doc)
 	replace := s.Replace || doc.Get(patchDirective) != nil
 	merged.DeleteFunc(func(field *tree.Node) bool {
 		written := doc.Get(field.Name)
 		return !field.Hidden && (replace || written != nil && deletes(written) || retained != nil && !retained[field.Name])
 	})
 	if action(doc) == "delete" {
-		return &tree.Node{}, nil
+		return fields
 	}
-	fields := make([]*tree.Node, 0, len(doc.Items))
 	for _, item := range doc.Items {
-		directive, list, _ := strings.Cut(item.Name, "/")
-		name := item.Name
-		switch {
-		case name == patchDirective, name == retainDirective:
-		case list != "" && (directive == orderDirective || directive == removeDirective):
-			if name = list; doc.Get(list) == nil || directive == removeDirective {
-				err = w.listDirective(s, merged, list, item)
-			} else {
-				err = expectList(s.Child(list), doc.Get(list), item)
-			}
-		case strings.HasPrefix(name, "$") && s.Fields[name] == nil && (!s.Untyped && !s.Loose || fieldpath.Nearest(directive, directives) != ""):
+		switch directive, list, _ := strings.Cut(item.Name, "/"); {
+		case w.Err != nil, item.Name == patchDirective, item.Name == retainDirective:
+		case list != "" && directive == orderDirective:
+			w.setElementOrder(s, merged, list, item)
+		case list != "" && directive == removeDirective:
+			w.deleteFromPrimitiveList(s, merged.Get(list), list, item)
+		case strings.HasPrefix(item.Name, "$") && s.Fields[item.Name] == nil && (!s.Untyped && !s.Loose || fieldpath.Nearest(directive, directives) != ""):
 			// Untyped data may have keys like $ref, unless they look like a misspelt directive.
-			err = item.Errorf("unknown directive; use $patch, $retainKeys, $setElementOrder/FIELD or $deleteFromPrimitiveList/FIELD")
+			w.Failf(item, "unknown directive; use $patch, $retainKeys, $setElementOrder/FIELD or $deleteFromPrimitiveList/FIELD")
 		case deletes(item):
-			err = checkName(s, name, item)
-		case retained != nil && !retained[name]:
-			err = item.Errorf("the field is set, but $retainKeys drops it; list it there")
+			w.checkName(s, item.Name, item)
+		case retained != nil && !retained[item.Name]:
+			w.Failf(item, "the field is set, but $retainKeys drops it; list it there")
 		default:
-			item, err = readField(s, item)
-			fields = append(fields, item)
-		}
-		if err != nil {
-			return nil, doc.In(err, name, 0)
+			fields.Items = append(fields.Items, w.readField(s, item))
 		}
 	}
-	if slices.Equal(fields, doc.Items) {
-		return doc, nil
-	}
-	return &tree.Node{Kind: tree.Object, Items: fields}, nil
+	return fields
 }
 
 // retainedKeys returns the names in an object's $retainKeys, or nil if it has none.
-func retainedKeys(s *schema.Schema, doc *tree.Node) (map[string]bool, error) {
+func (w *walker) retainedKeys(s *schema.Schema, doc *tree.Node) map[string]bool {
 	names := doc.Get(retainDirective)
-	if err := checkAction(doc); err != nil || names == nil {
-		return nil, err
+	if names == nil || !w.Expect(names, tree.AList) {
+		return nil
 	}
 	retained := map[string]bool{}
-	for i, name := range names.Items {
-		// A misspelt name would silently drop a field.
-		if err := cmp.Or(name.Expect(tree.AString), checkName(s, name.Text(), name)); err != nil {
-			return nil, fieldpath.In(err, fieldpath.Field(retainDirective), fieldpath.Index(i))
+	for _, name := range names.Items {
+		if w.Expect(name, tree.AString) {
+			w.checkName(s, name.Text(), name) // A misspelt name would silently drop a field.
+			retained[name.Text()] = true
 		}
-		retained[name.Text()] = true
 	}
-	return retained, fieldpath.InField(names.Expect(tree.AList), retainDirective)
+	return retained
 }
 
-// readField checks a field's name. It decodes a map's key that is no plain string, and
-// the value of a field that is tagged json:",string".
-func readField(s *schema.Schema, field *tree.Node) (*tree.Node, error) {
+// readField checks a field's name. It also decodes a map key that is not a plain string,
+// and the value of a field that is tagged json:",string".
+func (w *walker) readField(s *schema.Schema, field *tree.Node) *tree.Node {
+	w.checkName(s, field.Name, field)
 	switch f := s.Fields[field.Name]; {
 	case s.Loose:
 	case s.Go.Kind() == reflect.Map && (s.Go.Key().Kind() != reflect.String || schema.TypeOf(s.Go.Key()).Decodes):
-		key, err := tree.DecodeKey(s.Go.Type, field)
-		renamed := *field
-		if err == nil {
-			renamed.Name, renamed.Key = tree.KeyName(key), key
-		}
-		return &renamed, err
+		key, renamed := w.DecodeKey(s.Go.Type, field), *field
+		renamed.Name, renamed.Key = tree.KeyName(key), key
+		return &renamed
 	case s.Kind == schema.Struct && f != nil && f.Declared.Quoted && field.IsString() && schema.IsScalar(f.Go.Kind()):
 		value := reflect.New(f.Go.Type)
 		if json.Unmarshal([]byte(field.Text()), value.Interface()) != nil {
-			return nil, field.Errorf("the string does not hold a %s; correct it", f.Go)
+			w.Failf(field, "the string does not hold a %s; correct it", f.Go)
 		}
-		return &tree.Node{Kind: tree.Leaf, Name: field.Name, Value: value.Elem()}, nil
+		return &tree.Node{Kind: tree.Leaf, Name: field.Name, Value: value.Elem()}
 	}
-	return field, checkName(s, field.Name, field)
+	return field
 }
 
-// checkName refuses a name that a struct lacks.
-func checkName(s *schema.Schema, name string, at *tree.Node) error {
+// checkName records an error at a node if s is a struct without the named field.
+func (w *walker) checkName(s *schema.Schema, name string, at *tree.Node) {
 	if f := s.Fields[name]; s.Kind != schema.Struct || f != nil && !f.Declared.Hidden {
-		return nil
+		return
 	}
 	known := s.Go.Names()
-	switch {
-	case s.Loose && !slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, name) }):
-		return nil // It may be newer than the type.
+	if s.Loose && !slices.ContainsFunc(known, func(k string) bool { return strings.EqualFold(k, name) }) {
+		return // The field may be newer than the Go type.
+	}
+	switch parent := slices.IndexFunc(known, func(k string) bool { return s.Child(k).Fields[name] != nil }); {
 	case strings.ContainsAny(name, ":= "):
-		return at.Errorf("unknown field; write a colon and a space between a name and its value")
-	case fieldpath.Nearest(name, known) == "":
-		for _, parent := range known {
-			if s.Child(parent).Fields[name] != nil {
-				return at.Errorf("unknown field; did you mean to put it under %q?", parent)
-			}
-		}
+		w.Failf(at, "unknown field; write a colon and a space between a name and its value")
+	case parent >= 0 && fieldpath.Nearest(name, known) == "":
+		w.Failf(at, "unknown field; did you mean to put it under %q?", known[parent])
+	default:
+		w.Failf(at, "unknown field; %s", fieldpath.Suggest(name, known))
 	}
-	return at.Errorf("unknown field; %s", fieldpath.Suggest(name, known))
 }
 
-// expectList refuses a list directive for a field whose schema or value is no list.
-func expectList(s *schema.Schema, value, directive *tree.Node) error {
+// namedList checks a directive that names a list in parent, and returns the list's schema.
+// value is the list's value, or nil.
+func (w *walker) namedList(parent *schema.Schema, value *tree.Node, name string, directive *tree.Node) *schema.Schema {
+	w.checkName(parent, name, directive)
+	s := parent.Child(name)
 	if s.Kind != schema.List && (s.Kind != schema.Any || value != nil && value.Kind != tree.List && value.Kind != tree.Null) {
-		return directive.Errorf("a list directive names this field, which is not a list; remove the directive")
+		w.Failf(directive, "the directive names a field that is not a list; remove the directive")
 	}
-	return directive.Expect(tree.AList)
+	w.Expect(directive, tree.AList)
+	return s
 }
 
-// listDirective carries out a $deleteFromPrimitiveList, or the $setElementOrder of a
-// list that the document does not write.
-func (w *walker) listDirective(parent *schema.Schema, merged *tree.Node, name string, directive *tree.Node) error {
-	s, list := parent.Child(name), merged.Get(name)
-	if err := cmp.Or(checkName(parent, name, directive), expectList(s, list, directive)); err != nil {
-		return err
+// setElementOrder checks a $setElementOrder. It applies the directive only if the
+// document does not write the list, since merging a list applies it otherwise.
+func (w *walker) setElementOrder(parent *schema.Schema, merged *tree.Node, name string, directive *tree.Node) {
+	written := directive.Parent.Get(name)
+	s := w.namedList(parent, cmp.Or(written, merged.Get(name)), name, directive)
+	if written == nil {
+		w.value(s, merged.Get(name), &tree.Node{Kind: tree.List, Parent: directive.Parent, Name: name})
 	}
-	if strings.HasPrefix(directive.Name, orderDirective) {
-		if s.Keys == nil {
-			return noOrder(directive)
-		}
-		_, err := w.value(s, list, &tree.Node{Kind: tree.List}, directive)
-		return err
-	}
+}
+
+func (w *walker) deleteFromPrimitiveList(parent *schema.Schema, list *tree.Node, name string, directive *tree.Node) {
+	s := w.namedList(parent, list, name, directive)
 	if s.Keys != nil && !s.IsSet() || s.Elem.Kind > schema.Leaf {
-		return directive.Errorf("$deleteFromPrimitiveList needs a list of scalars; give the entry's key and $patch: delete instead")
+		w.Failf(directive, "$deleteFromPrimitiveList needs a list of scalars; give the entry's key and $patch: delete instead")
 	}
 	removed := map[string]bool{}
-	for i, value := range directive.Items {
-		if _, err := w.value(s.Elem, nil, value, nil); err != nil {
-			return directive.In(err, "", i)
-		}
+	for _, value := range directive.Items {
+		w.value(s.Elem, nil, value) // This checks the value's type.
 		removed[tree.Meaning(s.Elem, value)] = true
 	}
 	list.DeleteFunc(func(entry *tree.Node) bool { return removed[tree.Meaning(s.Elem, entry)] })
-	return nil
-}
-
-func noOrder(directive *tree.Node) error {
-	return directive.Errorf("$setElementOrder names a list that is replaced whole; write the list in its order instead")
 }
 
 // replaceList sets a list that has no key to a document's entries.
-func (w *walker) replaceList(s *schema.Schema, merged, doc, order *tree.Node) error {
-	if order != nil {
-		return noOrder(order)
+func (w *walker) replaceList(s *schema.Schema, merged, doc *tree.Node) {
+	if order := w.orderOf(doc); order != nil {
+		w.Failf(order, "$setElementOrder names a list that is replaced whole; write the list in its order instead")
 	}
 	merged.Items = merged.Items[:0]
-	for i, item := range doc.Items {
-		if replacesList(item) {
-			continue
-		}
-		entry, err := w.value(s.Elem, nil, item, nil)
+	for _, item := range doc.Items {
 		if action(item) == "delete" {
-			err = item.Errorf("this list has no key to delete by, and is replaced whole; write the entries that stay")
+			w.Failf(item, "this list has no key to delete by, and is replaced whole; write the entries that stay")
 		}
-		if err != nil {
-			return doc.In(err, "", i)
+		if !replacesList(item) {
+			merged.Items = append(merged.Items, w.value(s.Elem, nil, item))
 		}
-		merged.Items = append(merged.Items, entry)
 	}
-	return nil
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// orderEnv moves variables ahead of the layer's references to them, since the kubelet
-// expands $(VAR) only if VAR stands earlier. With pinned, it moves none that the layer lists.
+// orderEnv moves each variable ahead of the layer's references to it, since the kubelet expands
+// $(VAR) only if VAR comes earlier. With pinned, the variables that the layer lists do not move.
 func orderEnv(slots []slot, pinned bool) []slot {
 	refers := func(s slot) bool { return strings.Contains(s.layer.TextOf("value"), "$(") }
 	if !slices.ContainsFunc(slots, refers) {
@@ -17,7 +17,7 @@ func orderEnv(slots []slot, pinned bool) []slot {
 	for user, s := range slots {
 		var moved []int
 		for _, needed := range sorter.vars[user].needs {
-			listedLater := slots[needed].isListed() && slots[needed].layer.index >= s.layer.index
+			listedLater := s.isListed() && slots[needed].isListed() && slots[needed].layer.Position >= s.layer.Position
 			if s.layer.Has("value") && !listedLater && !sorter.reachesCycle(needed) {
 				moved = sorter.gather(moved, needed)
 			}
@@ -84,7 +84,7 @@ func (s *envSorter) reachesCycle(i int) bool {
 	return !v.acyclic
 }
 
-// gather adds i and all that it depends on, as far as they still stand later.
+// gather adds i and all that it depends on to moved, except for what is placed already.
 func (s *envSorter) gather(moved []int, i int) []int {
 	v := &s.vars[i]
 	if v.gathered || v.placed {

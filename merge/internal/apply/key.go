@@ -1,78 +1,72 @@
 package apply
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// readEntries returns the entries of the layer's list with their identities. It first
-// carries out on merged the entries of a document that are directives.
-func (w *walker) readEntries(s *schema.Schema, merged, layer, order *tree.Node) ([]entry, error) {
+// readEntries returns a slot for each entry of the layer's list. Entries that are
+// directives get no slot, and are applied to merged instead.
+func (w *walker) readEntries(s *schema.Schema, merged, layer, order *tree.Node) []slot {
 	if w.document {
-		if err := w.deleteEntries(s, merged, layer); err != nil {
-			return nil, err
-		}
+		w.deleteEntries(s, merged, layer)
 	}
-	keys := newKeyReader(w, s, merged.Items)
-	// A port without its protocol is TCP. But a patch that strategicpatch generated
-	// omits what is unchanged, and its order then names that port once, by number alone.
-	byFirstPart := map[string]bool{}
+	// A port without its protocol is normally TCP. But a patch that strategicpatch generated
+	// omits an unchanged protocol. Its order then names that port once, by number alone.
+	abbreviated := map[string]bool{}
 	for _, item := range order.Children() {
 		first, _ := tree.KeyOf(s, &s.Keys[0], item)
-		_, repeated := byFirstPart[first]
+		_, repeated := abbreviated[first]
 		_, complete := tree.KeyOf(s, &s.Keys[len(s.Keys)-1], item)
-		byFirstPart[first] = !repeated && !complete
+		abbreviated[first] = !repeated && !complete
 	}
-	entries := make([]entry, 0, len(layer.Items))
-	for i, item := range layer.Items {
+	keys, entries := w.keysOf(s, merged.Items), make([]slot, 0, len(layer.Items))
+	for _, item := range layer.Items {
 		if w.document && (replacesList(item) || action(item) == "delete") {
 			continue
 		}
-		id, missing := keys.identify(item, byFirstPart)
+		id, missing := keys.identify(item, abbreviated)
 		if missing != "" {
-			// The cause, such as a misspelt key, tells more than the symptom.
-			_, err := w.value(s.Elem, nil, item, nil)
-			return nil, layer.In(cmp.Or(err, lacksKey(item, missing)), "", i)
+			w.value(s.Elem, nil, item) // If the key is misspelt, that error tells more.
+			w.Failf(item, lacksKey, missing)
 		}
-		entries = append(entries, entry{Node: item, id: id, index: i})
+		entries = append(entries, slot{layer: item, id: id, place: last})
 	}
-	return entries, nil
+	return entries
 }
 
-func (w *walker) deleteEntries(s *schema.Schema, merged, doc *tree.Node) error {
+const lacksKey = "the entry lacks its key; add %q"
+
+// deleteEntries applies the $patch: replace and $patch: delete entries of a document's list.
+func (w *walker) deleteEntries(s *schema.Schema, merged, doc *tree.Node) {
 	if slices.ContainsFunc(doc.Items, replacesList) {
 		merged.Items = nil
 	}
-	keys, deleted := newKeyReader(w, s, merged.Items), map[string]bool{}
-	for i, item := range doc.Items {
+	keys, deleted := w.keysOf(s, merged.Items), map[string]bool{}
+	for _, item := range doc.Items {
 		if action(item) == "delete" {
-			id, missing, err := keys.target(item)
+			id, missing := keys.target(item)
 			if missing != "" {
-				err = cmp.Or(err, lacksKey(item, missing))
-			}
-			if err != nil {
-				return doc.In(err, "", i)
+				w.Failf(item, lacksKey, missing)
 			}
 			deleted[id] = true
 		}
 	}
 	merged.DeleteFunc(func(entry *tree.Node) bool { return len(deleted) > 0 && deleted[tree.Identity(s, entry)] })
-	return nil
 }
 
-// keyReader finds out which of a list's entries an entry of the layer means.
+// keyReader finds out which entry of a list an entry of the layer refers to.
 type keyReader struct {
 	*walker
 	list *schema.Schema
 	// byFirstPart holds the list's entries by the first part of their key, such as a port's
-	// number, if a document may leave out other parts. It has nil where that part is ambiguous.
+	// number, since a document may leave out the other parts. An ambiguous first part maps to nil.
 	byFirstPart map[string]*tree.Node
 }
 
-func newKeyReader(w *walker, s *schema.Schema, entries []*tree.Node) keyReader {
+func (w *walker) keysOf(s *schema.Schema, entries []*tree.Node) keyReader {
 	r := keyReader{walker: w, list: s}
 	if w.document && len(s.Keys) > 1 {
 		r.byFirstPart = map[string]*tree.Node{}
@@ -87,26 +81,25 @@ func newKeyReader(w *walker, s *schema.Schema, entries []*tree.Node) keyReader {
 	return r
 }
 
-// target is identify for a directive's item. It checks the item's fields, since nothing
-// else reads them, and a misspelt protocol would make it mean another port.
-func (r keyReader) target(item *tree.Node) (id, missing string, err error) {
+// target is identify for an item of a directive. It also checks the item's fields, since
+// nothing else reads them. With a misspelt protocol, the item would refer to another port.
+func (r keyReader) target(item *tree.Node) (id, missing string) {
 	fields := *item
 	fields.Items = slices.Clone(item.Items)
 	fields.Delete(patchDirective)
-	_, err = r.value(r.list.Elem, nil, &fields, nil)
-	if id, missing = r.identify(item, nil); missing == r.list.Keys[0].Name && !r.list.IsSet() {
-		err = cmp.Or(err, lacksKey(item, missing))
-	}
-	return id, missing, err
+	r.value(r.list.Elem, nil, &fields)
+	return r.identify(item, nil)
 }
 
-// identify returns the identity of item, or else names the part of the key that it lacks.
-// A part that it leaves out comes from the only entry that it can mean, if that part is
-// required, or if loosely is nil or has the first part. Otherwise it is the default.
-func (r keyReader) identify(item *tree.Node, loosely map[string]bool) (id, missing string) {
+// identify returns the identity of item, or else the name of a part of the key that item lacks.
+//
+// A document may leave out a later part of the key. If only one entry has the same first part,
+// the later part comes from that entry. But an optional part takes its default instead, unless
+// abbreviated has the first part. abbreviated is nil for a directive, where any key may be short.
+func (r keyReader) identify(item *tree.Node, abbreviated map[string]bool) (id, missing string) {
 	s := r.list
 	first, given := tree.KeyOf(s, &s.Keys[0], item)
-	// A struct has its key even if that is zero.
+	// A struct has its key even if the key is zero.
 	if key := &s.Keys[0]; !given && !key.Optional && (r.document || item.Get(key.Path...) == nil && (key.Nullable || s.Loose)) {
 		return "", key.Name
 	}
@@ -116,16 +109,12 @@ func (r keyReader) identify(item *tree.Node, loosely map[string]bool) (id, missi
 		part, given := tree.KeyOf(s, &key, item)
 		switch {
 		case given || !r.document:
-		case only != nil && (!key.Optional || loosely == nil || loosely[first]):
+		case only != nil && (!key.Optional || abbreviated == nil || abbreviated[first]):
 			part, _ = tree.KeyOf(s, &key, only)
-		case !key.Optional && (known || loosely != nil):
+		case !key.Optional && (known || abbreviated != nil):
 			return "", key.Name
 		}
 		parts = append(parts, part)
 	}
 	return tree.JoinKey(parts), ""
-}
-
-func lacksKey(item *tree.Node, name string) error {
-	return item.Errorf("the entry lacks its key; add %q", name)
 }

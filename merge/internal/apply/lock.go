@@ -20,7 +20,7 @@ func ValidateLock(s *schema.Schema, steps fieldpath.Path) error {
 	switch step := steps[0]; {
 	case s.Kind == schema.List && s.Elem != s, s.Kind == schema.Any && step.InList():
 		chosen, rest := cutEntries(steps)
-		key, _ := fieldpath.Parse(chosen.Name) // One that is malformed names no field.
+		key, _ := fieldpath.Parse(chosen.Name) // A malformed key names no field.
 		return fieldpath.In(cmp.Or(ValidateLock(s.Elem, key), ValidateLock(s.Elem, rest)), allEntries)
 	case s.Kind == schema.Leaf, step.InList():
 		return s.NoParts("WithLocked")
@@ -40,11 +40,11 @@ func cutEntries(steps fieldpath.Path) (fieldpath.Step, fieldpath.Path) {
 	return allEntries, steps
 }
 
-// Breach is a locked value that differs.
+// Breach is a locked value that a layer changed.
 type Breach struct{ Path, Reason string }
 
-// Breaches compares the result of a merge with its base at the locked paths. So it does
-// not matter by what means the layer changed a value.
+// Breaches returns the locked values that differ between a merge's base and
+// its result. Since it compares values, it does not matter how the layer changed one.
 func Breaches(s *schema.Schema, locks []fieldpath.Path, base, result *tree.Node) ([]Breach, error) {
 	s, err := tree.Refine(s, base, result)
 	if err != nil {
@@ -109,7 +109,7 @@ func (p sides) names() (names []string) {
 	return names
 }
 
-// report adds a breach, unless it lies within one that is known.
+// report adds a breach, unless it is inside a value that is reported already.
 func (c *lockChecker) report(p sides, verb string) {
 	const maxBreaches = 100
 	if len(c.breaches) == maxBreaches {
@@ -121,6 +121,7 @@ func (c *lockChecker) report(p sides, verb string) {
 	}
 }
 
+// walk follows steps down both sides, and reports a difference where they end.
 func (c *lockChecker) walk(f *schema.Field, p sides, steps fieldpath.Path) {
 	s, err := tree.Refine(f.Schema, p.was, p.is)
 	switch {
@@ -156,12 +157,13 @@ func (c *lockChecker) inFields(s *schema.Schema, p sides, steps fieldpath.Path) 
 		case name == locked, steps[0].Kind == fieldpath.AllFields, isPod && coversContainers(locked, name):
 			c.walk(s.Field(name), field, steps[1:])
 		case name == other:
-			// It may say the same again, unless it is a map: the same text in data and stringData differs.
+			// The other spelling may repeat the locked value. Maps are excluded, since the same
+			// text means different things in data and stringData.
 			if again := field.is.Text(); again == "" || again != p.was.TextOf(locked) {
 				c.walk(s.Field(name), field, steps[1:])
 			}
 		case (s.Untyped || s.Loose && s.Kind == schema.Struct) && (strings.EqualFold(name, locked) || strings.EqualFold(name, other)):
-			// To encoding/json, securitycontext is securityContext, and even as null replaces all of it.
+			// encoding/json ignores case. So securitycontext could replace all of securityContext, even as a null.
 			c.walk(s.Field(name), field, nil)
 		}
 	}
@@ -177,7 +179,7 @@ func (c *lockChecker) inEntries(s *schema.Schema, p sides, steps fieldpath.Path)
 	for _, e := range entries {
 		c.walk(&schema.Field{Schema: s.Elem}, e, rest)
 		if guarded && e.was == nil && !hasValue(s.Elem, e.is, rest) {
-			c.report(e, "set") // A second variable or mount of that name could stand in for the one with the value.
+			c.report(e, "set") // A second variable or mount of that name could override the locked one.
 		}
 		if s.Elem.Is("core.VolumeMount") && hasValue(s.Elem, e.was, rest) {
 			// An added mount would hide this one.
@@ -191,7 +193,7 @@ func (c *lockChecker) inEntries(s *schema.Schema, p sides, steps fieldpath.Path)
 }
 
 // pairEntries returns the chosen entries of a list, the base's first. They are paired by
-// their keys, since a layer may move them. In a list without keys, a name stands for one.
+// their keys, since a layer may move them. In a list without keys, they are paired by name.
 func (c *lockChecker) pairEntries(s *schema.Schema, p sides, chosen fieldpath.Step, rest fieldpath.Path) (entries []sides) {
 	shownBy := "name"
 	if s.Keys != nil {
@@ -200,7 +202,7 @@ func (c *lockChecker) pairEntries(s *schema.Schema, p sides, chosen fieldpath.St
 	unpaired := map[string][]int{}
 	for side, list := range []*tree.Node{p.was, p.is} {
 		for i, n := range list.Children() {
-			if list.Kind != tree.List || !admits(s, chosen, n, i) {
+			if list.Kind != tree.List || !selects(s, chosen, n, i) {
 				continue
 			}
 			id, step := n.TextOf("name"), fieldpath.Index(i)
@@ -223,13 +225,13 @@ func (c *lockChecker) pairEntries(s *schema.Schema, p sides, chosen fieldpath.St
 	return entries
 }
 
-// keyText knows that a port without a protocol is TCP.
+// keyText returns the text of an entry's field. A missing protocol is TCP.
 func keyText(s *schema.Schema, entry *tree.Node, name string) string {
 	return cmp.Or(entry.Get(strings.Split(name, ".")...).Text(), schema.KeyDefault(name, len(s.Keys)-1))
 }
 
-// admits reports whether step chooses the entry at index.
-func admits(s *schema.Schema, step fieldpath.Step, entry *tree.Node, index int) bool {
+// selects reports whether step selects the entry at index.
+func selects(s *schema.Schema, step fieldpath.Step, entry *tree.Node, index int) bool {
 	if step.Kind != fieldpath.Matching {
 		return step.Kind == fieldpath.AllEntries || step.Value == strconv.Itoa(index)
 	}

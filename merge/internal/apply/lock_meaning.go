@@ -17,7 +17,7 @@ var emptyMeansNothing = []string{
 
 // sameMeaning reports whether two values of a field mean the same. Either may be nil.
 func sameMeaning(f *schema.Field, a, b *tree.Node) bool {
-	// Such a field cannot tell a zero from nothing.
+	// A field that is not a pointer cannot tell a zero from an absent value.
 	plain := f.Declared != nil && f.Declared.Type.Kind() != reflect.Pointer && f.Kind != schema.Any
 	isAbsent := func(n *tree.Node) bool {
 		return n == nil || n.Hidden || n.Kind == tree.Null && f.Declared != nil ||

@@ -26,7 +26,8 @@ func coversContainers(locked, list string) bool {
 	return slices.Contains(containerLists, list) && (locked == list || locked == "containers")
 }
 
-// below returns the rest of steps if they lead to the field, or cover it by ending before it.
+// below reports whether steps cover the field, and returns the steps that remain inside it.
+// Steps cover a field if they lead into it, or if they end above it.
 func below(steps fieldpath.Path, field string) (rest fieldpath.Path, covered bool) {
 	if len(steps) == 0 {
 		return nil, true
@@ -34,7 +35,7 @@ func below(steps fieldpath.Path, field string) (rest fieldpath.Path, covered boo
 	return steps[1:], steps[0].Name == field
 }
 
-// inPod checks the fields of a pod that would sidestep a lock on a security context or a mount.
+// inPod checks the fields of a pod that would get around a lock on a security context or a mount.
 func (c *lockChecker) inPod(s *schema.Schema, pod sides, steps fieldpath.Path) {
 	for _, list := range containerLists {
 		chosen, rest := allEntries, steps
@@ -48,12 +49,12 @@ func (c *lockChecker) inPod(s *schema.Schema, pod sides, steps fieldpath.Path) {
 			if inContext, covered := below(rest, securityContext); covered && container.is != nil {
 				c.effectiveContext(of.Elem.Child(securityContext), pod.field(securityContext), container.field(securityContext), inContext)
 			}
-			// A mount is only as fixed as its volume.
+			// Changing a mount's volume would change what is mounted.
 			if inMounts, covered := below(rest, "volumeMounts"); covered {
 				mounts, inMount := cutEntries(inMounts)
 				_, covered = below(inMount, "name")
 				for i, mount := range container.was.Get("volumeMounts").Children() {
-					if covered && admits(of.Elem.Child("volumeMounts"), mounts, mount, i) {
+					if covered && selects(of.Elem.Child("volumeMounts"), mounts, mount, i) {
 						c.volume(s, pod, mount.TextOf("name"))
 					}
 				}
@@ -107,8 +108,9 @@ func (c *lockChecker) effectiveContext(s *schema.Schema, pod, container sides, s
 	}
 }
 
-// modelOf returns the base's container that an added one repeats at a path into its security
-// context, unless the base's context grants a privilege. Otherwise it returns nil.
+// modelOf returns a container of the base that an added container may be compared with, or nil.
+// The two must agree on the locked part of the security context, and the base's context
+// must grant no privilege.
 func (c *lockChecker) modelOf(s *schema.Schema, baseList, added *tree.Node, steps fieldpath.Path) *tree.Node {
 	if len(steps) == 0 || steps[0].Name != securityContext || !s.Is("core.Container") || !added.Has(securityContext) {
 		return nil

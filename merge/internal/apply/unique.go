@@ -22,9 +22,9 @@ func UniqueText(u schema.Unique, entry *tree.Node) string {
 	return tree.JoinKey(parts)
 }
 
-// rekey puts a new entry in the place of the base's with the same u, as when a named
-// port gets another number. onlyPorts says that each side has one port of a Service.
-// Such a port needs no name, so two without one are the same port.
+// rekey pairs a new entry with the base's entry that has the same values of u, as when a
+// named port gets another number. onlyPorts says that each side has one port of a Service.
+// Such a port needs no name, so two unnamed ports are taken to be the same port.
 func rekey(slots []slot, u schema.Unique, onlyPorts bool) {
 	identity := func(entry *tree.Node) string {
 		text := UniqueText(u, entry)
@@ -34,22 +34,23 @@ func rekey(slots []slot, u schema.Unique, onlyPorts bool) {
 		return text
 	}
 	free := map[string]*slot{}
-	for i := range slots { // The base's come first.
+	for i := range slots { // The base's entries come first.
 		switch s := &slots[i]; {
 		case s.dropped:
 		case !s.isListed():
 			free[identity(s.node)] = s
 		case s.place == last:
-			if text := identity(s.layer.Node); text != "" && free[text] != nil {
-				free[text].layer, free[text].rekeyed, s.dropped = s.layer, true, true
+			if text := identity(s.layer); text != "" && free[text] != nil {
+				free[text].layer, free[text].repeated = s.layer, s.repeated
+				free[text].rekeyed, s.dropped = true, true
 				delete(free, text)
 			}
 		}
 	}
 }
 
-// keepUnique takes from the merged entries what they may no longer inherit from the
-// base, because it is unique and another entry has it.
+// keepUnique removes an inherited value from a merged entry if the value must be unique
+// and another entry has it. It also names a Service's port that is no longer the only one.
 func keepUnique(s *schema.Schema, slots []slot, baseLen, layerLen int) []slot {
 	for _, u := range s.Uniques {
 		if again := settleClaims(s, u, slots); again {
@@ -61,7 +62,7 @@ func keepUnique(s *schema.Schema, slots []slot, baseLen, layerLen int) []slot {
 		return slots
 	}
 	for _, port := range slots {
-		// A port that was alone needs a name now. Service meshes pick a protocol by prefixes like tcp-, so it gets none.
+		// A port that was alone needs a name now. The name has no prefix like tcp-, since service meshes choose a protocol by it.
 		if wasAlone := port.place != last && baseLen == 1 || port.place == last && layerLen == 1; wasAlone && port.node.TextOf("name") == "" {
 			name := "port-" + port.node.TextOf("port") + "-" + strings.ToLower(cmp.Or(port.node.TextOf("protocol"), "TCP"))
 			port.node.Set("name", tree.NewLeaf(strings.TrimSuffix(name, "-tcp")))
@@ -72,7 +73,7 @@ func keepUnique(s *schema.Schema, slots []slot, baseLen, layerLen int) []slot {
 
 // The claims that an entry can have on a unique value, from the weakest.
 const (
-	broughtAlong = iota // inherited, and changed in part by the layer
+	altered = iota // inherited, and changed in part by the layer
 	inherited
 	completed // written by the layer, and inherited in part
 	written
@@ -82,20 +83,20 @@ func claimOn(list *schema.Schema, u schema.Unique, s slot, text string) int {
 	changes := func(field string) bool {
 		return s.layer.Has(field) && !slices.ContainsFunc(list.Keys, func(key schema.Key) bool { return key.Name == field })
 	}
-	switch own := UniqueText(u, s.layer.Node); {
+	switch own := UniqueText(u, s.layer); {
 	case own == text:
 		return written
 	case own != "":
 		return completed
 	case s.rekeyed, slices.ContainsFunc(u.Fields, changes):
-		return broughtAlong
+		return altered
 	}
 	return inherited
 }
 
-// settleClaims leaves each value of u to the entries with the best claim. Equal claims
-// by one input mean that it is not valid, which passes through. It reports whether an
-// entry fell back on the layer's own value, which another may have.
+// settleClaims leaves each value of u to the entry with the strongest claim. If one input
+// has a value twice, that input is invalid, and both entries stay for the API server to refuse.
+// It reports whether an entry lost only its inherited part, since the remaining value may clash too.
 func settleClaims(list *schema.Schema, u schema.Unique, slots []slot) (fellBack bool) {
 	texts, claims := make([]string, len(slots)), make([]int, len(slots))
 	best := map[string]int{} // the first entry with the best claim

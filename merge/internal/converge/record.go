@@ -16,7 +16,7 @@ import (
 // parseAnnotation returns the record, and the field managers that wrote earlier
 // versions of it. Text that is damaged or of an unknown version has neither.
 func parseAnnotation(arena *tree.Arena, text string) (record *tree.Node, managers []string) {
-	stored, _ := arena.Parse([]byte(text), nil)
+	stored := (&tree.Walk{Arena: arena}).Parse([]byte(text))
 	if record = stored.Get("v1"); !is(record, tree.Object) || isDamaged(record) {
 		return nil, nil
 	}

@@ -11,12 +11,11 @@ import (
 
 const maxReasonBytes = 400
 
-// Error is a problem at one place in a value or a document. It collects its path
-// while the stack unwinds, so a merge that succeeds pays nothing for paths.
+// Error is a problem at one place in a value or a document.
 type Error struct {
-	Reason string // what is wrong and what to do
+	Path   Path
 	Line   int    // in the document, or 0
-	steps  Path   // innermost first
+	Reason string // what is wrong and what to do
 }
 
 // Errorf returns an *Error with an empty path.
@@ -27,7 +26,7 @@ func OnLine(line int, format string, args ...any) error {
 	return &Error{Reason: text.Flat(fmt.Sprintf(format, args...), maxReasonBytes), Line: line}
 }
 
-// AsError returns the *Error in err, or makes one of its text.
+// AsError returns the *Error in err, or else a new one with the text of err.
 func AsError(err error) *Error {
 	e := &Error{}
 	if !errors.As(err, &e) {
@@ -36,30 +35,22 @@ func AsError(err error) *Error {
 	return e
 }
 
-// In records that err arose below the steps. It returns nil if err is nil.
+// In puts steps in front of the path of err. It returns nil if err is nil.
 func In(err error, steps ...Step) error {
 	if err == nil {
 		return nil
 	}
+	// The steps that would not be printed are dropped, so that a deep error stays cheap.
 	e := AsError(err)
-	for _, step := range slices.Backward(steps) {
-		e.steps = append(e.steps, step)
-	}
+	e.Path = slices.Concat(steps, e.Path[:min(len(e.Path), maxSteps)])
 	return e
 }
 
 // InField is In for one field.
 func InField(err error, name string) error { return In(err, Field(name)) }
 
-// Path returns where the problem is.
-func (e *Error) Path() string {
-	path := slices.Clone(e.steps)
-	slices.Reverse(path)
-	return path.String()
-}
-
 // Error has no package prefix. The exported packages add theirs.
-func (e *Error) Error() string { return Format(e.Path(), e.Line, e.Reason) }
+func (e *Error) Error() string { return Format(e.Path.String(), e.Line, e.Reason) }
 
 // Format joins the parts of an error into one line.
 func Format(path string, line int, reason string) string {
@@ -74,8 +65,8 @@ func Format(path string, line int, reason string) string {
 	return reason
 }
 
-// Recover is deferred around a method of the caller's type, and turns a panic into
-// *err. It leaves out the panic's value, which may quote a secret.
+// Recover turns a panic into *err. Defer it before calling a method of a user's type.
+// The error leaves out the panic's value, which may quote a secret.
 func Recover(err *error, owner fmt.Stringer, method string) {
 	if r := recover(); r != nil {
 		*err = Errorf("the %s method of %s panicked with a %T; fix that method", method, owner, r)

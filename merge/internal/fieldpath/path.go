@@ -1,5 +1,5 @@
-// Package fieldpath holds the one syntax for paths that merge prints and accepts,
-// and the errors that carry such a path.
+// Package fieldpath parses and prints the paths that merge uses in options, errors and
+// reports. It also defines the error that carries such a path.
 package fieldpath
 
 import (
@@ -70,9 +70,12 @@ func (s Step) String() string {
 // Path leads from the top of a value to a place in it.
 type Path []Step
 
-// String reads like spec.containers[name=app].image. A very long path is cut short.
+// maxSteps is how many steps of a path are printed.
+const maxSteps = 32
+
+// String returns the path in the form spec.containers[name=app].image. A very long path is cut short.
 func (p Path) String() string {
-	const maxSteps, maxBytes = 32, 600
+	const maxBytes = 600
 	var b strings.Builder
 	for i, step := range p {
 		if i == maxSteps {
@@ -90,7 +93,7 @@ const quoted = `"(?:\\.|[^"\\])*"`
 var stepPattern = regexp.MustCompile(`^(?:\.((?:\\\.|[^.\[\]])+)|\[(` + quoted + `)]|\[(\d*)]|` +
 	`\[([^=\]\s"]+)=(` + quoted + `|(?:[^\]="'*\s](?:[^\]="'*]*[^\]="'*\s])?)?)])`)
 
-// Parse reads what String prints. It also takes \. for a dot within a name.
+// Parse reads what String prints. It also accepts \. for a dot within a name.
 func Parse(written string) (Path, error) {
 	malformed := Errorf(`the path %q is malformed; write it like spec.containers[name=app].image, spec.containers[].env or metadata.labels["example.com/name"]`, written)
 	var path Path

@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// The tables here go by the type of a list's entries, so they also serve apply
-// configurations, which have no tags, and users' lists of these types.
+// These tables are indexed by the type of a list's entries. So they also serve apply
+// configurations, which have no tags, and lists of these types in users' own structs.
 
 var (
 	byName = []string{"name"}
@@ -67,7 +67,7 @@ var schemaKeys = map[string][]string{
 	"storage.StorageHealth": byName,
 }
 
-// naturalKeys are for entries whose built-in lists are replaced whole.
+// naturalKeys are the keys for users' own lists of these entries. The built-in lists have no key.
 var naturalKeys = map[string][]string{
 	"core.EnvFromSource":                 {"configMapRef.name", "secretRef.name", "prefix"},
 	"core.PersistentVolumeClaimTemplate": {"metadata.name"},

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// The tables here hold what Kubernetes' schema says and its Go tags do not. They
-// go by name, so they cover types that the oldest supported version lacks. A
-// test in examples/internal/conformance/merge holds them against the newest schema.
+// These tables hold what Kubernetes' schema says and its Go tags do not. They are indexed
+// by name, so they can cover types that the oldest supported version lacks. A test in
+// examples/internal/conformance/merge compares them with the newest schema.
 
 // BuiltinName returns group.Type for a built-in type, else "".
 func BuiltinName(t reflect.Type) string {
@@ -19,7 +19,7 @@ func BuiltinName(t reflect.Type) string {
 
 const applyConfigurations = "k8s.io/client-go/applyconfigurations/"
 
-// builtinNames also returns group/version.Type. An apply configuration goes by
+// builtinNames also returns group/version.Type. An apply configuration has
 // the name of its API type.
 func builtinNames(t reflect.Type) (name, versioned string) {
 	for _, prefix := range []string{"k8s.io/api/", "k8s.io/apimachinery/pkg/apis/", applyConfigurations} {
@@ -83,7 +83,8 @@ var builtinFields = map[string]*Rule{
 	// map is listed here as replaced.
 	"apps.StatefulSetSpec.volumeClaimTemplates": keyedBy("metadata.name"),
 
-	// What tags say too, where the entries' type does not tell an apply configuration.
+	// Tags say the same. Apply configurations have no tags, and the type of the entries
+	// would suggest another rule.
 	"admissionregistration.MutatingAdmissionPolicySpec.variables":  replaced,
 	"autoscaling/v2beta1.HorizontalPodAutoscalerStatus.conditions": replaced,
 	"autoscaling/v2beta2.HorizontalPodAutoscalerStatus.conditions": replaced,
@@ -144,7 +145,7 @@ var builtinFields = map[string]*Rule{
 	"storage/v1.CSIDriverSpec.volumeLifecycleModes": asSet,
 }
 
-// defaults holds what Kubernetes takes for an absent field, where locks are likely to meet it.
+// defaults holds Kubernetes' default values for the fields that are likely to be locked.
 var defaults = map[string]string{
 	"core.ConfigMapVolumeSource.defaultMode":      "420",
 	"core.ConfigMapVolumeSource.optional":         "false",

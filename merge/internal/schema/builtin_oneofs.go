@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Either returns a OneOf of the given members. A group of several names separated
-// by spaces goes together.
+// Either returns a OneOf of the given members. One argument may hold several names,
+// separated by spaces. Those members may be set together.
 func Either(groups ...string) (o OneOf) {
 	for _, group := range groups {
 		for _, name := range strings.Fields(group) {
@@ -20,7 +20,7 @@ func Either(groups ...string) (o OneOf) {
 	return o
 }
 
-// ChosenBy returns a OneOf whose discriminator admits one member for each of its values.
+// ChosenBy returns a OneOf whose discriminator allows one member for each of its values.
 func ChosenBy(discriminator string, members map[string]string) OneOf {
 	choices := map[string][]string{}
 	for _, choice := range slices.Sorted(maps.Keys(members)) {
@@ -32,6 +32,7 @@ func ChosenBy(discriminator string, members map[string]string) OneOf {
 	return o
 }
 
+// onlyWith returns a OneOf whose members are each allowed only with some values of the discriminator.
 func onlyWith(discriminator string, choices map[string][]string) OneOf {
 	o := OneOf{Discriminator: discriminator, Dependent: true}
 	for _, name := range slices.Sorted(maps.Keys(choices)) {
@@ -40,7 +41,8 @@ func onlyWith(discriminator string, choices map[string][]string) OneOf {
 	return o
 }
 
-// everyField also covers the members that later Kubernetes versions add.
+// everyField returns a OneOf of all fields but the given ones. It thus covers the
+// members that later Kubernetes versions add.
 func everyField(except ...string) OneOf { return OneOf{allBut: append([]string{}, except...)} }
 
 // namedAfter is Kubernetes' convention: type RollingUpdate goes with the member
@@ -105,7 +107,7 @@ var unionsByType = sets.New(
 	"flowcontrol.PriorityLevelConfigurationSpec",
 )
 
-// oneOfs holds the others.
+// oneOfs holds the remaining one-ofs.
 var oneOfs = map[string][]OneOf{
 	"admissionregistration.WebhookClientConfig": {Either("url", "service")},
 
@@ -161,8 +163,8 @@ var (
 	loadBalancer  = []string{"LoadBalancer"}
 )
 
-// ServiceTypes lists the types for which the API server accepts each field. No
-// field implies one of them: a merge must not expose a Service unasked.
+// ServiceTypes lists the types for which the API server accepts each field. Setting
+// such a field never changes the type, because a merge must not expose a Service by itself.
 var ServiceTypes = map[string][]string{
 	"externalName":                  {"ExternalName"},
 	"clusterIP":                     withClusterIP,

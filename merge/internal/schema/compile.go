@@ -34,19 +34,20 @@ func Compile(t reflect.Type, options []Rule) (*Schema, error) {
 			rules = append(rules, r)
 		}
 	}
-	return newCompiler(entered).compile(place{typ: root}, rules)
+	return compile(entered, place{typ: root}, rules)
 }
 
 // IsOwnStruct reports whether t is a user's struct with exported fields. At the top
-// level, such a struct is entered even if it has its own JSON form.
+// level, such a struct merges by field even if it has its own JSON form.
 func IsOwnStruct(t reflect.Type) bool {
 	return HasExported(t) && !strings.HasPrefix(t.PkgPath(), "k8s.io/")
 }
 
+// compiler keeps its first error, so its methods return none.
 type compiler struct {
-	entered map[reflect.Type]bool
-	plain   map[place]*Schema // the schemas that no option alters
 	untyped *Schema
+	plain   map[place]*Schema // the schemas that no option alters, for reuse
+	err     error
 }
 
 // place is all that a schema depends on when no option applies.
@@ -66,53 +67,71 @@ func Untyped(entered map[reflect.Type]bool) *Schema {
 	return s
 }
 
-func newCompiler(entered map[reflect.Type]bool) *compiler {
+func compile(entered map[reflect.Type]bool, p place, rules []Rule) (*Schema, error) {
 	untyped := Untyped(entered)
-	return &compiler{entered, map[place]*Schema{{typ: anyType}: untyped}, untyped}
+	c := compiler{untyped: untyped, plain: map[place]*Schema{{typ: anyType}: untyped}}
+	s := c.compile(p, rules)
+	return s, c.err
 }
 
-func (c *compiler) compile(p place, rules []Rule) (*Schema, error) {
+// fail records an error at the current place, or at the steps below it.
+func (c *compiler) fail(err error, steps ...fieldpath.Step) {
+	c.err = cmp.Or(c.err, fieldpath.In(err, steps...))
+}
+
+func (c *compiler) failf(format string, args ...any) { c.fail(fieldpath.Errorf(format, args...)) }
+
+// child compiles the place one step below the current one.
+func (c *compiler) child(step fieldpath.Step, p place, rules []Rule) *Schema {
+	if c.err != nil {
+		return c.untyped
+	}
+	s := c.compile(p, rules)
+	c.err = fieldpath.In(c.err, step)
+	return s
+}
+
+func (c *compiler) compile(p place, rules []Rule) *Schema {
 	p.typ = Indirect(p.typ)
 	if s := c.plain[p]; s != nil && rules == nil {
-		return s, nil
+		return s
 	}
-	s := &Schema{Go: TypeOf(p.typ), Loose: p.loose, Values: c.untyped, Elem: c.untyped, Entered: c.entered}
+	s := &Schema{Go: TypeOf(p.typ), Loose: p.loose, Values: c.untyped, Elem: c.untyped, Entered: c.untyped.Entered}
 	if rules == nil {
 		c.plain[p] = s
 	}
-	described, schemaErr := choose(rules, WithSchema)
-	strategy, strategyErr := choose(rules, WithKey, WithSet, WithReplace, WithGranular)
-	if err := cmp.Or(schemaErr, strategyErr); err != nil {
-		return nil, err
+	if described := c.choose(rules, WithSchema); described != nil {
+		c.describe(s, described.Type)
 	}
-	if described != nil {
-		if err := s.describeBy(described.Type); err != nil {
-			return nil, err
-		}
-	}
+	strategy := c.choose(rules, WithKey, WithSet, WithReplace, WithGranular)
 	s.ByOption = strategy != nil
 	strategy = cmp.Or(strategy, p.strategy, &Rule{})
 	s.Replace = strategy.Option == WithReplace
 	s.Atomic = s.Replace || strategy.Option == atomic || strategy.Option != WithGranular && isAtomicStruct(s.Go.Type)
-	s.Ordered = slices.ContainsFunc(rules, func(r Rule) bool { return len(r.Path) == 0 && r.Option == WithOverlayOrder })
-	s.Decodes = s.Go.Decodes && s.Go.Content == nil && !c.entered[s.Go.Type]
+	s.Ordered = c.choose(rules, WithOverlayOrder) != nil
+	s.Decodes = s.Go.Decodes && s.Go.Content == nil && !s.Entered[s.Go.Type]
 	s.Kind = s.kind()
-	if s.Kind == Any || strategy.Option == WithGranular && s.Kind == Leaf && holdsJSON(s.Go) {
+
+	treatedAsList := strategy.Option == WithKey || strategy.Option == WithSet || s.Ordered ||
+		slices.ContainsFunc(rules, func(r Rule) bool { return len(r.Path) > 0 && r.Path[0].InList() })
+	switch {
+	case s.Kind == Any, strategy.Option == WithGranular && s.Kind == Leaf && holdsJSON(s.Go):
 		s.Kind, s.Loose, s.Decodes = Any, s.Kind == Leaf, false
-		return s, c.untypedPlace(s, strategy, rules, p.isEnv)
+		c.untypedPlace(s, strategy, rules, p.isEnv)
+	case treatedAsList && s.Kind != List:
+		c.failf("an option or tag treats this %s as a list; correct the path, or remove it", s.Go)
+	case s.Kind == Struct:
+		c.structFields(s, rules)
+	case s.Kind == Map:
+		c.mapEntries(s, rules)
+	case strategy.Option == WithGranular:
+		c.failf("WithGranular names this %s, which has no fields to merge by; for a list, use WithKey or WithSet", s.Go)
+	case s.Kind == List:
+		c.list(s, strategy, rules, p.isEnv)
+	case inside(rules) != nil:
+		c.fail(s.NoParts("an option"))
 	}
-	if err := s.checkFit(strategy, rules); err != nil {
-		return nil, err
-	}
-	switch s.Kind {
-	case Struct:
-		return s, c.structFields(s, rules)
-	case Map:
-		return s, c.mapEntries(s, rules)
-	case List:
-		return s, c.list(s, strategy, rules, p.isEnv)
-	}
-	return s, nil
+	return s
 }
 
 func (s *Schema) kind() Kind {
@@ -135,8 +154,8 @@ func holdsJSON(g *GoType) bool {
 	return g.Kind() == reflect.Struct && g.Decodes && implements[json.Marshaler](g.Type)
 }
 
-// describeBy carries out WithSchema.
-func (s *Schema) describeBy(t reflect.Type) error {
+// describe applies WithSchema, which names the type t.
+func (c *compiler) describe(s *Schema, t reflect.Type) {
 	holder := s.Go
 	if holder.Kind() == reflect.Slice {
 		holder = TypeOf(Indirect(holder.Elem()))
@@ -145,25 +164,9 @@ func (s *Schema) describeBy(t reflect.Type) error {
 		}
 	}
 	if holder.Kind() != reflect.Interface && holder.Kind() != reflect.Map && !holdsJSON(holder) && s.Go.Type != t {
-		return fieldpath.Errorf("WithSchema names this %s, which has a type already; name an Unstructured, a map or a RawExtension", s.Go)
+		c.failf("WithSchema names this %s, which has a type already; name an Unstructured, a map or a RawExtension", s.Go)
 	}
 	s.Go, s.Loose = TypeOf(t), true
-	return nil
-}
-
-// checkFit refuses rules that cannot apply to the place.
-func (s *Schema) checkFit(strategy *Rule, rules []Rule) error {
-	forList := strategy.Option == WithKey || strategy.Option == WithSet || s.Ordered ||
-		slices.ContainsFunc(rules, func(r Rule) bool { return len(r.Path) > 0 && r.Path[0].InList() })
-	switch {
-	case forList && s.Kind != List:
-		return fieldpath.Errorf("an option or tag treats this %s as a list; correct the path, or remove it", s.Go)
-	case strategy.Option == WithGranular && s.Kind != Struct && s.Kind != Map:
-		return fieldpath.Errorf("WithGranular names this %s, which has no fields to merge by; for a list, use WithKey or WithSet", s.Go)
-	case s.Kind == Leaf && inside(rules) != nil:
-		return s.NoParts("an option")
-	}
-	return nil
 }
 
 // NoParts is the error for a path that reaches into a Leaf.
@@ -179,33 +182,30 @@ func (g *GoType) NoSuchField(name string) error {
 	return fieldpath.InField(fieldpath.Errorf("an option or tag names this field, but %s has no such field; %s", g, fieldpath.Suggest(name, g.Names())), name)
 }
 
-func (c *compiler) structFields(s *Schema, rules []Rule) error {
+func (c *compiler) structFields(s *Schema, rules []Rule) {
 	if s.Go.Unreachable != nil {
-		return fieldpath.Errorf("%s embeds the unexported %s by pointer or under a JSON name, where it cannot be set; export that type, or make it a named field", s.Go, s.Go.Unreachable.Type)
+		c.failf("%s embeds the unexported %s by pointer or under a JSON name, where it cannot be set; export that type, or make it a named field", s.Go, s.Go.Unreachable.Type)
 	}
 	for _, r := range rules {
 		if len(r.Path) > 0 && s.Go.ByName[r.Path[0].Name] == nil {
-			return s.Go.NoSuchField(cmp.Or(r.Path[0].Name, "*"))
+			c.fail(s.Go.NoSuchField(cmp.Or(r.Path[0].Name, "*")))
 		}
 	}
 	s.Fields = map[string]*Field{}
 	for _, f := range s.Go.Fields {
-		name, owner := f.JSONName, BuiltinName(f.Owner)
-		inner := below(rules, fieldpath.Field(name))
-		child, err := c.compile(place{f.Type, s.Loose, fieldStrategy(f), name == "env" && inner != nil}, inner)
-		if err != nil {
-			return fieldpath.InField(err, name)
-		}
-		s.Fields[name] = &Field{child, f, defaults[owner+"."+name]}
+		step, owner := fieldpath.Field(f.JSONName), BuiltinName(f.Owner)
+		inner := below(rules, step)
+		child := c.child(step, place{f.Type, s.Loose, fieldStrategy(f), step.Name == "env" && inner != nil}, inner)
+		s.Fields[step.Name] = &Field{child, f, defaults[owner+"."+step.Name]}
 		if owner != "" && !s.Is(owner) {
 			s.Builtin = append(s.Builtin, owner)
 			s.OneOfs = append(s.OneOfs, builtinOneOfs(s.Go, f.Owner)...)
 		}
 	}
-	return s.addOneOfs(rules)
+	c.addOneOfs(s, rules)
 }
 
-func (s *Schema) addOneOfs(rules []Rule) error {
+func (c *compiler) addOneOfs(s *Schema, rules []Rule) {
 	for _, r := range rules {
 		if r.Option != WithOneOf || len(r.Path) > 0 {
 			continue
@@ -216,82 +216,70 @@ func (s *Schema) addOneOfs(rules []Rule) error {
 		}
 		for _, m := range append(slices.Clone(r.OneOf.Members), Member{Name: r.OneOf.Discriminator}) {
 			if m.Name != "" && s.Fields[m.Name] == nil {
-				return s.Go.NoSuchField(m.Name)
+				c.fail(s.Go.NoSuchField(m.Name))
 			}
 		}
 		if f := s.Fields[r.OneOf.Discriminator]; f != nil && f.Go.Kind() != reflect.String && f.Kind != Any {
-			return fieldpath.InField(fieldpath.Errorf("a %s cannot be a discriminator; name a string field", f.Go), r.OneOf.Discriminator)
+			c.fail(fieldpath.Errorf("a %s cannot be a discriminator; name a string field", f.Go), fieldpath.Field(r.OneOf.Discriminator))
 		}
 	}
-	return nil
 }
 
-// objectMeta gives every Unstructured the rules of its metadata, whatever its kind.
+// objectMeta applies Kubernetes' rules to the metadata of an Unstructured of any kind.
 var objectMeta = Rule{Option: WithSchema, Path: fieldpath.Path{fieldpath.Field("metadata")}, Type: reflect.TypeFor[metav1.ObjectMeta](), weak: true}
 
-func (c *compiler) mapEntries(s *Schema, rules []Rule) (err error) {
+func (c *compiler) mapEntries(s *Schema, rules []Rule) {
 	values := anyType
 	if s.Go.Kind() == reflect.Map {
 		values = s.Go.Elem()
 	}
-	if s.Untyped = values == anyType; s.Untyped && s.rules == nil {
+	s.Untyped = values == anyType
+	if s.Untyped && s.rules == nil {
 		s.rules = slices.DeleteFunc(slices.Clone(rules), func(r Rule) bool { return r.Option == WithSchema && len(r.Path) == 0 })
 	}
 	if s.Go.Content != nil {
 		rules = append(slices.Clip(rules), objectMeta)
 	}
-	all := fieldpath.Step{Kind: fieldpath.AllFields}
-	if s.Values, err = c.compile(place{typ: values, loose: s.Loose}, below(rules, all)); err != nil {
-		return fieldpath.In(err, all)
+	entry := func(step fieldpath.Step) *Schema {
+		return c.child(step, place{typ: values, loose: s.Loose, isEnv: step.Name == "env"}, below(rules, step))
 	}
-	s.Fields = map[string]*Field{}
+	s.Values, s.Fields = entry(fieldpath.Step{Kind: fieldpath.AllFields}), map[string]*Field{}
 	for _, r := range rules {
-		if len(r.Path) == 0 || r.Path[0].Kind != fieldpath.OneField || s.Fields[r.Path[0].Name] != nil {
-			continue
+		if len(r.Path) > 0 && r.Path[0].Kind == fieldpath.OneField && s.Fields[r.Path[0].Name] == nil {
+			s.Fields[r.Path[0].Name] = &Field{Schema: entry(r.Path[0])}
 		}
-		step := r.Path[0]
-		child, err := c.compile(place{typ: values, loose: s.Loose, isEnv: step.Name == "env"}, below(rules, step))
-		if err != nil {
-			return fieldpath.In(err, step)
-		}
-		s.Fields[step.Name] = &Field{Schema: child}
 	}
-	return s.addOneOfs(rules)
+	c.addOneOfs(s, rules)
 }
 
-// untypedPlace prepares for an object and for a list of objects, since untyped data may hold either.
-func (c *compiler) untypedPlace(s *Schema, strategy *Rule, rules []Rule, isEnv bool) error {
+// untypedPlace prepares s for an object and for a list of objects, since untyped data may hold either.
+func (c *compiler) untypedPlace(s *Schema, strategy *Rule, rules []Rule, isEnv bool) {
 	inner := inside(rules)
 	s.rules = rules
-	if err := c.mapEntries(s, inner); err != nil {
-		return err
-	}
-	replace := slices.ContainsFunc(inner, func(r Rule) bool { return len(r.Path) == 0 && r.Option == WithReplace })
+	c.mapEntries(s, inner)
+	replace := c.choose(inner, WithReplace) != nil
 	s.Elem = &Schema{
-		Go: c.untyped.Go, Untyped: true, Atomic: replace, Replace: replace, ByOption: replace, Entered: c.entered, rules: inner,
+		Go: c.untyped.Go, Untyped: true, Atomic: replace, Replace: replace, ByOption: replace, Entered: s.Entered, rules: inner,
 		Fields: s.Fields, Values: s.Values, OneOfs: s.OneOfs, Elem: c.untyped,
 	}
-	return s.setKeys(strategy, c.untyped.Go, isEnv)
+	c.setKeys(s, strategy, c.untyped.Go, isEnv)
 }
 
-func (c *compiler) list(s *Schema, strategy *Rule, rules []Rule, isEnv bool) (err error) {
+func (c *compiler) list(s *Schema, strategy *Rule, rules []Rule, isEnv bool) {
 	entry := TypeOf(Indirect(s.Go.Elem()))
 	if keys := usualKey(entry.builtinPart()); strategy.Option == "" && keys != nil && s.Go.Kind() == reflect.Slice {
 		strategy = keyedBy(keys...)
 	}
-	if err := s.setKeys(strategy, entry, isEnv); err != nil {
-		return err
-	}
+	c.setKeys(s, strategy, entry, isEnv)
 	inner := inside(rules)
 	switch {
 	case s.Keys != nil:
 	case slices.ContainsFunc(inner, func(r Rule) bool { return !r.weak }):
-		return fieldpath.Errorf("an option reaches into this list, whose entries are never merged; give the list a key with WithKey")
+		c.failf("an option reaches into this list, whose entries are never merged; give the list a key with WithKey")
 	case s.Ordered && !s.Replace:
-		return fieldpath.Errorf("WithOverlayOrder names a list that is replaced whole; give the list a key with WithKey, or remove the option")
+		c.failf("WithOverlayOrder names a list that is replaced whole; give the list a key with WithKey, or remove the option")
 	default:
 		inner = nil
 	}
-	s.Elem, err = c.compile(place{typ: entry.Type, loose: s.Loose}, inner)
-	return fieldpath.In(err, allEntries)
+	s.Elem = c.child(allEntries, place{typ: entry.Type, loose: s.Loose}, inner)
 }

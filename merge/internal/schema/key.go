@@ -11,28 +11,25 @@ import (
 )
 
 // setKeys makes a list keyed or a set, if strategy says so.
-func (s *Schema) setKeys(strategy *Rule, entry *GoType, isEnv bool) error {
+func (c *compiler) setKeys(s *Schema, strategy *Rule, entry *GoType, isEnv bool) {
 	if strategy.Option == WithSet {
 		if !canBeKey(entry) {
-			return fieldpath.Errorf("a list of %s cannot be a set; name its key with a patchMergeKey tag or WithKey, or use WithReplace", entry)
+			c.failf("a list of %s cannot be a set; name its key with a patchMergeKey tag or WithKey, or use WithReplace", entry)
 		}
 		s.Keys = []Key{{}}
 	}
 	if strategy.Option != WithKey {
-		return nil
+		return
 	}
 	for i, name := range strategy.Keys {
 		key, err := compileKey(entry, name, i)
-		if err != nil {
-			return fieldpath.In(err, allEntries)
-		}
+		c.fail(err, allEntries)
 		s.Keys = append(s.Keys, key)
 	}
 	s.Entries = entriesOf(entry.builtinPart(), strategy.Keys)
 	if slices.Equal(strategy.Keys, byName) && (BuiltinName(entry.builtinPart()) == "core.EnvVar" || isEnv && entry.Kind() != reflect.Struct) {
 		s.Env, s.Repeats = true, true
 	}
-	return nil
 }
 
 // KeyDefault returns what an empty field stands for, at a position in a key.
@@ -65,7 +62,7 @@ func compileKey(entry *GoType, name string, position int) (Key, error) {
 	if !canBeKey(g) {
 		return key, fieldpath.InField(fieldpath.Errorf("a %s cannot be a key; name a string, number or boolean, like metadata.name", g), name)
 	}
-	// In an apply configuration required fields are pointers too, so Kubernetes' own keys go by a table.
+	// In an apply configuration, even required fields are pointers. So a table says which of Kubernetes' keys are optional.
 	if builtin := BuiltinName(entry.builtinPart()); slices.Contains(usualKey(entry.builtinPart()), name) {
 		key.Optional = keyless.Has(builtin)
 	} else {

@@ -15,7 +15,7 @@ type Rule struct {
 	OneOf  OneOf
 	Type   reflect.Type
 
-	// weak rules yield to others: one for * yields to one that names the entry.
+	// A weak rule applies only if no other does. A rule for * is weak for an entry that another rule names.
 	weak bool
 }
 
@@ -30,7 +30,7 @@ const (
 	WithSchema       = "WithSchema"
 	WithEntered      = "WithEntered"
 
-	// atomic is what tags and Kubernetes say. Unlike WithReplace, it does not bind documents.
+	// atomic comes from a tag or from Kubernetes. It is like WithReplace, but applies only to overlays.
 	atomic = "atomic"
 )
 
@@ -64,18 +64,18 @@ func (r *Rule) normalize() error {
 	return nil
 }
 
-// choose returns the rule for this place that comes from one of the options, or nil.
-func choose(rules []Rule, options ...string) (chosen *Rule, err error) {
+// choose returns the rule for the current place that one of the options made, or nil.
+func (c *compiler) choose(rules []Rule, options ...string) (chosen *Rule) {
 	for _, r := range rules {
 		switch {
 		case len(r.Path) > 0 || !slices.Contains(options, r.Option):
 		case chosen == nil || chosen.weak && !r.weak:
 			chosen = &r
 		case chosen.weak == r.weak && !reflect.DeepEqual(*chosen, r):
-			return nil, fieldpath.Errorf("%s and another option both say how this field merges; keep one of them", r.Option)
+			c.failf("%s and another option both say how this field merges; keep one of them", r.Option)
 		}
 	}
-	return chosen, nil
+	return chosen
 }
 
 // below returns the rules for one field of an object, or for all of its other fields.

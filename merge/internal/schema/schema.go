@@ -1,7 +1,8 @@
-// Package schema says how each place in a value merges. It compiles that from a Go
-// type, its tags, Kubernetes' rules and the user's options.
+// Package schema says how each place in a value merges. A place is a position such as
+// spec.containers[].env. The package compiles a Schema from a Go type, its tags,
+// Kubernetes' rules and the user's options.
 //
-// A Schema describes a place and not a Go type. So one schema serves an object in
+// A Schema describes a place and not a Go type. So the same rules serve an object in
 // its typed form, as an apply configuration and as untyped data.
 package schema
 
@@ -33,8 +34,8 @@ type Schema struct {
 	Builtin []string
 	// Untyped is set on Any, and on a Map whose values are Any.
 	Untyped bool
-	// Loose says that the data is untyped, and that Go only describes it. Such data may
-	// have more fields, and its leaves keep their JSON types.
+	// Loose says that the data is untyped, and that the type in Go only describes it.
+	// Such data may have more fields than the type, and its leaves keep their JSON types.
 	Loose bool
 	// Decodes says that a document is handed to the type's own unmarshal method.
 	Decodes bool
@@ -52,7 +53,7 @@ type Schema struct {
 	// Keys identify a list's entries. A list without keys is replaced whole.
 	// A set has one Key with no Path.
 	Keys    []Key
-	Ordered bool // The list takes the layer's order.
+	Ordered bool // The list follows the order of the overlay or document.
 	Entries
 
 	// Entered holds the structs that merge by field although they are whole values.
@@ -71,7 +72,7 @@ type Field struct {
 	Default string
 }
 
-// Child returns the schema of an object's field. It is never nil.
+// Child returns the schema of an object's field. It never returns nil.
 func (s *Schema) Child(name string) *Schema {
 	if f := s.Fields[name]; f != nil {
 		return f.Schema
@@ -79,7 +80,7 @@ func (s *Schema) Child(name string) *Schema {
 	return s.Values
 }
 
-// Field is Child with what the object declares about the field. It is never nil.
+// Field is like Child, and adds what the object declares about the field.
 func (s *Schema) Field(name string) *Field {
 	if f := s.Fields[name]; f != nil {
 		return f
@@ -101,14 +102,14 @@ type heldType struct {
 	loose bool
 }
 
-// Holding returns the schema of an Untyped place that turns out to hold a t.
-// With loose, t only describes the untyped data there.
+// Holding returns the schema of an Untyped place that holds a value of type t.
+// With loose, the place holds untyped data, and t only describes it.
 func (s *Schema) Holding(t reflect.Type, loose bool) (*Schema, error) {
 	key := heldType{t, loose}
 	if known, ok := s.held.Load(key); ok {
 		return known.(*Schema), nil
 	}
-	held, err := newCompiler(s.Entered).compile(place{typ: t, loose: loose}, s.rules)
+	held, err := compile(s.Entered, place{typ: t, loose: loose}, s.rules)
 	if err == nil {
 		s.held.Store(key, held)
 	}
@@ -128,8 +129,8 @@ type Key struct {
 type Entries struct {
 	Repeats bool     // Entries may share a key.
 	Env     bool     // Entries are environment variables, which refer to earlier ones.
-	Uniques []Unique // What no two entries may share, other than the key.
-	Hints   []Unique // What tells apart entries with one key.
+	Uniques []Unique // Fields other than the key whose values no two entries may share.
+	Hints   []Unique // Fields that tell apart entries with the same key.
 }
 
 // Unique is a group of fields whose values no two entries of a list may share.
@@ -152,14 +153,6 @@ type OneOf struct {
 // Member is one field of a OneOf.
 type Member struct {
 	Name    string
-	Group   string   // Members of one group go together.
-	Choices []string // The values of the discriminator that admit it.
-}
-
-// TypeOf is the function TypeOf, and faster if t is the place's own type.
-func (s *Schema) TypeOf(t reflect.Type) *GoType {
-	if t == s.Go.Type {
-		return s.Go
-	}
-	return TypeOf(t)
+	Group   string   // Members of the same group may be set together.
+	Choices []string // The values of the discriminator that allow the member.
 }

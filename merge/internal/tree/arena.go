@@ -1,16 +1,15 @@
 package tree
 
 import (
+	"reflect"
 	"sync"
 )
 
-// Arena holds the nodes of the trees of one call. Allocating them anew would take
-// a third of a merge's time. The zero Arena is ready to use.
+// Arena allocates the nodes of one call, and reuses those of earlier calls. Without it,
+// a merge takes half as long again. The zero Arena is ready to use.
 type Arena struct {
-	blocks  []*block
-	free    []Node  // the rest of the last block
-	items   []*Node // room for the items of further nodes
-	pending []*Node // the items of all the objects and lists that are being read
+	blocks []*block
+	free   []Node // the unused part of the last block
 }
 
 type block [64]Node
@@ -25,31 +24,31 @@ func (a *Arena) Release() {
 	}
 }
 
-// NewNode returns a node that is Null.
-func (a *Arena) NewNode() *Node {
+// newNode returns a Null node. It does not add the node to the parent's items.
+func (a *Arena) newNode(parent *Node, name string) *Node {
 	if len(a.free) == 0 {
 		b := blocks.Get().(*block)
 		a.blocks, a.free = append(a.blocks, b), b[:]
 	}
 	n := &a.free[0]
 	a.free = a.free[1:]
+	n.Parent, n.Name, n.Position, n.Items = parent, name, int32(len(parent.Children())), n.firstItems[:0]
 	return n
 }
 
-// NewItems returns an empty slice with room for count items.
-func (a *Arena) NewItems(count int) []*Node {
-	const batch = 128
-	if count > len(a.items) {
-		a.items = make([]*Node, max(count, batch))
-	}
-	items := a.items[:0:count]
-	a.items = a.items[count:]
-	return items
+// newItem adds a Null node to the parent's items, and returns it.
+func (a *Arena) newItem(parent *Node, name string) *Node {
+	n := a.newNode(parent, name)
+	parent.add(n)
+	return n
 }
 
-// take removes and returns the pending items from start on.
-func (a *Arena) take(start int) []*Node {
-	items := append(a.NewItems(len(a.pending)-start), a.pending[start:]...)
-	a.pending = a.pending[:start]
-	return items
+// EmptyLike returns a node without items that has the kind, the type and the path of n.
+func (a *Arena) EmptyLike(n *Node) *Node {
+	empty := a.newNode(n.Parent, n.Name)
+	empty.Kind, empty.Hidden, empty.Position = n.Kind, n.Hidden, n.Position
+	if n.Value.IsValid() {
+		empty.Value = reflect.Zero(n.Value.Type())
+	}
+	return empty
 }

@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"cmp"
 	"encoding/json"
 	"reflect"
 	"slices"
@@ -20,63 +19,72 @@ func Build(s *schema.Schema, n *Node, t reflect.Type) (reflect.Value, error) {
 	if t.Kind() == reflect.Pointer {
 		out.Set(reflect.New(t.Elem()))
 	}
-	return out, (&builder{root: s}).build(reflect.Indirect(out), n)
+	b := builder{root: s}
+	b.build(reflect.Indirect(out), n)
+	return out, b.Err
 }
 
 type builder struct {
-	typeCache
-	root *schema.Schema // It tells which types are entered.
+	Walk
+	root *schema.Schema // It says which whole values are entered.
 }
 
-// build fills dst, which is zero unless it is a field that only Go sees.
-func (b *builder) build(dst reflect.Value, n *Node) error {
+// build fills dst. dst is zero, unless it is a field that encoding/json does not see.
+func (b *builder) build(dst reflect.Value, n *Node) {
 	switch t, kind := dst.Type(), dst.Kind(); {
+	case b.Err != nil:
 	case kind == reflect.String && n.Value.Kind() == reflect.String:
 		dst.SetString(n.Value.String())
 	case n.owned && n.Value.Type().AssignableTo(t):
 		dst.Set(n.Value)
 	case kind == reflect.Interface:
-		return b.untyped(dst, n)
+		b.untyped(dst, n)
 	case n.Kind == Null && (kind != reflect.Pointer || !n.Indirect().IsValid()):
 	case kind == reflect.Pointer:
 		dst.Set(reflect.New(t.Elem()))
-		return b.build(dst.Elem(), n)
-	case n.Kind != Leaf:
-		return b.collection(dst, n)
-	case n.Indirect().Type() != t:
-		return b.decode(dst, n)
-	case t == quantityType: // It is the commonest whole value, and a call by reflection is slow.
+		b.build(dst.Elem(), n)
+	case n.Kind != Leaf || n.Indirect().Type() != t:
+		b.convert(dst, n)
+	case t == quantityType: // It is the commonest whole value, and calling its method by reflection is slow.
 		*dst.Addr().Interface().(*resource.Quantity) = n.Indirect().Interface().(resource.Quantity).DeepCopy()
 	case kind == reflect.Struct:
-		return b.wholeStruct(dst, n)
+		b.structFields(dst, n, schema.TypeOf(t))
+		b.Check(n, copyState(dst, n.Indirect()))
 	case kind == reflect.Slice:
 		dst.SetBytes(slices.Clone(n.Indirect().Bytes()))
 	default:
 		dst.Set(n.Indirect())
 	}
-	return nil
 }
 
-func (b *builder) decode(dst reflect.Value, n *Node) error {
-	decoded, err := Decode(b.typeOf(dst.Type()), n)
-	if err == nil {
+// convert fills dst from an object, from a list, or from a leaf of another type.
+func (b *builder) convert(dst reflect.Value, n *Node) {
+	g, kind := schema.TypeOf(dst.Type()), dst.Kind()
+	switch entered := !b.root.IsWhole(g); {
+	case entered && n.Kind == Object && kind == reflect.Struct:
+		b.structFields(dst, n, g)
+	case entered && n.Kind == Object && kind == reflect.Map:
+		b.mapEntries(dst, n)
+	case entered && n.Kind == List && (kind == reflect.Slice || kind == reflect.Array):
+		b.listEntries(dst, n)
+	default:
+		decoded, err := Decode(g, n)
+		b.Check(n, err)
 		dst.Set(decoded.Value)
 	}
-	return err
 }
 
-// untyped keeps the type that a value had. What a document wrote gets the types of an Unstructured.
-func (b *builder) untyped(dst reflect.Value, n *Node) error {
-	var t reflect.Type
+// untyped fills an interface. A Go value keeps its type, and a document's value gets
+// the type that it would have in an Unstructured.
+func (b *builder) untyped(dst reflect.Value, n *Node) {
+	t := objectType
 	switch {
 	case n.Value.IsValid():
 		t = n.Value.Type()
 	case n.Kind == Null:
-		return nil
+		return
 	case n.Kind == List:
 		t = listType
-	default:
-		t = objectType
 	}
 	if t == numberType && n.Line > 0 {
 		if _, err := json.Number(n.Text()).Int64(); err == nil {
@@ -86,48 +94,32 @@ func (b *builder) untyped(dst reflect.Value, n *Node) error {
 		}
 	}
 	if !t.AssignableTo(dst.Type()) {
-		return n.Errorf("a document cannot fill this %s; set it in the base", dst.Type())
+		b.Failf(n, "a document cannot fill this %s; set it in the base", dst.Type())
+		return
 	}
 	value := reflect.New(t).Elem()
-	err := b.build(value, n)
+	b.build(value, n)
 	dst.Set(value)
-	return err
 }
 
-func (b *builder) collection(dst reflect.Value, n *Node) error {
-	switch g, kind := b.typeOf(dst.Type()), dst.Kind(); {
-	case b.root.IsWhole(g):
-	case n.Kind == Object && kind == reflect.Struct:
-		return b.structFields(dst, n, g)
-	case n.Kind == Object && kind == reflect.Map:
-		return b.mapEntries(dst, n)
-	case n.Kind == List && (kind == reflect.Slice || kind == reflect.Array):
-		return b.listEntries(dst, n)
-	}
-	return b.decode(dst, n)
-}
-
-func (b *builder) listEntries(dst reflect.Value, n *Node) error {
+func (b *builder) listEntries(dst reflect.Value, n *Node) {
 	if dst.Kind() == reflect.Slice {
 		dst.Set(reflect.MakeSlice(dst.Type(), len(n.Items), len(n.Items)))
 	}
 	if len(n.Items) > dst.Len() {
-		return n.Errorf("the list is too long; write at most %d entries", dst.Len())
+		b.Failf(n, "the list is too long; write at most %d entries", dst.Len())
+		return
 	}
 	for i, item := range n.Items {
-		if err := b.build(dst.Index(i), item); err != nil {
-			return fieldpath.In(err, fieldpath.Index(i))
-		}
+		b.build(dst.Index(i), item)
 	}
-	return nil
 }
 
-func (b *builder) mapEntries(dst reflect.Value, n *Node) error {
+func (b *builder) mapEntries(dst reflect.Value, n *Node) {
 	t := dst.Type()
 	dst.Set(reflect.MakeMapWithSize(t, len(n.Items)))
 	name, entry := reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
 	for _, item := range n.Items {
-		var err error
 		key, known := item.Key.(reflect.Value)
 		switch {
 		case known && key.Type() == t.Key():
@@ -135,23 +127,21 @@ func (b *builder) mapEntries(dst reflect.Value, n *Node) error {
 			name.SetString(item.Name)
 			key = name
 		default:
-			key, err = DecodeKey(t, item)
+			key = b.DecodeKey(t, item)
 		}
 		entry.SetZero()
-		if err = cmp.Or(err, b.build(entry, item)); err != nil {
-			return fieldpath.InField(err, item.Name)
-		}
+		b.build(entry, item)
 		dst.SetMapIndex(key, entry)
 	}
-	return nil
 }
 
-func (b *builder) structFields(dst reflect.Value, n *Node, g *schema.GoType) error {
+func (b *builder) structFields(dst reflect.Value, n *Node, g *schema.GoType) {
 	if original := n.Indirect(); (g.Skipped != nil || g.Pointers != nil) && original.IsValid() && original.Type() == g.Type {
 		carryOver(dst, original, g)
 	}
 	if g.Content != nil && n.Kind == Object && (len(n.Items) != 1 || n.Items[0].Key != g.Content) {
-		return b.mapEntries(fieldOf(dst, g.Content), n)
+		b.mapEntries(fieldOf(dst, g.Content), n)
+		return
 	}
 	for _, item := range n.Items {
 		f, _ := item.Key.(*schema.GoField)
@@ -159,15 +149,12 @@ func (b *builder) structFields(dst reflect.Value, n *Node, g *schema.GoType) err
 			f = g.ByName[item.Name]
 		}
 		if f != nil {
-			if err := b.build(fieldOf(dst, f), item); err != nil {
-				return fieldpath.InField(err, item.Name)
-			}
+			b.build(fieldOf(dst, f), item)
 		}
 	}
-	return nil
 }
 
-// carryOver gives dst those fields of original that are not in the tree.
+// carryOver copies to dst those fields of original that the tree does not hold.
 func carryOver(dst, original reflect.Value, g *schema.GoType) {
 	if g.HasLock {
 		return
@@ -200,14 +187,15 @@ func fieldOf(v reflect.Value, f *schema.GoField) reflect.Value {
 	return v
 }
 
-// wholeStruct copies a whole value. Only the type's own methods can copy its unexported state.
-func (b *builder) wholeStruct(dst reflect.Value, n *Node) (err error) {
-	g, src := b.typeOf(dst.Type()), dst.Addr()
-	if err := b.structFields(dst, n, g); err != nil || !g.HasState {
-		return err
+// copyState stops a whole value from sharing unexported memory with its original.
+// Only the type's own methods can copy that memory.
+func copyState(dst, original reflect.Value) (err error) {
+	g, src := schema.TypeOf(dst.Type()), dst.Addr()
+	if !g.HasState {
+		return nil
 	}
-	if g.HasLock && n.Indirect().CanAddr() {
-		src = n.Indirect().Addr()
+	if g.HasLock && original.CanAddr() {
+		src = original.Addr()
 	}
 	defer fieldpath.Recover(&err, g, "marshal, Clone, DeepCopy or DeepCopyInto")
 	out := reflect.New(g.Type)

@@ -38,8 +38,10 @@ func (n *Node) jsonType() string {
 	return aNumber
 }
 
-// Expect returns an error unless n is of the JSON type.
-func (n *Node) Expect(want string) error {
+// Expect records an error unless n is of the JSON type. It reports whether the walk is still without an error.
+func (w *Walk) Expect(n *Node, want string) bool { return w.Check(n, n.expect(want)) }
+
+func (n *Node) expect(want string) error {
 	got, remedy := n.jsonType(), "correct the value or its indentation"
 	switch {
 	case got == want:
@@ -51,12 +53,12 @@ func (n *Node) Expect(want string) error {
 	case want == AList && got == AMap:
 		remedy = `start each entry with "- "`
 	}
-	return n.Errorf("got %s, want %s; %s", got, want, remedy)
+	return fieldpath.Errorf("got %s, want %s; %s", got, want, remedy)
 }
 
 var quantityType = reflect.TypeFor[resource.Quantity]()
 
-// forms stand in for the types' own errors, which quote the value.
+// forms describes the valid values of common types. Their own errors cannot be used, since they quote the value.
 var forms = map[reflect.Type]string{
 	reflect.TypeFor[[]byte]():             "base64 text",
 	reflect.TypeFor[intstr.IntOrString](): `a whole number or a string, like 8080, "http" or "25%"`,
@@ -75,14 +77,14 @@ func Decode(g *schema.GoType, n *Node) (leaf *Node, err error) {
 		err = unmarshal(out, n)
 	case kind == reflect.String:
 		out.SetString(n.Text())
-		err = n.Expect(AString)
+		err = n.expect(AString)
 	case kind == reflect.Bool:
 		out.SetBool(n.Text() == "true")
-		err = n.Expect(aBoolean)
+		err = n.expect(aBoolean)
 	case schema.IsScalar(kind):
-		err = cmp.Or(n.Expect(aNumber), decodeNumber(out, n))
+		err = cmp.Or(n.expect(aNumber), decodeNumber(out, n))
 	default:
-		err = n.Errorf("a document cannot set a %s; set it in the base, or give a struct an UnmarshalJSON method or WithEntered", g)
+		err = fieldpath.Errorf("a document cannot set a %s; set it in the base, or give a struct an UnmarshalJSON method or WithEntered", g)
 	}
 	return &Node{Kind: Leaf, Value: out, owned: true}, err
 }
@@ -95,7 +97,7 @@ func decodeNumber(dst reflect.Value, n *Node) error {
 		text = strconv.FormatFloat(f, 'f', -1, 64)
 	}
 	if json.Unmarshal([]byte(text), dst.Addr().Interface()) != nil {
-		return n.Errorf("the number does not fit the field's %s; write a smaller or a whole number, or quote it if it is text", dst.Kind())
+		return fieldpath.Errorf("the number does not fit the field's %s; write a smaller or a whole number, or quote it if it is text", dst.Kind())
 	}
 	return nil
 }
@@ -107,9 +109,9 @@ func unmarshal(dst reflect.Value, n *Node) (err error) {
 		return err
 	}
 	if form, ok := forms[dst.Type()]; ok {
-		return n.Errorf("the value is not valid; write %s", form)
+		return fieldpath.Errorf("the value is not valid; write %s", form)
 	}
-	return n.Errorf("the value is not a valid %s; write it in that type's JSON form", dst.Type())
+	return fieldpath.Errorf("the value is not a valid %s; write it in that type's JSON form", dst.Type())
 }
 
 // ordinaryQuantity bounds the digits and the exponent. ParseQuantity computes with
@@ -123,14 +125,15 @@ func decodeQuantity(dst reflect.Value, n *Node) error {
 			return nil
 		}
 	}
-	return n.Errorf("the value is not a quantity; write a number with an optional suffix, like 500m, 0.5 or 2Gi")
+	return fieldpath.Errorf("the value is not a quantity; write a number with an optional suffix, like 500m, 0.5 or 2Gi")
 }
 
 // DecodeKey returns the name of entry as a key of the map type t, as encoding/json reads it.
-func DecodeKey(t reflect.Type, entry *Node) (reflect.Value, error) {
+func (w *Walk) DecodeKey(t reflect.Type, entry *Node) reflect.Value {
 	alone := reflect.New(t).Elem()
 	if unmarshal(alone, &Node{Kind: Object, Items: []*Node{{Name: entry.Name}}}) != nil || alone.Len() != 1 {
-		return alone, entry.Errorf("the key is not a valid %s; correct it", t.Key())
+		w.Failf(entry, "the key is not a valid %s; correct it", t.Key())
+		return reflect.Zero(t.Key())
 	}
-	return alone.MapKeys()[0], nil
+	return alone.MapKeys()[0]
 }

@@ -8,17 +8,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
-// MaxDepth is how many pointers, maps and lists may nest. The API server's JSON
+// maxDepth is how many pointers, maps and lists may nest. The API server's JSON
 // decoder stops at the same depth.
-const MaxDepth = 10_000
+const maxDepth = 10_000
 
-func tooDeep(line int) error {
-	return fieldpath.OnLine(line, "nested deeper than the limit of %d levels; flatten it", MaxDepth)
-}
+const tooDeep = "nested deeper than the limit of %d levels; flatten it"
 
 // From returns the tree of value. A nil pointer is an empty value, and a cycle is an error.
 // The leaves refer to the value's memory until Build copies them. Changing the tree
@@ -32,114 +29,118 @@ func (a *Arena) From(s *schema.Schema, value any, overlay bool) (*Node, error) {
 	if !v.IsValid() {
 		v = reflect.Zero(reflect.TypeOf(value).Elem())
 	}
-	return (&reader{Arena: a, dropUnexported: overlay}).field(s, v)
+	r, n := reader{Walk: Walk{Arena: a}, dropUnexported: overlay}, a.newNode(nil, "")
+	r.field(s, n, v)
+	return n, r.Err
 }
 
-// Copy returns an addressable deep copy of v. Unexported fields carry over by assignment,
-// or come out zero in a struct that holds a lock. A whole value other than the struct
-// entered is copied with its unexported state.
+// Copy returns an addressable deep copy of v. Unexported fields are copied by assignment,
+// or are left zero in a struct that holds a lock. A whole value is copied with its
+// unexported state, unless its type is entered.
 //
-// share, if not nil, is asked whether to assign a pointer or an interface instead of
-// copying it. atTop says that no pointer, map or slice leads to the value.
+// share decides whether a pointer or an interface is assigned instead of copied. It may
+// be nil. atTop says that no pointer, map or slice leads to the value.
 func Copy(v reflect.Value, entered reflect.Type, share func(v reflect.Value, atTop bool) (bool, error)) (reflect.Value, error) {
 	s, out := schema.Untyped(map[reflect.Type]bool{entered: true}), reflect.New(v.Type()).Elem()
-	n, err := (&reader{Arena: new(Arena), asInGo: true, share: share}).read(s, v)
-	if err != nil {
-		return out, err
-	}
-	return out, (&builder{root: s}).build(out, n)
+	r, n := reader{Walk: Walk{Arena: new(Arena)}, asInGo: true, share: share}, new(Node)
+	r.read(s, n, v)
+	b := builder{r.Walk, s}
+	b.build(out, n)
+	return out, b.Err
 }
 
+// reader turns Go values into nodes.
 type reader struct {
-	*Arena
+	Walk
 	dropUnexported bool
-	asInGo         bool // It reads the fields that Go sees, and not those that JSON does.
+	asInGo         bool // Read the fields that Go sees, and not those that encoding/json sees.
 	share          func(v reflect.Value, atTop bool) (bool, error)
-	enclosing      []reflect.Value // the pointers, maps and slices that it is inside of
+	enclosing      []reflect.Value // the pointers, maps and slices that lead to the current value
 }
 
-// field is read for a place where a zero value is not set.
-func (r *reader) field(s *schema.Schema, v reflect.Value) (*Node, error) {
-	n, err := r.read(s, v)
-	if v.Kind() == reflect.Struct && n.Kind != Leaf && !s.TypeOf(v.Type()).Whole {
-		// Its unexported fields may not be read, since a lock may guard them.
+// field is read for a place where a zero value counts as not set.
+func (r *reader) field(s *schema.Schema, n *Node, v reflect.Value) {
+	r.read(s, n, v)
+	if v.Kind() == reflect.Struct && n.Kind != Leaf && !schema.TypeOf(v.Type()).Whole {
+		// IsUnset would read the unexported fields, which a lock may guard.
 		n.Zero = !slices.ContainsFunc(n.Items, func(item *Node) bool { return !item.Zero })
 	} else {
 		n.Zero = n.Zero || IsUnset(v)
 	}
-	return n, err
 }
 
-// Values of these types are immutable, and known by their address.
+// Values of these types are immutable and are compared by address, so they are not copied.
 var immutable = []reflect.Type{reflect.TypeFor[*time.Location](), reflect.TypeOf(numberType)}
 
-func (r *reader) read(s *schema.Schema, v reflect.Value) (n *Node, err error) {
-	n = r.NewNode()
+// read fills n from v.
+func (r *reader) read(s *schema.Schema, n *Node, v reflect.Value) {
+	depth, untyped := len(r.enclosing), v.Kind() == reflect.Interface
 	n.Kind, n.Value = Leaf, v
-	depth := len(r.enclosing)
-	untyped := v.Kind() == reflect.Interface
-	for ; v.IsValid() && (v.Kind() != reflect.Struct || r.share != nil); v = v.Elem() {
+	v = r.follow(n, v)
+	var g *schema.GoType
+	if v.Kind() == reflect.Struct && !n.owned {
+		if g = schema.TypeOf(v.Type()); g.Content != nil && !r.asInGo && !s.IsWhole(g) {
+			v = g.Content.In(v) // It is invalid if the Unstructured is embedded by a nil pointer.
+		}
+	}
+	switch kind := v.Kind(); {
+	case n.owned, r.Err != nil:
+	case kind == reflect.Invalid, (kind == reflect.Map || kind == reflect.Slice) && v.IsNil():
+		n.Kind, n.Zero = Null, untyped
+	case kind == reflect.Map:
+		r.mapEntries(s, n, v)
+	case kind == reflect.Struct && g.Type != quantityType:
+		r.structFields(s, n, v, g)
+	case kind == reflect.Array, kind == reflect.Slice && !schema.TypeOf(v.Type()).Whole:
+		n.Kind, n.Items = List, slices.Grow(n.Items, v.Len())
+		for i := range v.Len() {
+			r.read(s.Elem, r.newItem(n, ""), v.Index(i))
+		}
+	}
+	r.enclosing = r.enclosing[:depth]
+}
+
+// follow returns the value behind v's pointers and interfaces. It stops early at a
+// value that must be shared, and marks n as owned then.
+func (r *reader) follow(n *Node, v reflect.Value) reflect.Value {
+	for ; v.IsValid() && r.Err == nil; v = v.Elem() {
 		if r.share != nil {
-			n.owned, err = r.share(v, len(r.enclosing) == 0)
+			shared, err := r.share(v, len(r.enclosing) == 0)
+			n.owned = r.Check(n, err) && shared
 		}
-		if n.owned = n.owned || v.Kind() == reflect.Pointer && !v.IsNil() && slices.Contains(immutable, v.Type()); n.owned || err != nil {
-			n.Value, r.enclosing = v, r.enclosing[:depth]
-			return n, err
+		if n.owned || v.Kind() == reflect.Pointer && !v.IsNil() && slices.Contains(immutable, v.Type()) {
+			n.Value, n.owned = v, true
+			break
 		}
-		if err := r.enter(v); err != nil {
-			return n, err
-		}
+		r.enter(n, v)
 		if v.Kind() == reflect.Interface {
 			n.Value = v.Elem()
 		} else if v.Kind() != reflect.Pointer {
 			break
 		}
 	}
-	var g *schema.GoType
-	if v.Kind() == reflect.Struct {
-		if g = s.TypeOf(v.Type()); g.Content != nil && !r.asInGo && !s.IsWhole(g) {
-			v = g.Content.In(v) // Behind a nil pointer, it is null.
-		}
-	}
-	switch kind := v.Kind(); {
-	case kind == reflect.Invalid, (kind == reflect.Map || kind == reflect.Slice) && v.IsNil():
-		n.Kind, n.Zero = Null, untyped
-	case kind == reflect.Map:
-		err = r.mapEntries(s, n, v)
-	case kind == reflect.Struct && g.Type != quantityType:
-		err = r.structFields(s, n, v, g)
-	case kind == reflect.Array, kind == reflect.Slice && !s.TypeOf(v.Type()).Whole:
-		n.Kind, n.Items = List, r.NewItems(v.Len())[:v.Len()]
-		for i := range n.Items {
-			if n.Items[i], err = r.read(s.Elem, v.Index(i)); err != nil {
-				return n, fieldpath.In(err, fieldpath.Index(i))
-			}
-		}
-	}
-	r.enclosing = r.enclosing[:depth]
-	return n, err
+	return v
 }
 
-// enter notes a pointer, map or slice. It finds a cycle as Floyd's algorithm does, by
-// looking only halfway back.
-func (r *reader) enter(v reflect.Value) error {
+// enter adds a pointer, map or slice to r.enclosing. It finds a cycle as Floyd's
+// algorithm does, by comparing v only with the value halfway back.
+func (r *reader) enter(n *Node, v reflect.Value) {
 	kind, depth := v.Kind(), len(r.enclosing)
 	if kind != reflect.Pointer && kind != reflect.Map && kind != reflect.Slice || v.IsNil() {
-		return nil
+		return
 	}
-	if r.enclosing = append(r.enclosing, v); depth == MaxDepth {
-		return tooDeep(0)
+	r.enclosing = append(r.enclosing, v)
+	switch earlier := r.enclosing[depth/2]; {
+	case depth == maxDepth:
+		r.Failf(n, tooDeep, maxDepth)
+	case depth > 0 && earlier.Type() == v.Type() && earlier.Pointer() == v.Pointer() && (kind != reflect.Slice || earlier.Len() == v.Len()):
+		r.Failf(n, "the value contains itself; break the cycle, or make the field that points back unexported")
 	}
-	if earlier := r.enclosing[depth/2]; depth > 0 && earlier.Type() == v.Type() && earlier.Pointer() == v.Pointer() && (kind != reflect.Slice || earlier.Len() == v.Len()) {
-		return fieldpath.Errorf("the value contains itself; break the cycle, or make the field that points back unexported")
-	}
-	return nil
 }
 
-// structFields also reads the exported fields of a whole value, so that Build can
-// copy them, and a list can be keyed by them.
-func (r *reader) structFields(s *schema.Schema, n *Node, v reflect.Value, g *schema.GoType) error {
-	start := len(r.pending)
+// structFields reads the fields of a struct. It also reads the exported fields of a whole
+// value, so that Build can copy them and a list can be keyed by them.
+func (r *reader) structFields(s *schema.Schema, n *Node, v reflect.Value, g *schema.GoType) {
 	fields, whole := g.Fields, s.IsWhole(g)
 	if whole || r.asInGo {
 		fields = g.Direct
@@ -155,56 +156,47 @@ func (r *reader) structFields(s *schema.Schema, n *Node, v reflect.Value, g *sch
 		if !field.IsValid() || f.PkgPath != "" || f.OmitEmpty && field.Kind() != reflect.Struct && field.IsZero() {
 			continue
 		}
-		var item *Node
-		var err error
+		item := r.newItem(n, f.JSONName)
+		item.Hidden, item.Key = f.Hidden, f
 		if schema.IsScalar(field.Kind()) {
-			item = r.NewNode()
 			item.Kind, item.Value, item.Zero = Leaf, field, !f.OmitEmpty && field.IsZero()
-		} else if item, err = r.field(s.Child(f.JSONName), field); err != nil {
-			return fieldpath.InField(err, f.JSONName)
+		} else {
+			r.field(s.Child(f.JSONName), item, field)
 		}
-		item.Name, item.Hidden, item.Key = f.JSONName, f.Hidden, f
-		r.pending = append(r.pending, item)
 	}
-	if n.Items, r.dropUnexported = r.take(start), drop; whole && s.Loose && s.Kind != schema.Leaf {
-		return r.openJSON(s, n)
+	r.dropUnexported = drop
+	if whole && s.Loose && s.Kind != schema.Leaf {
+		r.openJSON(s, n)
 	}
-	return nil
 }
 
-// openJSON gives a whole value, such as a RawExtension, the untyped data in its JSON form.
-func (r *reader) openJSON(s *schema.Schema, n *Node) error {
+// openJSON replaces the items of a whole value, such as a RawExtension, with the
+// untyped data in its JSON form.
+func (r *reader) openJSON(s *schema.Schema, n *Node) {
 	text, err := n.JSON()
-	if err != nil {
-		return err
-	}
+	r.Check(n, err)
 	var data any
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	_ = decoder.Decode(&data) // The encoder has just checked the text.
-	content, err := r.read(s, reflect.ValueOf(data))
+	content := r.EmptyLike(n)
+	r.read(s, content, reflect.ValueOf(data))
 	if content.Kind != Leaf {
 		n.Kind, n.Items = content.Kind, content.Items
 	}
-	return err
 }
 
-func (r *reader) mapEntries(s *schema.Schema, n *Node, v reflect.Value) error {
-	n.Kind, n.Items = Object, r.NewItems(v.Len())
+func (r *reader) mapEntries(s *schema.Schema, n *Node, v reflect.Value) {
+	n.Kind = Object
 	for it := v.MapRange(); it.Next(); {
 		key := it.Key()
-		name := KeyName(key)
-		item, err := r.read(s.Child(name), it.Value())
-		if err != nil {
-			return fieldpath.InField(err, name)
-		}
-		if item.Name = name; key.Kind() != reflect.String {
+		item := r.newItem(n, KeyName(key))
+		r.read(s.Child(item.Name), item, it.Value())
+		if key.Kind() != reflect.String {
 			item.Key = key
 		}
-		n.Items = append(n.Items, item)
 	}
 	slices.SortFunc(n.Items, byName)
-	return nil
 }
 
 func byName(a, b *Node) int { return strings.Compare(a.Name, b.Name) }
@@ -237,8 +229,8 @@ var (
 	listType   = reflect.TypeFor[[]any]()
 )
 
-// Refine returns the schema of an untyped place, given what the nodes hold there: a
-// typed value, or an object of a built-in kind. The first node that tells decides.
+// Refine returns the schema of an untyped place, if one of the nodes holds a typed value
+// or an object of a built-in kind. The first such node decides. Otherwise it returns s.
 func Refine(s *schema.Schema, nodes ...*Node) (_ *schema.Schema, err error) {
 	for _, n := range nodes {
 		if !s.Untyped || n == nil || n.Kind < Object {

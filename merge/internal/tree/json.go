@@ -3,6 +3,7 @@ package tree
 import (
 	"bytes"
 	"encoding/json"
+	"math"
 	"reflect"
 	"slices"
 	"strings"
@@ -10,8 +11,8 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
 )
 
-// JSON encodes the node. Keys come out sorted, unless the node is a document's own.
-// The error does not repeat a marshal method's, which may quote the value.
+// JSON encodes the node. Keys are sorted, except in an object that a document wrote.
+// The error of a marshal method is left out, since it may quote the value.
 func (n *Node) JSON() ([]byte, error) {
 	var w jsonWriter
 	w.encoder = json.NewEncoder(&w.Buffer)
@@ -65,19 +66,20 @@ func (w *jsonWriter) leaf(v reflect.Value) (err error) {
 	return nil
 }
 
-// jsonReader reads text that json.Valid has accepted, which also bounds its depth.
-// Decoding into a map would lose repeated keys and lines, and json.Decoder's tokens
-// cost more than all the rest of a patch.
+// jsonReader reads text that json.Valid has accepted, which also limits its depth.
+// encoding/json cannot do this job. Decoding into a map loses lines and duplicate keys,
+// and reading json.Decoder's tokens takes longer than all the rest of a patch.
 type jsonReader struct {
-	*Arena
-	budget *Budget
-	rest   string
-	line   int32
+	*Walk
+	rest string
+	line int32
 }
 
 // ParseJSON reads a JSON object that is known to be valid, with no limit on its size.
 func (a *Arena) ParseJSON(object string) (*Node, error) {
-	return (&jsonReader{Arena: a, rest: object, line: 1}).node("")
+	r, n := jsonReader{&Walk{Arena: a, spent: math.MinInt}, object, 1}, &Node{Line: 1}
+	r.read(n)
+	return n, r.Err
 }
 
 // skip moves past spaces and separators, and returns the next byte.
@@ -91,28 +93,37 @@ func (r *jsonReader) skip() byte {
 }
 
 func (r *jsonReader) string() string {
-	end := 1 + strings.IndexByte(r.rest[1:], '"')
-	text := r.rest[1:end]
-	if strings.Contains(text, `\`) {
-		for end = 1; r.rest[end] != '"'; end++ {
-			if r.rest[end] == '\\' {
-				end++
-			}
-		}
-		var unescaped string
-		_ = json.Unmarshal([]byte(r.rest[:end+1]), &unescaped) // The text is valid.
-		text = unescaped
+	quoted := r.rest[:quotedLength(r.rest)]
+	r.rest = r.rest[len(quoted):]
+	if !strings.Contains(quoted, `\`) {
+		return quoted[1 : len(quoted)-1]
 	}
-	r.rest = r.rest[end+1:]
+	var text string
+	_ = json.Unmarshal([]byte(quoted), &text) // The text is valid.
 	return text
 }
 
-func (r *jsonReader) node(name string) (n *Node, err error) {
-	first, n := r.skip(), r.NewNode()
-	n.Kind, n.Name, n.Line = Leaf, name, r.line
-	switch first {
-	case '{', '[':
-		err = r.items(n, first)
+// quotedLength returns the length of the double-quoted string that text starts with, with its quotes.
+func quotedLength(text string) int {
+	for i := 1; i < len(text); i++ {
+		switch text[i] {
+		case '\\':
+			i++
+		case '"':
+			return i + 1
+		}
+	}
+	return len(text)
+}
+
+// read fills n from the next value.
+func (r *jsonReader) read(n *Node) {
+	n.Kind = Leaf
+	switch r.skip() {
+	case '{':
+		r.items(n, Object)
+	case '[':
+		r.items(n, List)
 	case '"':
 		n.Value = reflect.ValueOf(r.string())
 	default:
@@ -126,28 +137,17 @@ func (r *jsonReader) node(name string) (n *Node, err error) {
 			n.Value = reflect.ValueOf(json.Number(word))
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return n, r.budget.Spend(n, n.ownSize())
+	r.Spend(n, n.ownSize())
 }
 
-func (r *jsonReader) items(n *Node, bracket byte) error {
-	if n.Kind, r.rest = List, r.rest[1:]; bracket == '{' {
-		n.Kind = Object
-	}
-	start := len(r.pending)
-	for next := r.skip(); next != '}' && next != ']'; next = r.skip() {
-		name, line := "", r.line
-		if n.Kind == Object {
+func (r *jsonReader) items(n *Node, kind Kind) {
+	n.Kind, r.rest = kind, r.rest[1:]
+	for r.Err == nil && r.skip() != '}' && r.rest[0] != ']' {
+		name := ""
+		if kind == Object {
 			name = r.string()
 		}
-		item, err := r.node(name)
-		if err != nil {
-			return n.In(err, name, len(r.pending)-start)
-		}
-		item.Line, r.pending = line, append(r.pending, item)
+		r.read(r.newItemOnLine(n, name, r.line))
 	}
-	n.Items, r.rest = r.take(start), r.rest[1:]
-	return n.checkUnique()
+	r.rest = r.rest[1:]
 }

@@ -13,11 +13,11 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
-// notAString starts the Meaning of anything but a string. It is no valid UTF-8.
+// notAString starts the Meaning of anything but a string. It is not valid UTF-8, so no string starts with it.
 const notAString = "\xff"
 
 // Meaning returns a text that is equal for the spellings of one value at s, such as
-// 1Gi and 1073741824, or 1 and 1.0. That of a plain string is the string.
+// 1Gi and 1073741824, or 1 and 1.0. The Meaning of a plain string is that string.
 func Meaning(s *schema.Schema, n *Node) string {
 	if s.Decodes && (!n.Value.IsValid() || n.Indirect().Kind() != reflect.Struct) {
 		if decoded, err := Decode(s.Go, n); err == nil {
@@ -73,5 +73,5 @@ func Identity(s *schema.Schema, entry *Node) string {
 	return JoinKey(parts)
 }
 
-// JoinKey makes one text of a key's parts. No part holds the separator, which is no valid UTF-8.
+// JoinKey joins the parts of a key. The separator is not valid UTF-8, so no part holds it.
 func JoinKey(parts []string) string { return strings.Join(parts, "\xfe") }

@@ -1,6 +1,6 @@
-// Package tree holds values and documents in one form, a tree of objects, lists
-// and leaves. It reads that tree from a Go value or from JSON or YAML, and builds
-// a Go value from it again.
+// Package tree holds Go values and documents in one form: a tree of objects, lists
+// and leaves. It reads a tree from a Go value, from JSON or from YAML, and builds a
+// Go value from a tree.
 package tree
 
 import (
@@ -9,9 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
-	"github.com/safereconcile/safereconcile/merge/internal/schema"
 )
 
 // Kind is the shape of a Node.
@@ -25,32 +22,38 @@ const (
 	List
 )
 
-// Node is a value. Its methods that only read take a nil Node for an absent value.
+// Node is a value. A nil Node is an absent value, and the methods that only read accept it.
 type Node struct {
 	Kind Kind
-	// Zero marks what an overlay does not set: a struct's field that is zero or
-	// empty, and a null in untyped data.
+	// Zero marks a value that an overlay does not set: a struct's field that is zero
+	// or empty, or a null in untyped data.
 	Zero bool
 	// Hidden marks a field that is tagged json:"-".
 	Hidden bool
-	// Respelled marks unquoted YAML that reads back differently, such as no or 1.10.
-	// It may have been meant as text.
-	Respelled bool
-	// owned marks a leaf whose Value needs no copy.
+	// MaybeText marks unquoted YAML that is read as a boolean or a number, but would be
+	// written differently, such as no or 1.10. Its author may have meant a string.
+	MaybeText bool
+	// owned marks a leaf whose Value Build may use without copying it.
 	owned bool
-	Line  int32  // in a document, or 0
-	Name  string // in the Object that holds the node
+	Line  int32 // in a document, or 0
+
+	// Parent, Position and Name say where the node was read. Errors take their path from them.
+	Position int32
+	Parent   *Node
+	Name     string
+
 	// Items are the fields of an Object or of a whole value, or the entries of a List.
-	// Change an Object's only through its methods, which keep the index current.
+	// Change an Object's items only through its methods, which keep the index current.
 	Items []*Node
 	// Value is the Go value that the node was read from, with its pointers. For an Object
-	// or a List it gives Build the type, the unexported fields and nothing else.
+	// or a List, Build takes only the type and the unexported fields from it.
 	Value reflect.Value
 	// Key is the *schema.GoField that the node was read from, or the reflect.Value
-	// of a map's key that is no string. Without it, Build goes by Name.
+	// of a map key that is not a string. If it is nil, Build uses Name.
 	Key any
 
-	index map[string]int // of a large Object's Items, by name
+	index      map[string]int // the positions of a large Object's items, from 1
+	firstItems [2]*Node       // backs Items at first, which saves most nodes an allocation
 }
 
 // NewLeaf returns a leaf that holds value.
@@ -104,10 +107,15 @@ func (n *Node) Set(name string, field *Node) {
 	field.Name = name
 	if at := n.find(name); at >= 0 {
 		n.Items[at] = field
-		return
+	} else {
+		n.add(field)
 	}
-	if n.Items = append(n.Items, field); n.index != nil {
-		n.index[name] = len(n.Items)
+}
+
+func (n *Node) add(item *Node) {
+	n.Items = append(n.Items, item)
+	if n.index != nil {
+		n.index[item.Name] = len(n.Items)
 	}
 }
 
@@ -123,7 +131,7 @@ func (n *Node) DeleteFunc(remove func(*Node) bool) {
 	}
 }
 
-// Has reports whether a field has a value. An empty list is none.
+// Has reports whether a field has a value. An empty list does not count.
 func (n *Node) Has(name string) bool {
 	field := n.Get(name)
 	return field != nil && field.Kind != Null && !field.Zero && (field.Kind != List || len(field.Items) > 0)
@@ -148,11 +156,6 @@ func (n *Node) IsString() bool {
 	return v.Kind() == reflect.String && v.Type() != numberType
 }
 
-// Errorf returns an error on the node's line.
-func (n *Node) Errorf(format string, args ...any) error {
-	return fieldpath.OnLine(int(n.Line), format, args...)
-}
-
 // Text returns a leaf's string, or else its JSON form without quotes. For other nodes it returns "".
 func (n *Node) Text() string {
 	switch v := n.Indirect(); {
@@ -163,19 +166,9 @@ func (n *Node) Text() string {
 	case v.CanInt() && v.Type().NumMethod() == 0:
 		return strconv.FormatInt(v.Int(), 10)
 	}
-	text, _ := n.JSON() // What has no JSON form has no text.
+	text, _ := n.JSON() // A value without a JSON form has no text.
 	return strings.Trim(string(text), `"`)
 }
 
 // TextOf returns the Text of a field.
 func (n *Node) TextOf(name string) string { return n.Get(name).Text() }
-
-// typeCache remembers the last type, since the entries of a list all have the same.
-type typeCache struct{ last *schema.GoType }
-
-func (c *typeCache) typeOf(t reflect.Type) *schema.GoType {
-	if c.last == nil || c.last.Type != t {
-		c.last = schema.TypeOf(t)
-	}
-	return c.last
-}
