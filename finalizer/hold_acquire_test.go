@@ -160,11 +160,10 @@ func TestLostHoldIsNoticed(t *testing.T) {
 	t.Run("at once, if a delete in flight wins", func(t *testing.T) {
 		r := newHoldRig(t)
 		r.keys.create("a")
-		finish := r.keys.nodes.StartDelete(keyOf("a"))
 		r.intercept = func(call sim.Call, do func() error) error {
 			err := do()
 			if call.Verb == sim.Patch && call.Kind == "Key" {
-				r.check(nil, finish())
+				r.check(nil, r.keys.nodes.Remove(keyOf("a")))
 			}
 			return err
 		}

@@ -50,7 +50,7 @@ func TestParentWakesTheChildrenThatItRefused(t *testing.T) {
 	r.create("p")
 	r.wakes(informer, "c")
 	same(t, "reason", r.visit("c").Reason, ParentNotReady)
-	r.edit("p", labelled("no news"))
+	r.edit("p", labelled("no-news"))
 	r.wakes(informer)
 	r.visit("p")
 	r.wakes(informer, "c")

@@ -16,10 +16,9 @@ import (
 func (r *treeRig) lose(name string, edits ...func(node)) node {
 	r.Helper()
 	created := r.create(name, edits...)
-	finish := r.nodes.StartDelete(keyOf(name))
 	same(r.T, "result", r.reconcile(r.fin, created), Result{Proceed: true})
 	last := r.get(name)
-	r.check(nil, finish())
+	r.check(nil, r.nodes.Remove(keyOf(name)))
 	r.isGone(name)
 	return last
 }

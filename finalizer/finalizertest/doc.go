@@ -1,12 +1,9 @@
 // Package finalizertest shows, in a unit test, whether your cleanup survives
 // failed calls, crashes, stale caches and any order of deletion.
 //
-// Package finalizer runs steps at least once, so they must be idempotent, and a
-// mistake shows only when a call fails at the wrong moment. The usual fake
-// clients cannot help: they ignore UID preconditions, accept finalizers on
-// terminating objects, or ignore finalizers altogether. This package has an
-// in-memory API server that gets those right, and an explorer that tries the
-// wrong moments for you. It needs no binaries.
+// Package finalizer runs each step at least once, so steps must be idempotent. A
+// mistake shows only when a call fails at the wrong moment. [Explore] tries those
+// moments for you, on an in-memory API server that needs no binaries:
 //
 //	err := finalizertest.Explore(func(w *finalizertest.World) {
 //		cloud := newFakeCloud(w) // Each of its methods goes through w.Call.
@@ -23,35 +20,42 @@
 //		t.Fatal(err)
 //	}
 //
+// The usual fake clients cannot do this. They ignore UID preconditions, accept new
+// finalizers on terminating objects, or ignore finalizers altogether.
+//
 // # What is tried
 //
-// [Explore] first creates the objects, has them provisioned, makes each edit of
-// [Kind.MayEdit], and deletes them in the order given. It repeats that for every
-// request, step, provisioning and [World.Call] of that run, failing it once before
-// and once after it takes effect, and restarting the controller. At each call that
-// your own code makes it also tries a failure with no restart, a crash, after which
-// no call can make up for the error, and the deletion of an object that such a crash
-// left half provisioned.
+// The first run creates the objects, has them provisioned, makes each edit of
+// [Kind.MayEdit], and deletes the objects in the order given.
 //
-// Then come random runs, drawn with rapid from fixed seeds. They mix failures
-// and crashes with stale caches, repeated deliveries, broken watches, background,
-// foreground and orphan deletions in any order, edits, objects that are created
-// again under the same name, a second worker and another owner's finalizer, also in
-// the middle of a reconcile. Every run ends by deleting whichever of the given
-// objects are left, and those it has orphaned.
+// Explore then repeats that run for each request, step, provisioning and [World.Call]
+// in it. It fails the call once before and once after its effect, and restarts the
+// controller. For each call that your own code makes, it also tries:
+//
+//   - a failure with no restart;
+//   - a crash, after which no call can make up for the error;
+//   - deleting the object that such a crash left half provisioned.
+//
+// Random runs from fixed seeds come last. They mix failures and crashes with stale
+// caches, repeated reconciles, broken watches, edits, a second worker and another
+// owner's finalizer. They delete objects in any order and with any propagation policy,
+// and create them again under the same name. Most of this can also happen in the
+// middle of a reconcile.
+//
+// Every run ends by deleting the given objects that are left, and any that it has orphaned.
 //
 // # What is checked
 //
 //   - Each [Invariant] holds at the end.
 //   - Children go before their parents: no finalizer is removed, and no step after
-//     WaitForChildren runs, while a child that the parent has accepted exists. An
-//     orphaned child and a parent that WithSkip lets go are exempt.
-//   - Where a parent waits for children that have a finalizer, it has the
+//     WaitForChildren runs, while a child that the parent has admitted exists. An
+//     orphaned child is exempt, and so is a parent whose cleanup WithSkip skips.
+//   - If a parent waits for children that have a finalizer, that finalizer has the
 //     relation's Admit or Release, unless the Link has no Annotation.
 //   - Nothing that is provisioned loses an object that it uses through a hold,
 //     and no hold is left on an object that nothing uses.
 //   - Everything drains: no object is left terminating.
-//   - Every object in scope gets provisioned, in the runs that delete none until then.
+//   - Every object in scope gets provisioned, unless the run deletes objects early.
 //   - Other owners' finalizers survive, and no step or provisioning panics.
 //   - A reconcile never acts on a new object that has the name of the one it was given.
 //
@@ -70,15 +74,16 @@
 //   - No delay is slept. A step that fails or waits counts as stuck after 50
 //     tries, so a fake cloud should finish by count and not by clock. Timestamps
 //     lie in 2024, so a deadline counted from one has always passed.
-//   - A lazyinit guard pauses by the clock, so keep its builder out of World.Call.
+//   - A lazyinit guard waits in real time after a failed build, so keep its builder
+//     out of World.Call.
 //   - Provisioning that changes its object every time is run 50 times in each
 //     run, which is slow.
 //   - A call made after a crash fails and the context is cancelled, but your
 //     function runs to its end.
 //   - The object given to provision may be stale; reads through a Kind never are.
 //     A second worker runs between steps and never inside one.
-//   - An object may be deleted before it has the finalizer, but the race that
-//     [finalizer.Finalizer.Handler] describes never happens.
+//   - An object may be deleted before it has the finalizer. It is never removed in spite
+//     of the finalizer, as in the race that [finalizer.Finalizer.Handler] describes.
 //   - The server has no schemas, defaults, admission, namespaces as objects,
 //     strategic merge patch or server-side apply.
 package finalizertest

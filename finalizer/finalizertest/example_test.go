@@ -89,7 +89,7 @@ func ExampleExplore() {
 	//   6. reconcile ConfigMap logs: delete bucket returns "no such bucket"; step "delete-bucket" fails (again and again)
 	//   7. BROKEN: everything drains
 	//      ConfigMap logs is never released: finalizer: example.com/bucket on logs: step "delete-bucket": no such bucket; the finalizer stays until a retry succeeds
-	// To run only this story, give Explore the option finalizertest.WithReplay("n0@0.7+,a0").
+	// To run only this story, give Explore the option finalizertest.WithReplay("o0.0@0.7:true,e0.0@0.0:false").
 }
 
 // This step deletes the bucket that the object names now, so an edit leaks the one before.

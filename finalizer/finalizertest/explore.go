@@ -35,7 +35,7 @@ func Explore(setup func(*World), opts ...Option) error {
 
 // Invariant adds a rule, such as "the cloud is empty": at the end of every run,
 // when all the given objects are gone, got must return want. They are compared
-// with go-cmp, private fields included, and an empty map or slice equals nil.
+// with go-cmp, unexported fields included, and an empty map or slice equals nil.
 // Only [Explore] checks it.
 func Invariant[V any](w *World, rule string, want V, got func() V) {
 	explore.Invariant(w.open(), rule, want, got)
@@ -60,8 +60,8 @@ func WithSeeds(n int) Option {
 }
 
 // WithReplay runs only the story that a failure printed this code for, with one
-// call of setup, which suits a debugger or a log. A code is good for the same
-// objects, calls and version of this package; it is no regression test.
+// call of setup, which suits a debugger or a log. A code works only with the same
+// objects, calls and version of this package, so do not keep one as a regression test.
 func WithReplay(code string) Option {
 	return Option{func(s *settings) { s.replay = &code }}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"slices"
 	"testing"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/finalizertest/internal/explore"
+	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/objects"
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
@@ -103,7 +105,7 @@ func drawForest(t *rapid.T) *forest {
 	w.NoPolling = f.watched && rapid.Bool().Draw(t, "no polling")
 	f.handlersLag = f.watched && rapid.Bool().Draw(t, "handlers lag")
 	w.Server.SetPageSize(rapid.IntRange(0, 3).Draw(t, "page size"))
-	w.Narrate()
+	w.Narrates = true
 
 	ownedBy := func(branch int) []metav1.OwnerReference {
 		owner := &metav1.ObjectMeta{Name: forestKey("branch", branch).Name}
@@ -162,7 +164,7 @@ func (f *forest) start() error {
 	}
 	leafFin, err := finalizer.New(forestFinalizer, leaves,
 		ledgerTearDown[*forestLeaf](l), ledgerRelease(l, foliage), ledgerObserver[*forestLeaf](l))
-	var onBranches, onLeaves []explore.Handler
+	var onBranches, onLeaves []wiring.Handler
 	if f.watched {
 		onBranches, onLeaves = append(onBranches, f.lagging(tree.Handler)), append(onLeaves, f.lagging(foliage.Handler))
 	}
@@ -174,7 +176,7 @@ func (f *forest) start() error {
 	return err
 }
 
-func (f *forest) lagging(handler explore.Handler) explore.Handler {
+func (f *forest) lagging(handler wiring.Handler) wiring.Handler {
 	later := func(deliver func()) {
 		if f.backlog = append(f.backlog, deliver); !f.handlersLag {
 			f.catchUp()
@@ -199,7 +201,7 @@ func (f *forest) catchUp() {
 
 func (f *forest) check(t *rapid.T) {
 	for _, breach := range f.ledger.breaches {
-		f.world.Break("the ledger is in order", breach)
+		f.world.Break("the ledger is in order", "%s", breach)
 	}
 	if err := f.world.Err(); err != nil {
 		t.Fatal(err)
@@ -208,7 +210,16 @@ func (f *forest) check(t *rapid.T) {
 }
 
 func (f *forest) move(t *rapid.T) {
-	for _, m := range explore.Moves(f.branchCount+f.leafCount).Draw(t, "moves") {
+	// rapid favours small numbers, which would leave the last objects and moves all but
+	// untried. So a large number only seeds the choice. Zero still gives zero, for shrinking.
+	draw := func(n int) int {
+		bits := rapid.Uint64().Draw(t, "choice")
+		if bits >= uint64(n) {
+			bits = rand.NewPCG(bits, 0).Uint64() % uint64(n)
+		}
+		return int(bits)
+	}
+	for _, m := range f.world.RandomMoves(draw) {
 		if m.Op == explore.Relist {
 			if f.world.NoPolling {
 				continue // Polling is there for the events that this loses.
@@ -232,15 +243,14 @@ func (f *forest) disturb(t *rapid.T) {
 			f.edit(key, "its parent is set to "+parent, func(b *forestBranch) { b.Parent = parent })
 		}
 	case 2:
-		f.world.Disarm()
+		f.world.DropPending()
 		f.world.Play(explore.Move{Op: explore.Create, Object: i})
 		if b, err := f.branches.Get(key); err == nil && len(b.Finalizers) == 0 {
-			finish := f.branches.StartDelete(key)
 			f.world.Play(explore.Move{Op: explore.Reconcile, Object: i})
-			f.world.Excuse(b.UID)
+			f.world.Excused[b.UID] = true
 			f.ledger.lost[b.UID] = true
 			f.world.Tell("a delete that was in flight removes Branch %s", key)
-			if err := finish(); err != nil {
+			if err := f.branches.Remove(key); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -267,7 +277,7 @@ func (f *forest) edit(key types.NamespacedName, what string, edit func(*forestBr
 // rest lets everything settle. Then only a parent may be stuck, and it must
 // name a child that exists.
 func (f *forest) rest(*rapid.T) {
-	f.world.Disarm()
+	f.world.DropPending()
 	f.catchUp()
 	f.world.Play(explore.Move{Op: explore.Settle})
 	live := f.ledger.live()

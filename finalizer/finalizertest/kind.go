@@ -3,7 +3,6 @@ package finalizertest
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -27,45 +26,41 @@ import (
 type Kind[T finalizer.Object] struct {
 	world *explore.World
 	inner *explore.Kind[T]
-	group string
+	id    schema.GroupKind
 }
 
 // NewKind adds a kind to w. A bad argument is reported by [Explore], or by the
 // first request.
 //
-// Explore creates and deletes the objects as it sees fit, and fills in the UID
-// of an ownerReference that names another of them. Outside Explore they are
-// created at once, as they are. One that should simply be there throughout can
-// be made with [Kind.Create] during the setup.
+// Explore creates and deletes the objects at moments of its choice. If an ownerReference
+// names another of them, Explore fills in its UID. Outside Explore the objects are
+// created at once, as they are. For an object that should exist throughout each run,
+// call [Kind.Create] during the setup.
 func NewKind[T finalizer.Object](w *World, gvk schema.GroupVersionKind, objects ...T) *Kind[T] {
-	world := w.open()
-	k := &Kind[T]{world, explore.NewKind[T](world, gvk), gvk.Group}
+	if w == nil {
+		w = &World{}
+		w.open().Misused("the World is nil")
+	}
+	k := &Kind[T]{w.open(), explore.NewKind[T](w.inner, gvk), gvk.GroupKind()}
 	for i, obj := range objects {
-		if w != nil && w.explored {
+		if w.explored {
 			k.inner.Give(obj)
 		} else if _, err := k.Create(context.Background(), obj); err != nil {
-			world.Misused(fmt.Errorf("creating %s number %d: %w", gvk.Kind, i+1, err))
+			k.world.Misused("creating %s number %d: %w", gvk.Kind, i+1, err)
 		}
 	}
 	return k
 }
 
 // Store returns the kind's store, for finalizer.New, Relate and NewHold.
-func (k *Kind[T]) Store() *finalizer.Store[T] {
-	if k.check() != nil {
-		return nil // Which those functions report.
-	}
-	return k.inner.Store
-}
+func (k *Kind[T]) Store() *finalizer.Store[T] { return k.inner.Store }
 
 // MayEdit describes a change that an object's owner may make at any time before
 // deleting it, such as pointing it at another Secret. [Explore] makes each edit
 // once the objects are provisioned, in the order given, and at random moments.
 // The object must be one of those given to [NewKind].
 func (k *Kind[T]) MayEdit(key types.NamespacedName, edit func(T)) {
-	if k.check() == nil {
-		k.inner.MayEdit(key, edit)
-	}
+	k.inner.MayEdit(key, edit)
 }
 
 // Control has [Explore] reconcile the kind: it calls fin.Reconcile with a cached
@@ -77,20 +72,15 @@ func (k *Kind[T]) MayEdit(key types.NamespacedName, edit func(T)) {
 // child, as you add them to its informer.
 func (k *Kind[T]) Control(fin *finalizer.Finalizer[T], provision func(context.Context, T) error,
 	handlers ...func(enqueue func(types.NamespacedName)) cache.ResourceEventHandlerFuncs) {
-	if k.check() == nil {
-		k.inner.Control(fin, provision, handlers...)
-	}
+	k.inner.Control(fin, provision, handlers...)
 }
 
-// Deleted returns the last stored state of each object that is gone, in the
-// order they went, for an [Invariant] about what objects held at their end.
+// Deleted returns the last stored state of each object that is gone, in the order
+// in which they were removed. Use it for an [Invariant] about those last states.
 func (k *Kind[T]) Deleted() []T {
-	if k.check() != nil {
-		return nil
-	}
 	var gone []T
 	for _, change := range k.world.Server.History() {
-		if change.Type == watch.Deleted && change.Group == k.group && change.Kind == k.inner.Name() {
+		if change.Type == watch.Deleted && change.Kind == k.id {
 			gone = append(gone, objects.Copy(change.Old.(T)))
 		}
 	}
@@ -103,69 +93,49 @@ func (k *Kind[T]) Get(ctx context.Context, key types.NamespacedName) (T, error) 
 }
 
 // List returns a page of a namespace, or of all if it is empty, and the token
-// for the next page. It heeds Limit, Continue, LabelSelector and FieldSelector.
+// for the next page. It supports Limit, Continue, LabelSelector and FieldSelector.
 func (k *Kind[T]) List(ctx context.Context, namespace string, opts metav1.ListOptions) (items []T, next string, err error) {
-	page, err := send(ctx, k, sim.List, types.NamespacedName{Namespace: namespace}, func() (*metav1.List, error) {
-		page, err := k.inner.List(namespace, opts)
-		list, _ := page.(*metav1.List)
-		return list, err
+	items, err = send(ctx, k, sim.List, types.NamespacedName{}, func() (page []T, err error) {
+		page, next, err = k.inner.List(namespace, opts)
+		return page, err
 	})
-	if err != nil {
-		return nil, "", err
-	}
-	for _, item := range page.Items {
-		items = append(items, item.Object.(T))
-	}
-	return items, page.Continue, nil
+	return items, next, err
 }
 
 // Create stores obj under a new UID, without its status.
 func (k *Kind[T]) Create(ctx context.Context, obj T) (T, error) {
-	return k.write(ctx, sim.Create, obj, (*sim.Kind[T]).Create)
+	return k.write(ctx, sim.Create, obj, func() (T, error) { return k.inner.Create(obj) })
 }
 
 // Update replaces all but the status.
 func (k *Kind[T]) Update(ctx context.Context, obj T) (T, error) {
-	return k.write(ctx, sim.Update, obj, (*sim.Kind[T]).Update)
+	return k.write(ctx, sim.Update, obj, func() (T, error) { return k.inner.Update(obj) })
 }
 
 // UpdateStatus replaces only the status.
 func (k *Kind[T]) UpdateStatus(ctx context.Context, obj T) (T, error) {
-	return k.write(ctx, sim.UpdateStatus, obj, (*sim.Kind[T]).UpdateStatus)
+	return k.write(ctx, sim.UpdateStatus, obj, func() (T, error) { return k.inner.Update(obj, "status") })
 }
 
 // Patch applies a JSON patch or a merge patch. The one subresource is "status".
 func (k *Kind[T]) Patch(ctx context.Context, key types.NamespacedName, format types.PatchType, patch []byte, subresources ...string) (T, error) {
-	return send(ctx, k, sim.Patch, key, func() (T, error) { return k.inner.PatchAs(key, format, patch, subresources...) })
+	return send(ctx, k, sim.Patch, key, func() (T, error) { return k.inner.Patch(key, format, patch, subresources...) })
 }
 
-// Delete removes the object, or marks it if it has finalizers. It heeds
+// Delete removes the object, or marks it as terminating if it has finalizers. It supports
 // Preconditions, PropagationPolicy and DryRun.
 func (k *Kind[T]) Delete(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error {
-	_, err := send(ctx, k, sim.Delete, key, func() (struct{}, error) { return struct{}{}, k.inner.Delete(key, opts) })
+	_, err := send(ctx, k, sim.Delete, key, func() (any, error) { return nil, k.inner.Delete(key, opts) })
 	return err
 }
 
-func (k *Kind[T]) write(ctx context.Context, verb sim.Verb, obj T, do func(*sim.Kind[T], T) (T, error)) (T, error) {
+func (k *Kind[T]) write(ctx context.Context, verb sim.Verb, obj T, do func() (T, error)) (T, error) {
 	if nilness.IsNil(obj) {
 		return obj, errors.New("finalizertest: obj is nil")
 	}
-	return send(ctx, k, verb, objects.Key(obj), func() (T, error) { return do(k.inner.Kind, obj) })
+	return send(ctx, k, verb, objects.Key(obj), do)
 }
 
-func send[T finalizer.Object, R any](ctx context.Context, k *Kind[T], verb sim.Verb, key types.NamespacedName, do func() (R, error)) (none R, err error) {
-	if err := k.check(); err != nil {
-		return none, err
-	}
-	if ctx == nil {
-		return none, errors.New("finalizertest: ctx is nil")
-	}
-	return sim.Send(ctx, k.world.Server, sim.Call{Verb: verb, Kind: k.inner.Name(), Key: key}, do)
-}
-
-func (k *Kind[T]) check() error {
-	if k == nil || k.inner == nil {
-		return errors.New("finalizertest: this Kind was not made by NewKind")
-	}
-	return nil
+func send[T finalizer.Object, R any](ctx context.Context, k *Kind[T], verb sim.Verb, key types.NamespacedName, do func() (R, error)) (R, error) {
+	return sim.Send(ctx, k.world.Server, sim.Call{Verb: verb, Kind: k.id.Kind, Key: key}, do)
 }

@@ -2,7 +2,6 @@ package finalizertest
 
 import (
 	"errors"
-	"sync"
 
 	"github.com/safereconcile/safereconcile/finalizer/finalizertest/internal/explore"
 )
@@ -14,21 +13,13 @@ import (
 // Once its kinds are added, it is safe for concurrent use.
 type World struct {
 	explored bool
-	once     sync.Once
 	inner    *explore.World
 }
 
 func (w *World) open() *explore.World {
-	if w == nil {
-		broken := explore.NewWorld()
-		broken.Misused(errors.New("the World is nil"))
-		return broken
+	if w.inner == nil {
+		w.inner = explore.NewWorld()
 	}
-	w.once.Do(func() {
-		if w.inner == nil {
-			w.inner = explore.NewWorld()
-		}
-	})
 	return w.inner
 }
 
@@ -38,7 +29,7 @@ func (w *World) open() *explore.World {
 func (w *World) OnStart(start func() error) { w.open().OnStart(start) }
 
 // Call runs do as a call that [Explore] can fail, before or after its effect. Wrap
-// each method of a fake cloud in it; name is how stories tell of the call.
+// each method of a fake cloud in it; a failure's story shows the call under name.
 //
 // If Call fails, drop whatever do produced, such as a new ID: the reply was lost.
 func (w *World) Call(name string, do func() error) error {

@@ -257,23 +257,21 @@ func TestMistakesInTheSetup(t *testing.T) {
 	}
 
 	wantError(t, finalizertest.Explore(with(tree(1)...), finalizertest.WithSeeds(-1)), "negative")
-	for _, code := range []string{"", "a0,", "z0", "n0", "j0@0.1", "a99999999999999999999"} {
+	for _, code := range []string{
+		"", "e0.0@0.0:false,", "z0.0@0.1:false", "o0.0@0.0:false", "a0.0@0.1:false", "e-1.0@0.0:false", "e99999999999999999999.0@0.0:false",
+	} {
 		wantError(t, finalizertest.Explore(with(tree(1)...), finalizertest.Option{}, finalizertest.WithReplay(code)), "is not a move")
 	}
 }
 
 func TestMistakesOutsideExplore(t *testing.T) {
 	ctx, key := context.Background(), types.NamespacedName{Namespace: "ns", Name: "v0"}
-	var nilKind *finalizertest.Kind[*volume]
-	var nilContext context.Context
 	good := finalizertest.NewKind(&world{}, volumeKind, tree(1)...)
 	errOf := func(_ *volume, err error) error { return err }
 	for words, err := range map[string]error{
 		"the World is nil":         errOf(finalizertest.NewKind[*volume](nil, volumeKind).Get(ctx, key)),
 		"creating Volume number 2": errOf(finalizertest.NewKind(&world{}, volumeKind, tree(1)[0], tree(1)[0]).Get(ctx, key)),
-		"not made by NewKind":      errOf(nilKind.Update(ctx, tree(1)[0])),
 		"obj is nil":               errOf(good.Create(ctx, nil)),
-		"ctx is nil":               errOf(good.Get(nilContext, key)),
 		"Call needs":               new(world).Call("call", nil),
 	} {
 		wantError(t, err, words)

@@ -11,14 +11,14 @@ import (
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
-// An Informer is a cache of one kind that lags until it is told to catch up,
-// and never goes back in time. Use it from one goroutine at a time. As with a
-// real one, the objects that handlers get must not be changed.
+// An Informer is a cache of one kind that lags until it is told to catch up. Use it
+// from one goroutine at a time. As with a real one, handlers must not change the
+// objects that they get.
 type Informer[T Object] struct {
-	table    *table
+	*table
 	handlers []cache.ResourceEventHandler
 	cached   map[types.NamespacedName]T
-	next     int // The first change in the server's history not yet looked at.
+	next     int // The index of the first change in the server's history that it has not read.
 }
 
 // Informer returns a cache that is up to date, and has told the handlers of
@@ -40,26 +40,24 @@ func (i *Informer[T]) Keys() []types.NamespacedName {
 	return slices.SortedFunc(maps.Keys(i.cached), compareKeys)
 }
 
-// Deliver applies the oldest event that is due, and reports whether there was one.
+// Deliver applies the oldest pending event, and reports whether there was one.
 func (i *Informer[T]) Deliver() bool {
-	for history := i.table.History(); i.next < len(history); {
-		change := history[i.next]
+	for _, change := range i.History()[i.next:] {
 		i.next++
-		if change.table != i.table {
+		switch {
+		case change.Kind != i.gvk.GroupKind():
 			continue
-		}
-		obj := change.Object.(T)
-		if change.Type == watch.Deleted {
-			i.remove(objects.Key(obj), obj)
-		} else {
-			i.put(obj, false)
+		case change.Type == watch.Deleted:
+			i.drop(objects.Key(change.Object), change.Object)
+		default:
+			i.put(change.Object, false)
 		}
 		return true
 	}
 	return false
 }
 
-// Sync delivers every event that is due, and reports whether there was any.
+// Sync delivers every pending event, and reports whether there was any.
 func (i *Informer[T]) Sync() (delivered bool) {
 	for i.Deliver() {
 		delivered = true
@@ -67,37 +65,30 @@ func (i *Informer[T]) Sync() (delivered bool) {
 	return delivered
 }
 
-// Resync delivers every cached object again, as an update.
-func (i *Informer[T]) Resync() {
-	for _, key := range i.Keys() {
-		i.put(i.cached[key], false)
-	}
-}
-
-// Relist catches up as after a broken watch. The events that were due are
-// lost: a removal arrives as a tombstone, and a namesake as an update.
+// Relist catches up as after a broken watch, and so loses the pending events. A deletion
+// arrives as a tombstone, and an object that was created again arrives as an update.
 func (i *Informer[T]) Relist() { i.relist(false) }
 
 func (i *Informer[T]) relist(initial bool) {
-	i.table.mu.Lock()
-	rows := slices.Clone(i.table.rows)
-	i.next = len(i.table.history)
-	i.table.mu.Unlock()
+	i.mu.Lock()
+	rows := slices.Clone(i.rows)
+	i.next = len(i.history)
+	i.mu.Unlock()
 
 	gone := i.Keys()
 	for _, row := range rows {
-		i.put(row.obj.(T), initial)
+		i.put(row.obj, initial)
 		gone = slices.DeleteFunc(gone, func(key types.NamespacedName) bool { return key == row.key })
 	}
 	for _, key := range gone {
-		i.remove(key, cache.DeletedFinalStateUnknown{Key: cache.NamespacedNameAsObjectName(key).String(), Obj: i.cached[key]})
+		i.drop(key, cache.DeletedFinalStateUnknown{Key: cache.NamespacedNameAsObjectName(key).String(), Obj: i.cached[key]})
 	}
 }
 
-func (i *Informer[T]) put(obj T, initial bool) {
+func (i *Informer[T]) put(obj Object, initial bool) {
 	key := objects.Key(obj)
 	old, known := i.cached[key]
-	i.cached[key] = obj
+	i.cached[key] = obj.(T)
 	for _, handler := range i.handlers {
 		if known {
 			handler.OnUpdate(old, obj)
@@ -107,7 +98,7 @@ func (i *Informer[T]) put(obj T, initial bool) {
 	}
 }
 
-func (i *Informer[T]) remove(key types.NamespacedName, event any) {
+func (i *Informer[T]) drop(key types.NamespacedName, event any) {
 	delete(i.cached, key)
 	for _, handler := range i.handlers {
 		handler.OnDelete(event)

@@ -3,9 +3,9 @@ package sim
 import (
 	"reflect"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -14,7 +14,7 @@ import (
 
 // A Kind is one resource of a server. Its methods never keep an argument, and
 // what they return belongs to the caller.
-type Kind[T Object] struct{ table *table }
+type Kind[T Object] struct{ *table }
 
 // NewKind adds a namespaced kind. One in the core group behaves like a
 // ConfigMap, whose generation stays zero, and any other like a custom resource.
@@ -22,7 +22,7 @@ type Kind[T Object] struct{ table *table }
 func NewKind[T Object](s *Server, gvk schema.GroupVersionKind) *Kind[T] {
 	resource, _ := meta.UnsafeGuessKindToResource(gvk)
 	t := &table{
-		Server: s, gvk: gvk, resource: resource.GroupResource(),
+		Server: s, gvk: gvk, resource: resource.GroupResource(), laterPages: map[string][]row{},
 		blank: func() Object { return reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T) },
 	}
 	s.mu.Lock()
@@ -35,131 +35,101 @@ func NewKind[T Object](s *Server, gvk schema.GroupVersionKind) *Kind[T] {
 // request as typed clients and controller-runtime do.
 func NewClusterKind[T Object](s *Server, gvk schema.GroupVersionKind) *Kind[T] {
 	k := NewKind[T](s, gvk)
-	k.table.clusterScoped = true
+	k.clusterScoped = true
 	return k
 }
 
-// Name returns the name of the kind, as it appears in a [Call] and a [Change].
-func (k *Kind[T]) Name() string { return k.table.gvk.Kind }
+// Untyped returns the same kind, for code that handles kinds of several Go types.
+func (k *Kind[T]) Untyped() *Kind[Object] { return &Kind[Object]{k.table} }
 
-// locked runs a request, and copies the reply out of the server.
-func (k *Kind[T]) locked(request func(*table) (Object, error)) (T, error) {
-	k.table.mu.Lock()
-	defer k.table.mu.Unlock()
-	obj, err := request(k.table)
-	if err != nil || obj == nil {
-		var none T
+// reply copies an object out of the server.
+func (k *Kind[T]) reply(obj Object, err error) (none T, _ error) {
+	if err != nil {
 		return none, err
 	}
 	return obj.DeepCopyObject().(T), nil
 }
 
+// withStored runs a request on the object that has the name now.
+func (k *Kind[T]) withStored(key types.NamespacedName, request func(stored Object) (Object, error)) (T, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	at, found := k.find(key)
+	if !found {
+		return k.reply(nil, apierrors.NewNotFound(k.resource, key.Name))
+	}
+	return k.reply(request(k.rows[at].obj))
+}
+
 // Create stores obj under a new UID, without its status.
 func (k *Kind[T]) Create(obj T) (T, error) {
-	return k.locked(func(t *table) (Object, error) { return t.create(objects.Copy(obj)) })
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.reply(k.create(objects.Copy(obj)))
 }
 
 // Get returns the object that has the name now.
 func (k *Kind[T]) Get(key types.NamespacedName) (T, error) {
-	return k.locked(func(t *table) (Object, error) { return t.get(key) })
+	return k.withStored(key, func(stored Object) (Object, error) { return stored, nil })
 }
 
-// Update replaces all but the status. Only in the core group may obj lack a
-// resource version, which makes the write unconditional.
-func (k *Kind[T]) Update(obj T) (T, error) {
-	return k.locked(func(t *table) (Object, error) {
-		old, err := t.getFor(obj)
-		if err != nil {
-			return nil, err
+// Update replaces all but the status or, given the subresource "status", only that.
+// Only in the core group may obj lack a resource version, which makes the write
+// unconditional. The UID of obj is a precondition.
+func (k *Kind[T]) Update(obj T, subresources ...string) (T, error) {
+	return k.withStored(objects.Key(obj), func(stored Object) (Object, error) {
+		if uid := obj.GetUID(); uid != "" && uid != stored.GetUID() {
+			return nil, k.conflict(stored, "UID")
 		}
-		return t.update(old, withStatusOf(objects.Copy(obj), old))
+		return k.updatePart(stored, objects.Copy(obj), subresources)
 	})
 }
 
-// UpdateStatus replaces only the status.
-func (k *Kind[T]) UpdateStatus(obj T) (T, error) {
-	return k.locked(func(t *table) (Object, error) {
-		old, err := t.getFor(obj)
-		if err != nil {
-			return nil, err
-		}
-		return t.updateStatus(old, objects.Copy(obj))
-	})
-}
-
-// Edit changes the live object, status included, in one write that cannot
+// Edit changes the stored object, status included, in one write that cannot
 // conflict. edit must not call the server.
 func (k *Kind[T]) Edit(key types.NamespacedName, edit func(T)) (T, error) {
-	return k.locked(func(t *table) (Object, error) {
-		old, err := t.get(key)
-		if err != nil {
-			return nil, err
-		}
-		next := old.DeepCopyObject().(T)
+	return k.withStored(key, func(stored Object) (Object, error) {
+		next := stored.DeepCopyObject().(T)
 		edit(next)
-		return t.update(old, objects.Copy(next))
+		return k.update(stored, objects.Copy(next))
 	})
 }
 
-// Patch applies a JSON patch.
-func (k *Kind[T]) Patch(key types.NamespacedName, patch []byte) (T, error) {
-	return k.PatchAs(key, types.JSONPatchType, patch)
+// Patch applies a JSON patch or a merge patch. The one subresource is "status".
+func (k *Kind[T]) Patch(key types.NamespacedName, format types.PatchType, patch []byte, subresources ...string) (T, error) {
+	return k.withStored(key, func(stored Object) (Object, error) {
+		next, err := k.patched(stored, format, patch)
+		if err != nil {
+			return nil, err
+		}
+		return k.updatePart(stored, next, subresources)
+	})
 }
 
-// PatchAs applies a JSON patch or a merge patch. The one subresource is "status".
-func (k *Kind[T]) PatchAs(key types.NamespacedName, format types.PatchType, patch []byte, subresources ...string) (T, error) {
-	return k.locked(func(t *table) (Object, error) { return t.patch(key, format, patch, subresources) })
-}
-
-// Delete removes the object, or marks it if it has finalizers.
+// Delete removes the object, or marks it as terminating if it has finalizers.
 func (k *Kind[T]) Delete(key types.NamespacedName, opts metav1.DeleteOptions) error {
-	_, err := k.locked(func(t *table) (Object, error) { return nil, t.delete(key, opts) })
+	_, err := k.withStored(key, func(stored Object) (Object, error) { return stored, k.delete(stored, opts) })
 	return err
 }
 
-// StartDelete is the first half of a plain delete, which decides from one read
-// whether the object has finalizers. If it has none, finish removes it whatever
-// has been added since, which is how a first add is lost.
-func (k *Kind[T]) StartDelete(key types.NamespacedName) (finish func() error) {
-	seen, err := k.Get(key)
-	return func() error {
-		if err != nil {
-			return err
-		}
-		if len(seen.GetFinalizers()) > 0 {
-			return k.Delete(key, metav1.DeleteOptions{})
-		}
-		_, err := k.locked(func(t *table) (Object, error) {
-			obj, err := t.get(key)
-			if err == nil {
-				t.remove(obj)
-			}
-			return nil, err
-		})
-		return err
-	}
-}
-
-// List returns one page, as a *metav1.List whose items hold objects of type T.
-func (k *Kind[T]) List(namespace string, opts metav1.ListOptions) (runtime.Object, error) {
-	k.table.mu.Lock()
-	defer k.table.mu.Unlock()
-	return k.table.list(namespace, opts)
+// Remove removes the object even if it has finalizers. A real server does that if
+// the delete read the object just before its first finalizer was added.
+func (k *Kind[T]) Remove(key types.NamespacedName) error {
+	_, err := k.withStored(key, func(stored Object) (Object, error) {
+		k.remove(stored)
+		return stored, nil
+	})
+	return err
 }
 
 // All returns every object, in order of namespace and name.
 func (k *Kind[T]) All() []T {
-	k.table.mu.Lock()
-	defer k.table.mu.Unlock()
-	all := make([]T, len(k.table.rows))
-	for i, row := range k.table.rows {
-		all[i] = row.obj.DeepCopyObject().(T)
-	}
+	all, _, _ := k.List("", metav1.ListOptions{}) // Only an option can be wrong.
 	return all
 }
 
 // OwnerReference returns a reference to owner that blocks its foreground
 // deletion, as controllers set it.
 func (k *Kind[T]) OwnerReference(owner T) metav1.OwnerReference {
-	return *metav1.NewControllerRef(owner, k.table.gvk)
+	return *metav1.NewControllerRef(owner, k.gvk)
 }

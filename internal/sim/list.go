@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -15,51 +16,44 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// list is always consistent, and its pages come from one snapshot.
-func (t *table) list(namespace string, opts metav1.ListOptions) (runtime.Object, error) {
-	rows, err := t.snapshot(namespace, opts)
+// List returns one page, and the token for the next. All pages of a list come from
+// one snapshot.
+func (k *Kind[T]) List(namespace string, opts metav1.ListOptions) (items []T, next string, err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	rows, err := k.snapshot(namespace, opts)
 	if err != nil {
-		return nil, err
+		return nil, "", apierrors.NewBadRequest(err.Error())
 	}
-	page := &metav1.List{}
-	if limit := min(opts.Limit, cmp.Or(t.pageSize, opts.Limit)); limit > 0 && int64(len(rows)) > limit {
-		page.Continue = strconv.Itoa(len(t.snapshots))
-		t.snapshots = append(t.snapshots, rows[limit:])
-		rows = rows[:limit]
+	if limit := min(int(opts.Limit), cmp.Or(k.pageSize, len(rows))); limit > 0 && len(rows) > limit {
+		next = strconv.Itoa(len(k.laterPages))
+		k.laterPages[next], rows = rows[limit:], rows[:limit]
 	}
-	page.Items = make([]runtime.RawExtension, len(rows))
-	for i, row := range rows {
-		page.Items[i].Object = row.obj.DeepCopyObject()
+	for _, row := range rows {
+		items = append(items, row.obj.DeepCopyObject().(T))
 	}
-	return page, nil
+	return items, next, nil
 }
 
 func (t *table) snapshot(namespace string, opts metav1.ListOptions) ([]row, error) {
+	if rows := t.laterPages[opts.Continue]; rows != nil {
+		return rows, nil
+	}
 	if opts.Continue != "" {
-		at, err := strconv.Atoi(opts.Continue)
-		switch {
-		case err != nil || at < 0 || at >= len(t.snapshots):
-			return nil, apierrors.NewBadRequest("the continue token is not one that this server gave")
-		case t.snapshots[at] == nil:
-			return nil, apierrors.NewResourceExpired("the continue token is too old")
-		}
-		return t.snapshots[at], nil
+		return nil, errors.New("the continue token is not one that this server gave")
 	}
-	byField, err := fields.ParseSelector(opts.FieldSelector)
-	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
-	}
-	selector, err := labels.Parse(opts.LabelSelector)
-	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
+	byField, fieldErr := fields.ParseSelector(opts.FieldSelector)
+	byLabel, labelErr := labels.Parse(opts.LabelSelector)
+	if err := cmp.Or(fieldErr, labelErr); err != nil {
+		return nil, err
 	}
 	return slices.DeleteFunc(slices.Clone(t.rows), func(r row) bool {
-		elsewhere := namespace != metav1.NamespaceAll && !t.clusterScoped && r.key.Namespace != namespace
-		return elsewhere || !selector.Matches(labels.Set(r.obj.GetLabels())) || !matchesFields(r.obj, byField)
+		elsewhere := namespace != "" && !t.clusterScoped && r.key.Namespace != namespace
+		return elsewhere || !byLabel.Matches(labels.Set(r.obj.GetLabels())) || !matchesFields(r.obj, byField)
 	}), nil
 }
 
-// matchesFields takes every field for selectable, where a real server knows only some.
+// matchesFields lets a selector name any field. A real server allows only some.
 func matchesFields(obj Object, selector fields.Selector) bool {
 	if selector.Empty() {
 		return true
@@ -72,13 +66,4 @@ func matchesFields(obj Object, selector fields.Selector) bool {
 		}
 	}
 	return selector.Matches(values)
-}
-
-// Compact expires the continue token of every list that is under way.
-func (s *Server) Compact() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, t := range s.tables {
-		clear(t.snapshots)
-	}
 }

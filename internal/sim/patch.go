@@ -1,47 +1,20 @@
 package sim
 
 import (
-	"encoding/json"
-	"fmt"
 	"net/http"
 	"reflect"
-	"slices"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
-func (t *table) patch(key types.NamespacedName, format types.PatchType, patch []byte, subresources []string) (Object, error) {
-	toStatus := slices.Equal(subresources, []string{"status"})
-	switch {
-	case format != types.JSONPatchType && format != types.MergePatchType:
-		return nil, apierrors.NewGenericServerResponse(http.StatusUnsupportedMediaType, "patch", t.resource, key.Name,
-			fmt.Sprintf("the in-memory server takes JSON patches and merge patches, not %q", format), 0, false)
-	case len(subresources) > 0 && !toStatus:
-		return nil, apierrors.NewNotFound(t.resource, key.Name)
-	}
-	old, err := t.get(key)
-	if err != nil {
-		return nil, err
-	}
-	next, err := t.patched(old, format, patch)
-	switch {
-	case err != nil:
-		return nil, err
-	case toStatus:
-		return t.updateStatus(old, next)
-	}
-	return t.update(old, withStatusOf(next, old))
-}
-
-// A Memo remembers what patches made of objects. Servers that go through much
-// the same history, one after another, can share one to skip most of their work.
+// A Memo remembers the results of patches. Servers that go through much the same
+// history, one after another, can share one to skip most of their work.
 type Memo map[memoKey]Object
 
 type memoKey struct {
@@ -52,68 +25,45 @@ type memoKey struct {
 
 const maxMemo = 10_000
 
-// SetMemo makes the server use memo, which no other server may use at the same time.
-func (s *Server) SetMemo(memo Memo) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.memo = memo
-}
-
+// patched returns a patched copy of old.
 func (t *table) patched(old Object, format types.PatchType, patch []byte) (Object, error) {
 	doc, err := json.Marshal(old)
 	if err != nil {
-		return nil, apierrors.NewInternalError(err)
-	}
-	key := memoKey{reflect.TypeOf(old), format, string(doc), string(patch)}
-	if next, ok := t.memo[key]; ok {
-		return objects.Copy(next), nil
-	}
-	if doc, err = apply(doc, format, patch); err != nil {
 		return nil, err
 	}
-	next, err := t.decode(doc)
-	if err != nil {
-		return nil, patchRefused()
+	key := memoKey{reflect.TypeOf(old), format, string(doc), string(patch)}
+	if next, ok := t.Memo[key]; ok {
+		return objects.Copy(next), nil
 	}
-	if t.memo != nil && len(t.memo) < maxMemo {
-		t.memo[key] = objects.Copy(next)
+
+	// The real server uses the same library.
+	var ops jsonpatch.Patch
+	switch format {
+	case types.MergePatchType:
+		doc, err = jsonpatch.MergePatch(doc, patch)
+	case types.JSONPatchType:
+		ops, err = jsonpatch.DecodePatch(patch)
+	default:
+		return nil, statusError(http.StatusUnsupportedMediaType, "the in-memory server takes only JSON patches and merge patches")
+	}
+	if err != nil {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	next := t.blank()
+	if doc, err = ops.Apply(doc); err != nil || decode(doc, next) != nil {
+		return nil, statusError(http.StatusUnprocessableEntity, "") // The real server does not say what failed either.
+	}
+	if t.Memo != nil && len(t.Memo) < maxMemo {
+		t.Memo[key] = objects.Copy(next)
 	}
 	return next, nil
 }
 
-// apply uses the same library as the real server.
-func apply(doc []byte, format types.PatchType, patch []byte) ([]byte, error) {
-	if format == types.MergePatchType {
-		doc, err := jsonpatch.MergePatch(doc, patch)
-		if err != nil {
-			return nil, apierrors.NewBadRequest(err.Error())
-		}
-		return doc, nil
+func decode(doc []byte, into Object) error {
+	if u, ok := into.(runtime.Unstructured); ok { // Its own decoder needs a kind, which a test's object may lack.
+		content := map[string]any{}
+		u.SetUnstructuredContent(content)
+		return json.Unmarshal(doc, &content)
 	}
-	ops, err := jsonpatch.DecodePatch(patch)
-	if err != nil {
-		return nil, apierrors.NewBadRequest(err.Error())
-	}
-	if doc, err = ops.Apply(doc); err != nil {
-		return nil, patchRefused()
-	}
-	return doc, nil
-}
-
-func (t *table) decode(doc []byte) (Object, error) {
-	obj := t.blank()
-	u, ok := obj.(runtime.Unstructured)
-	if !ok {
-		return obj, utiljson.Unmarshal(doc, obj)
-	}
-	// Its own decoder insists on a kind, which a test's object may lack.
-	var content map[string]any
-	err := utiljson.Unmarshal(doc, &content)
-	u.SetUnstructuredContent(content)
-	return obj, err
-}
-
-// patchRefused is a 422 that, like the real one, does not say what failed.
-func patchRefused() error {
-	return apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "", "", 0, false)
+	return json.Unmarshal(doc, into)
 }

@@ -37,7 +37,7 @@ func check(err error) {
 }
 
 func create[T Object](k *Kind[T], name string, finalizers ...string) T {
-	obj := k.table.blank().(T)
+	obj := k.blank().(T)
 	obj.SetNamespace("ns")
 	obj.SetName(name)
 	obj.SetFinalizers(finalizers)
@@ -54,8 +54,8 @@ func TestLifecycle(t *testing.T) {
 func lifecycle[T Object](t *testing.T) {
 	things := NewKind[T](New(), thingKind)
 	create(things, "a")
-	must(things.Patch(key("a"), []byte(addFirst)))
-	if _, err := things.Patch(key("a"), []byte(addFirst)); !apierrors.IsInvalid(err) {
+	must(things.Patch(key("a"), types.JSONPatchType, []byte(addFirst)))
+	if _, err := things.Patch(key("a"), types.JSONPatchType, []byte(addFirst)); !apierrors.IsInvalid(err) {
 		t.Errorf("a failed test gave %v, want a 422", err)
 	}
 	check(things.Delete(key("a"), metav1.DeleteOptions{}))
@@ -63,7 +63,7 @@ func lifecycle[T Object](t *testing.T) {
 	if !terminating(marked) || marked.GetGeneration() != 2 {
 		t.Errorf("after a delete: %v", marked)
 	}
-	reply := must(things.Patch(key("a"), []byte(`[{"op":"remove","path":"/metadata/finalizers"}]`)))
+	reply := must(things.Patch(key("a"), types.JSONPatchType, []byte(`[{"op":"remove","path":"/metadata/finalizers"}]`)))
 	if reply.GetResourceVersion() != marked.GetResourceVersion() || len(things.All()) != 0 {
 		t.Errorf("the last removal replied %v and left %v", reply, things.All())
 	}
@@ -89,7 +89,7 @@ func TestHookFailsBeforeOrAfterTheEffect(t *testing.T) {
 	}
 }
 
-func TestShortPagesAndExpiredTokens(t *testing.T) {
+func TestShortPages(t *testing.T) {
 	server := New()
 	things := NewKind[thing](server, thingKind)
 	for _, name := range []string{"c", "a", "b"} {
@@ -97,21 +97,17 @@ func TestShortPagesAndExpiredTokens(t *testing.T) {
 	}
 	server.SetPageSize(2)
 	page := func(token string) (names []string, next string) {
-		list := must(things.List("ns", metav1.ListOptions{Limit: 500, Continue: token})).(*metav1.List)
-		for _, item := range list.Items {
-			names = append(names, item.Object.(thing).Name)
+		items, next, err := things.List("ns", metav1.ListOptions{Limit: 500, Continue: token})
+		check(err)
+		for _, item := range items {
+			names = append(names, item.Name)
 		}
-		return names, list.Continue
+		return names, next
 	}
 	first, token := page("")
 	second, end := page(token)
 	if !slices.Equal(first, []string{"a", "b"}) || !slices.Equal(second, []string{"c"}) || end != "" {
 		t.Errorf("listed %v, then %v and the token %q", first, second, end)
-	}
-	_, token = page("")
-	server.Compact()
-	if _, err := things.List("ns", metav1.ListOptions{Limit: 500, Continue: token}); !apierrors.IsResourceExpired(err) {
-		t.Errorf("a list across a compaction gave %v", err)
 	}
 }
 
@@ -140,17 +136,13 @@ func TestInformerLagsAndRelists(t *testing.T) {
 	}
 }
 
-func TestDeleteInFlightBeatsOnlyAFirstFinalizer(t *testing.T) {
+func TestRemoveIgnoresFinalizers(t *testing.T) {
 	server := New()
 	things := NewKind[thing](server, thingKind)
-	create(things, "preset", "a.io/x")
-	create(things, "bare")
-	finishPreset, finishBare := things.StartDelete(key("preset")), things.StartDelete(key("bare"))
-	must(things.Patch(key("bare"), []byte(addFirst)))
-	check(errors.Join(finishPreset(), finishBare()))
-
-	if left := things.All(); len(left) != 1 || left[0].Name != "preset" || !terminating(left[0]) {
-		t.Errorf("left %v, want only the preset object, terminating", left)
+	create(things, "a", "a.io/x")
+	check(things.Remove(key("a")))
+	if left := things.All(); len(left) != 0 {
+		t.Errorf("left %v", left)
 	}
 	history := server.History()
 	if last := history[len(history)-1].Object; terminating(last) || len(last.GetFinalizers()) != 1 {

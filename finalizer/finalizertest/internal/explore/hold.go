@@ -2,11 +2,9 @@ package explore
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
@@ -16,81 +14,63 @@ import (
 
 const ruleKeepsWhatItUses = "nothing provisioned loses what it uses"
 
-// A hold is one that the running process acquires.
+// A hold is one that a finalizer of the running process acquires.
 type hold struct {
 	wiring.Hold
-	users, used anyKind
+	finalizer   string
+	users, used *kind
 }
 
-func (h hold) named(user sim.Object) []types.NamespacedName {
+func (h hold) referencesOf(user sim.Object) []types.NamespacedName {
 	current, _ := h.Uses(user)
 	return current
 }
 
-// A use begins when provisioning does. It ends when provisioning succeeds without
-// that object, or the user's finalizer goes. It owes nothing to the hold's records.
+// A use begins when provisioning does. It ends when provisioning succeeds without the used
+// object, or the user's finalizer is removed. The hold's own records play no part in it.
 type use struct {
 	user, used      *slot
 	finalizer, hold string
 }
 
-// drive wires a hold as ctrlruntime.Complete would.
-func (k *Kind[T]) drive(h wiring.Hold) {
-	w := k.world
-	at := slices.IndexFunc(w.kinds, func(kind anyKind) bool { return kind.origin() == h.Origin })
-	if at < 0 {
-		w.Misused(fmt.Errorf("the hold %s must keep a Kind of this World: give NewHold that Kind's Store", h.Name))
+// addHold wires a hold as ctrlruntime.Complete would.
+func (w *World) addHold(h hold) {
+	if !slices.Contains(w.kinds, h.used) {
+		w.Misused("the hold %s must keep a Kind of this World: give NewHold that Kind's Store", h.Name)
 		return
 	}
-	used := w.kinds[at]
-	if slices.ContainsFunc(w.process.holds, func(other hold) bool { return other.Name == h.Name && other.used == used }) {
-		w.Misused(fmt.Errorf("two holds on %s are named %s, and would release each other's objects", used.groupKind().Kind, h.Name))
+	if slices.ContainsFunc(w.process.holds, func(other hold) bool { return other.Name == h.Name && other.used == h.used }) {
+		w.Misused("two holds on %s are named %s, and would release each other's objects", h.used.Kind(), h.Name)
 	}
-	w.process.holds = append(w.process.holds, hold{h, k, used})
-	k.addHandler(func(wake func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
-		return h.UserHandler(wake, wake)
-	})
-	used.addHandler(func(wake func(types.NamespacedName)) cache.ResourceEventHandlerFuncs {
-		return h.UsedHandler(wake, wake)
+	w.process.holds = append(w.process.holds, h)
+	h.users.handlers = append(h.users.handlers, h.UserHandler(w.enqueue, w.enqueue))
+	h.used.handlers = append(h.used.handlers, h.UsedHandler(w.enqueue, w.enqueue))
+	h.used.reconcilers = append(h.used.reconcilers, func(ctx context.Context, s *slot) outcome {
+		res, err := h.Reconcile(ctx, s.key)
+		return outcome{Result: finalizer.Result{RequeueAfter: res.RequeueAfter, Reason: finalizer.Reason(res.Reason), Message: res.Message}, err: err}
 	})
 }
 
-// tendHolds reconciles s as a used object, and returns the outcome that is furthest from rest.
-func (w *World) tendHolds(ctx context.Context, s *slot) (worst outcome) {
+// beginUses records what obj refers to, just before a finalizer's controller provisions it.
+// The function that it returns ends the object's earlier uses.
+func (w *World) beginUses(s *slot, obj sim.Object, finalizer string) (endEarlier func()) {
+	var current []use
 	for _, h := range w.process.holds {
-		if h.used != s.of {
+		if h.users != s.kind || h.finalizer != finalizer {
 			continue
 		}
-		res, err := h.Reconcile(ctx, s.key)
-		o := outcome{Result: finalizer.Result{RequeueAfter: res.RequeueAfter, Reason: finalizer.Reason(res.Reason), Message: res.Message}, err: err}
-		if o.unrest() > worst.unrest() {
-			worst = o
+		for _, key := range h.referencesOf(obj) {
+			used := w.slot(h.used, key)
+			if used.live == nil || !slices.Contains(used.live.GetFinalizers(), h.Name) {
+				w.Break(ruleKeepsWhatItUses, "%s is provisioned while %s is not held", s, used)
+			}
+			current = append(current, use{s, used, finalizer, h.Name})
 		}
 	}
-	return worst
-}
-
-// beginUsing notes and returns what an object that may proceed refers to.
-func (k *Kind[T]) beginUsing(c controller[T], s *slot, obj T) (uses []use) {
-	w := k.world
-	for _, mine := range c.wiring.Holds {
-		at := slices.IndexFunc(w.process.holds, func(h hold) bool { return h.ID == mine.ID })
-		for _, key := range w.process.holds[at].named(obj) {
-			u := use{s, w.slot(w.process.holds[at].used, key), c.wiring.Names[0], mine.Name}
-			if u.used.live == nil || !slices.Contains(u.used.live.GetFinalizers(), u.hold) {
-				w.Break(ruleKeepsWhatItUses, fmt.Sprintf("%s is provisioned while %s is not held", s, u.used))
-			}
-			if uses = append(uses, u); !slices.Contains(w.uses, u) {
-				w.uses = append(w.uses, u)
-			}
-		}
+	w.uses = append(w.uses, current...)
+	return func() {
+		w.uses = slices.DeleteFunc(w.uses, func(u use) bool { return u.user == s && u.finalizer == finalizer && !slices.Contains(current, u) })
 	}
-	return uses
-}
-
-// keepUsing ends all other uses by the finalizer's object.
-func (w *World) keepUsing(s *slot, finalizer string, kept []use) {
-	w.uses = slices.DeleteFunc(w.uses, func(u use) bool { return u.user == s && u.finalizer == finalizer && !slices.Contains(kept, u) })
 }
 
 // checkUses is for an object that was written, and is left with the given finalizers.
@@ -98,7 +78,7 @@ func (w *World) checkUses(s *slot, finalizers []string) {
 	w.uses = slices.DeleteFunc(w.uses, func(u use) bool { return u.user == s && !slices.Contains(finalizers, u.finalizer) })
 	for _, u := range w.uses {
 		if u.used == s && !slices.Contains(finalizers, u.hold) {
-			w.Break(ruleKeepsWhatItUses, fmt.Sprintf("%s lost the hold %s while %s uses it", s, u.hold, u.user))
+			w.Break(ruleKeepsWhatItUses, "%s lost the hold %s while %s uses it", s, u.hold, u.user)
 		}
 	}
 }
@@ -107,15 +87,13 @@ func (w *World) checkUses(s *slot, finalizers []string) {
 func (w *World) checkNoHoldIsLeft() {
 	for _, h := range w.process.holds {
 		for _, s := range w.slots {
-			if s.of != h.used || s.live == nil {
+			if s.kind != h.used || s.live == nil {
 				continue
 			}
 			_, marked := s.live.GetAnnotations()[holdrecord.MarkPrefix+h.Name]
-			inUse := slices.ContainsFunc(w.slots, func(user *slot) bool {
-				return user.of == h.users && user.live != nil && slices.Contains(h.named(user.live), s.key)
-			})
+			inUse := slices.ContainsFunc(h.users.server.All(), func(user sim.Object) bool { return slices.Contains(h.referencesOf(user), s.key) })
 			if !inUse && (marked || slices.Contains(s.live.GetFinalizers(), h.Name)) {
-				w.Break("no hold is left", fmt.Sprintf("nothing uses %s, and it still has the hold %s or its mark", s, h.Name))
+				w.Break("no hold is left", "nothing uses %s, and it still has the hold %s or its mark", s, h.Name)
 			}
 		}
 	}

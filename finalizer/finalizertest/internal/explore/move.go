@@ -1,7 +1,7 @@
 package explore
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -14,100 +14,95 @@ import (
 )
 
 // An Op is what a move does. One that does not apply just then does nothing.
-type Op uint8
+type Op rune
 
-// These can be played at once, or in the middle of a reconcile.
 const (
-	Create         Op = iota // Create the object, or a namesake of one that is gone.
-	Delete                   // Delete it: Choice picks background, foreground or orphan.
-	Hold                     // Another owner adds its finalizer.
-	Unhold                   // That owner removes it.
-	Collect                  // The garbage collector makes the one write that Choice picks.
-	Deliver                  // The cache of the object's kind takes one event.
-	Relist                   // That cache catches up as after a broken watch.
-	Reconcile                // Reconcile the object, after all caches have caught up.
-	ReconcileStale           // Reconcile it from the caches as they are.
-)
+	// These can only be played between reconciles.
 
-// These can only be played at once.
-const (
-	Restart     Op = iota + ReconcileStale + 1
-	Round          // Reconcile each object that is due, once.
+	Restart     Op = 'a' + iota
+	Round          // Reconcile each object that is in the queue, once.
 	Settle         // Run everything until nothing changes.
 	Provisioned    // Settle, after which every object must be provisioned.
+
+	// These can be played at any time.
+
+	Create         // Create the object, or a new one of its name.
+	Delete         // Delete it. Choice picks background, foreground or orphan.
+	Edit           // Make the edit of the object that Choice picks.
+	AddOther       // Another owner adds its finalizer.
+	RemoveOther    // That owner removes it.
+	Collect        // The garbage collector makes the one write that Choice picks.
+	Deliver        // The cache of the object's kind takes one event.
+	Relist         // That cache catches up as after a broken watch.
+	Reconcile      // Reconcile the object, after all caches have caught up.
+	ReconcileStale // Reconcile it from the caches as they are.
+
+	// These can only be played in the middle of a reconcile, and fail a call.
+
+	Fail
+	FailAndRestart // The reconcile runs to its end first.
+	Crash          // Every later call of the reconcile fails too.
 )
 
-// These can only be played in the middle of a reconcile, and fail a call.
-const (
-	Fail           Op = iota + Provisioned + 1
-	FailAndRestart    // The reconcile runs to its end first.
-	Crash             // Every later call of the reconcile fails too.
-)
-
-// Edit makes the one of the object's edits that Choice picks, at once or in the
-// middle of a reconcile.
-const Edit = Crash + 1
-
-const opCount = Edit + 1
-
-func (op Op) isFault() bool    { return op >= Fail && op <= Crash }
-func (op Op) isGlobal() bool   { return op == Collect || op >= Restart && op != Edit }
-func (op Op) canWait() bool    { return op <= ReconcileStale || op >= Fail }
+func (op Op) isFault() bool    { return op >= Fail }
 func (op Op) reconciles() bool { return op == Reconcile || op == ReconcileStale }
 
 // A Move is one thing that happens to a world.
 type Move struct {
-	Op     Op
-	Object int
-	Choice int
-	// At, if not zero, puts the move off until reconciles of the object During
-	// make their At-th call from now: before its effect, or After.
+	Op             Op
+	Object, Choice int
+	// If At is not zero, the move waits until reconciles of the object During make their
+	// At-th call from now. It is played before that call's effect, or After it.
 	During, At int
 	After      bool
 }
 
-// OtherFinalizer is the finalizer of [Hold].
-const OtherFinalizer = "finalizertest.example.com/other-owner"
+// otherFinalizer is the finalizer of [AddOther].
+const otherFinalizer = "finalizertest.example.com/other-owner"
 
 // Play makes the moves, unless the run has ended.
 func (w *World) Play(moves ...Move) {
 	for _, m := range moves {
-		if !w.ok() {
-			return
-		}
 		w.audit()
-		if m.At == 0 {
+		switch {
+		case !w.ok():
+			return
+		case m.At == 0:
 			w.play(m)
 			continue
+		case m.During < len(w.slots):
+			m.At += w.slots[m.During].calls
 		}
-		t := trap{m, m.At}
-		if m.During < len(w.slots) {
-			t.call += w.slots[m.During].calls
-		}
-		w.traps = append(w.traps, t)
+		w.pending = append(w.pending, m)
 	}
 }
 
 func (w *World) play(m Move) {
-	s := w.slots[m.Object%w.given]
-	switch m.Op {
+	switch s := w.slots[m.Object%w.given]; m.Op {
 	case Create:
 		w.create(s, nil)
 	case Delete:
-		w.delete(s, policies[m.Choice%len(policies)])
+		w.delete(s, m.Choice)
 	case Edit:
-		w.edit(s, m.Choice)
-	case Hold:
-		w.hold(s)
-	case Unhold:
-		w.unhold(s)
+		if s.isActive() && m.Choice < len(s.edits) {
+			w.Tell("%s gets its edit number %d", s, m.Choice+1)
+			w.edit(s, s.edits[m.Choice])
+		}
+	case AddOther:
+		if s.isActive() && !s.hasOtherFinalizer {
+			w.Tell("another controller adds its finalizer to %s", s)
+			s.hasOtherFinalizer = true
+			w.edit(s, func(obj sim.Object) { obj.SetFinalizers(append(obj.GetFinalizers(), otherFinalizer)) })
+		}
+	case RemoveOther:
+		w.removeOtherFinalizer(s)
 	case Collect:
 		w.collect(m.Choice)
 	case Deliver:
-		s.of.cache().Deliver()
+		s.kind.informer.Deliver()
 	case Relist:
-		w.Tell("the watch on %s breaks, and is listed anew", s.kind.Kind)
-		s.of.cache().Relist()
+		w.Tell("the watch on %s breaks, and the informer lists again", s.kind.Kind())
+		s.kind.informer.Relist()
 	case Reconcile:
 		w.sync()
 		w.reconcile(s)
@@ -126,16 +121,16 @@ func (w *World) play(m Move) {
 	w.audit()
 }
 
-// did turns the server's refusal of a move into a misuse: moves are valid
-// unless a given object is not.
-func (w *World) did(s *slot, err error) {
+// wrote follows each write of a move. The server refuses one only if a given object
+// or edit is invalid.
+func (w *World) wrote(s *slot, err error) {
 	if err != nil {
-		w.Misused(fmt.Errorf("the server refuses %s: %w", s, err))
+		w.Misused("the server refuses %s: %w", s, err)
 	}
 	w.audit()
 }
 
-// create fills in the UIDs of ownerReferences, creating owners that never existed.
+// create fills in the UIDs of ownerReferences, and first creates owners that never existed.
 func (w *World) create(s *slot, dependents []*slot) {
 	if s.live != nil {
 		return
@@ -144,14 +139,14 @@ func (w *World) create(s *slot, dependents []*slot) {
 	obj.SetResourceVersion("")
 	refs := obj.GetOwnerReferences()
 	for i, ref := range refs {
-		owner := w.owner(s, ref)
+		owner := w.owner(s.key.Namespace, ref)
 		switch {
 		case owner == nil && ref.UID == "":
-			w.Misused(fmt.Errorf("%s is owned by %s %q of %q, which is not among the objects", s, ref.Kind, ref.Name, ref.APIVersion))
+			w.Misused("%s is owned by %s %q of %q, which is not among the objects", s, ref.Kind, ref.Name, ref.APIVersion)
 		case owner == nil:
 			continue
 		case owner.uid == "" && slices.Contains(dependents, owner):
-			w.Misused(fmt.Errorf("%s is its own owner, directly or not, and so cannot be created", owner))
+			w.Misused("%s is its own owner, directly or not, and so cannot be created", owner)
 		case owner.uid == "":
 			w.create(owner, append(dependents, s))
 		}
@@ -166,65 +161,66 @@ func (w *World) create(s *slot, dependents []*slot) {
 	} else {
 		w.Tell("%s is created again", s)
 	}
-	w.did(s, s.of.create(obj))
+	_, err := s.kind.server.Create(obj)
+	w.wrote(s, err)
 }
 
-func (w *World) owner(of *slot, ref metav1.OwnerReference) *slot {
-	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
-	if s := w.byID[slotID{kind, types.NamespacedName{Namespace: of.key.Namespace, Name: ref.Name}}]; s != nil {
-		return s
+// owner looks in the dependent's namespace, and then among cluster-scoped objects.
+func (w *World) owner(namespace string, ref metav1.OwnerReference) *slot {
+	k := w.kind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
+	if k == nil {
+		return nil
 	}
-	return w.byID[slotID{kind, types.NamespacedName{Name: ref.Name}}]
+	return cmp.Or(k.slots[types.NamespacedName{Namespace: namespace, Name: ref.Name}], k.slots[types.NamespacedName{Name: ref.Name}])
 }
 
 var policies = []metav1.DeletionPropagation{
 	metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan,
 }
 
-func (w *World) delete(s *slot, policy metav1.DeletionPropagation) {
+func (w *World) delete(s *slot, choice int) {
+	policy := policies[choice%len(policies)]
 	switch {
 	case s.live == nil:
 		return
-	case policy == metav1.DeletePropagationBackground:
+	case choice == 0:
 		w.Tell("%s is deleted", s)
 	default:
 		w.Tell("%s is deleted with --cascade=%s", s, strings.ToLower(string(policy)))
 	}
-	w.did(s, s.of.Delete(s.key, metav1.DeleteOptions{PropagationPolicy: &policy}))
+	w.wrote(s, s.kind.server.Delete(s.key, metav1.DeleteOptions{PropagationPolicy: &policy}))
 }
 
-func (w *World) edit(s *slot, choice int) {
-	if s.live != nil && !terminating(s.live) && len(s.edits) > 0 {
-		choice %= len(s.edits)
-		w.Tell("%s gets its edit number %d", s, choice+1)
-		w.did(s, s.edits[choice]())
+func (w *World) edit(s *slot, edit func(sim.Object)) {
+	_, err := s.kind.server.Edit(s.key, edit)
+	w.wrote(s, err)
+}
+
+// removeOtherFinalizer reports whether the object had it.
+func (w *World) removeOtherFinalizer(s *slot) bool {
+	if !s.hasOtherFinalizer {
+		return false
 	}
+	w.Tell("the other controller removes its finalizer from %s", s)
+	s.hasOtherFinalizer = false
+	w.edit(s, func(obj sim.Object) {
+		obj.SetFinalizers(slices.DeleteFunc(obj.GetFinalizers(), func(name string) bool { return name == otherFinalizer }))
+	})
+	return true
 }
 
-func (w *World) hold(s *slot) {
-	if s.live != nil && !terminating(s.live) && s.held == "" {
-		w.Tell("another controller adds its finalizer to %s", s)
-		s.held = s.uid
-		w.did(s, s.of.setFinalizers(s.key, slices.Concat(s.live.GetFinalizers(), []string{OtherFinalizer})))
-	}
-}
-
-func (w *World) unhold(s *slot) {
-	if s.held != "" && s.live != nil {
-		w.Tell("the other controller removes its finalizer from %s", s)
-		s.held = ""
-		rest := slices.DeleteFunc(slices.Clone(s.live.GetFinalizers()), func(name string) bool { return name == OtherFinalizer })
-		w.did(s, s.of.setFinalizers(s.key, rest))
-	}
-}
-
+// collect reports whether the garbage collector had anything to do.
 func (w *World) collect(choice int) bool {
-	chore, did := w.Server.CollectOne(choice)
-	if did {
-		w.Tell("the garbage collector %s %s", chore.Action, describe(chore.Kind, chore.Key))
+	action := w.Server.CollectOne(choice)
+	if action != "" {
+		change := w.lastChange()
+		w.Tell("the garbage collector %s %s", action, describe(change.Kind.Kind, objects.Key(change.Object)))
 		w.audit()
 	}
-	return did
+	return action != ""
 }
 
-func terminating(obj sim.Object) bool { return obj.GetDeletionTimestamp() != nil }
+func (w *World) lastChange() sim.Change {
+	history := w.Server.History()
+	return history[len(history)-1]
+}

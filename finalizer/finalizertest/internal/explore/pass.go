@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
@@ -22,83 +20,70 @@ var (
 // A pass is one reconcile.
 type pass struct {
 	slot    *slot
-	stale   bool
-	user    *call    // The step or provisioning that is running, if any.
-	parts   []string // What there is to tell.
-	lastErr error    // The latest error that the parts tell of.
+	user    string   // The label of the step or provisioning that is running, if any.
+	parts   []string // The parts of its line in the story.
+	lastErr error    // The latest error that those parts tell of.
 }
 
 // An outcome is how a reconcile ended.
 type outcome struct {
 	finalizer.Result
-	err error
-	// unwanted says that the object is in no controller's scope.
-	unwanted bool
+	err     error
+	inScope bool
 }
 
-// retrying reports whether trying again may help although the server has not changed.
-func (o outcome) retrying() bool { return o.err != nil || o.Reason == finalizer.StepWaiting }
+// The states in which a reconcile can leave its object, from best to worst.
+const (
+	atRest   = iota
+	waiting  // It waits for another object.
+	retrying // Another try may help although the server has not changed.
+)
 
-// prompt reports whether a real controller would soon be back, with no event.
-func (o outcome) prompt() bool {
-	return o.retrying() && !o.Proceed || o.RequeueAfter > 0 && o.RequeueAfter < safetyNet
-}
-
-// unrest is 0 at rest, 1 in a wait for another object, and 2 when retrying.
-func (o outcome) unrest() int {
+func (o outcome) state() int {
 	switch {
-	case o.retrying():
-		return 2
+	case o.err != nil || o.Reason == finalizer.StepWaiting:
+		return retrying
 	case o.RequeueAfter > 0 || o.Stuck():
-		return 1
+		return waiting
 	}
-	return 0
+	return atRest
 }
 
-// A call is anything that can be made to fail: a request, a step, provisioning,
-// or a call to the outside.
+// A call is anything that can be made to fail. A request has a Call. A step,
+// provisioning and a call to the outside have a label.
 type call struct {
-	label      string
-	verb       sim.Verb // These three are set for a request.
-	kind       string
-	key        types.NamespacedName
-	isOwnWrite bool // Package finalizer patches the object being reconciled.
-	isUser     bool
-	provisions bool
+	sim.Call
+	label  string
+	isUser bool // It is a step or provisioning.
 }
 
-func (c call) reads() bool { return c.verb == sim.Get || c.verb == sim.List }
+// provisioning is the label of the user's provision function.
+const provisioning = "provisioning"
 
-// A point is a call that a run made, as a move can address it.
-type point struct {
-	during, at int
-	within     *call // The step or provisioning that made it, if any.
-	first      bool  // The object had not been provisioned yet.
-	reads      bool
-}
+func (c call) reads() bool { return c.Verb == sim.Get || c.Verb == sim.List }
 
-// A trap is a move that waits for a call.
-type trap struct {
-	Move
-	call int
-}
-
+// reconcile runs all reconcilers of the object's kind, and keeps the worst outcome.
 func (w *World) reconcile(s *slot) {
-	if s.busy || !s.of.controlled() || !w.ok() {
+	if s.running || !s.kind.isControlled() || !w.ok() {
 		return
 	}
-	outer := w.pass
-	p := &pass{slot: s}
-	w.pass, s.busy, s.due = p, true, false
-	s.last = s.of.reconcile(w.process.ctx, s)
-	w.pass, s.busy = outer, false
+	cached, found := s.kind.informer.Get(s.key)
+	stale := found && cached != s.live
+	outer, p := w.pass, &pass{slot: s}
+	w.pass, s.running, s.queued, s.last = p, true, false, outcome{}
+	for _, reconciler := range s.kind.reconcilers {
+		if o := reconciler(w.process.ctx, s); o.state() > s.last.state() || s.last.state() == atRest && !s.last.inScope {
+			s.last = o
+		}
+	}
+	w.pass, s.running = outer, false
 
-	if s.last.Proceed && s.last.err == nil && s.provisioned != s.uid {
-		s.provisioned = s.uid
+	if s.last.Proceed && s.last.err == nil && !s.provisioned {
+		s.provisioned = true
 		w.progress++
 	}
-	w.tellPass(p)
-	if outer == nil && w.process.doomed && w.ok() {
+	w.tellPass(p, stale)
+	if outer == nil && w.process.mustRestart && w.ok() {
 		w.restart()
 	}
 }
@@ -108,25 +93,16 @@ func (w *World) Call(name string, do func() error) error {
 	return w.around(call{label: name}, do)
 }
 
-func (w *World) aroundRequest(request sim.Call, do func() error) error {
-	c := call{verb: request.Verb, kind: request.Kind, key: request.Key}
-	// Only a store shows its patch. An observer's goes through a Kind.
-	if p := w.pass; p != nil && p.user == nil && request.Patch != nil {
-		c.isOwnWrite = c.kind == p.slot.kind.Kind && c.key == p.slot.key
-	}
-	return w.around(c, do)
-}
-
-func (w *World) aroundUser(c call, run func() error) error {
+// aroundUser runs a step or provisioning.
+func (w *World) aroundUser(label string, run func() error) error {
 	p := w.pass
-	c.isUser = true
-	return w.around(c, func() (err error) {
-		p.user = &c
+	return w.around(call{label: label, isUser: true}, func() (err error) {
+		p.user = label
 		defer func() {
-			p.user = nil
+			p.user = ""
 			if value := recover(); value != nil {
 				err = fmt.Errorf("panic in %s: %v", panicSite(), value)
-				w.fail(&Failure{Rule: "nothing panics", Detail: fmt.Sprintf("%s: %s: %v", p.slot, c.label, err), subject: c.label})
+				w.fail("nothing panics", label, fmt.Sprintf("%s: %s: %v", p.slot, label, err))
 			}
 		}()
 		return run()
@@ -145,7 +121,7 @@ func panicSite() string {
 	}
 }
 
-// around lets the traps for a call go off before and after it.
+// around makes a call, and plays the moves that wait for it.
 func (w *World) around(c call, do func() error) error {
 	p := w.pass
 	if p == nil {
@@ -154,68 +130,59 @@ func (w *World) around(c call, do func() error) error {
 		}
 		return do()
 	}
-	var number int
-	var err error
-	w.exclusively(p, func() {
-		if err = w.misuse; err == nil && w.process.crashed {
-			err = errCrashed
-		}
-		if err != nil {
-			return
-		}
-		p.slot.calls++
-		number = p.slot.calls
-		if w.record {
-			w.points = append(w.points, point{p.slot.index, number, p.user, p.slot.provisioned == "", c.reads()})
-		}
-		w.handledFault = w.handledFault || w.process.doomed && p.user != nil
-		if err = w.spring(p, c, number, false); err != nil {
-			w.noteFault(c, "before it takes effect")
-		}
-	})
-	if err != nil {
-		return err
+	// Only users' code has several goroutines. Elsewhere a move may run a second
+	// reconcile, which a lock would block.
+	lock, unlock := func() {}, func() {}
+	if p.user != "" {
+		lock, unlock = w.mu.Lock, w.mu.Unlock
 	}
-	err = do()
-	w.exclusively(p, func() {
-		w.noteCall(p, c, err)
-		w.audit()
-		if injected := w.spring(p, c, number, true); injected != nil {
-			w.noteFault(c, "after it took effect")
-			err = injected
-		}
-	})
+	lock()
+	defer unlock()
+	switch {
+	case w.misuse != nil:
+		return w.misuse
+	case w.process.ctx.Err() != nil:
+		return errCrashed
+	}
+	p.slot.calls++
+	number := p.slot.calls
+	if w.onCall != nil {
+		w.onCall(p, c)
+	}
+	if w.playPending(p, c, number, false) {
+		return errInjected
+	}
+	err := func() error {
+		unlock()
+		defer lock()
+		return do()
+	}()
+	w.noteCall(p, c, err)
+	w.audit()
+	if w.playPending(p, c, number, true) {
+		return errInjected
+	}
 	return err
 }
 
-// exclusively needs no lock outside users' code, where there is one goroutine
-// and fn may run another reconcile.
-func (w *World) exclusively(p *pass, fn func()) {
-	if p.user != nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-	}
-	fn()
-}
-
-// spring plays the moves that wait for this call, and returns the error to inject.
-func (w *World) spring(p *pass, c call, number int, after bool) (injected error) {
+// playPending plays the moves that wait for this call, and reports whether one of them fails it.
+func (w *World) playPending(p *pass, c call, number int, after bool) (fails bool) {
 	for {
-		at := slices.IndexFunc(w.traps, func(t trap) bool { return t.During == p.slot.index && t.call == number && t.After == after })
+		at := slices.IndexFunc(w.pending, func(m Move) bool { return m.During == p.slot.index && m.At == number && m.After == after })
 		if at < 0 {
-			return injected
+			return fails
 		}
-		move := w.traps[at].Move
-		w.traps = slices.Delete(w.traps, at, at+1)
-		// Both reconciles would share a goroutine, so the second must not need
-		// a lock of the first: one in users' code, or a relation's running list.
-		mayHoldLock := p.user != nil || c.verb == sim.List
+		move := w.pending[at]
+		w.pending = slices.Delete(w.pending, at, at+1)
+		// A second reconcile would share the goroutine of the first, so it must not need
+		// one of its locks. Users' code may hold one, and so does a relation's list.
+		mayHoldLock := p.user != "" || c.Verb == sim.List
 		switch {
 		case move.Op.isFault():
-			injected = errInjected
-			w.process.doomed = w.process.doomed || move.Op != Fail
+			fails = true
+			p.noteFault(c, move)
+			w.process.mustRestart = w.process.mustRestart || move.Op != Fail
 			if move.Op == Crash {
-				w.process.crashed = true
 				w.process.cancel()
 			}
 		case !move.Op.reconciles() || !mayHoldLock:

@@ -1,7 +1,6 @@
 package explore
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -14,54 +13,67 @@ type searcher struct {
 	memo  sim.Memo
 }
 
-// run plays a plan to the end. prepare may be nil.
-func (s searcher) run(plan []Move, prepare func(*World)) *World {
-	w := s.begin(prepare)
+// run plays a plan to the end.
+func (s searcher) run(plan []Move, narrates bool) *World {
+	w := s.begin(narrates)
 	w.Play(plan...)
 	w.Finish()
 	return w
 }
 
-func (s searcher) begin(prepare func(*World)) *World {
+func (s searcher) begin(narrates bool) *World {
 	w := NewWorld()
-	w.Server.SetMemo(s.memo)
-	if prepare != nil {
-		prepare(w)
-	}
+	w.Server.Memo, w.Narrates = s.memo, narrates
 	s.setup(w)
 	w.Begin()
 	return w
 }
 
 // Search runs the world that setup describes without faults, then with each
-// call failed in turn, then through the random plans of the seeds from 1 up.
-// It returns a misuse, the first [*Failure] after shrinking, or nil.
+// call failed in turn, and then through the random plans of the seeds from 1 up.
+// It returns a misuse, the story of the first failure after shrinking, or nil.
 func Search(setup func(*World), seeds int) error {
 	s := searcher{setup, sim.Memo{}}
-	w := s.begin(func(w *World) { w.record = true })
-	calm := w.calmly(Provisioned)
-	w.Play(calm...)
-	if w.Finish(); !w.ok() {
-		return s.explain(calm, w)
+	w := s.begin(false)
+	faultless := w.orderlyPlan(Provisioned)
+	var faulty, abandoned [][]Move
+	w.onCall = func(p *pass, c call) {
+		here := func(op Op, after bool) Move {
+			return Move{Op: op, Object: p.slot.index, During: p.slot.index, At: p.slot.calls, After: after}
+		}
+		faults := []Move{here(FailAndRestart, false)}
+		if p.user != "" {
+			// A crash keeps users' code from making up for the error with more calls.
+			// A failure with no restart shows what that code wrongly remembers.
+			faults = append(faults, here(Crash, false), here(Fail, false))
+		}
+		if !c.reads() {
+			faults = append(faults, here(FailAndRestart, true))
+		}
+		for _, fault := range faults {
+			faulty = append(faulty, w.orderlyPlan(Provisioned, fault))
+		}
+		// Cleanup must cope with half-done provisioning that no retry has completed.
+		if p.user == provisioning && !p.slot.provisioned && p.slot.template != nil {
+			abandoned = append(abandoned, w.orderlyPlan(Settle, here(Delete, false), here(Crash, false)))
+		}
+	}
+	w.Play(faultless...)
+	w.Finish()
+	if !w.ok() {
+		return s.explain(faultless, w)
 	}
 
-	for _, p := range w.points {
-		if err := s.failCall(p, w); err != nil {
-			return err
+	plans := append(faulty, abandoned...)
+	for i := 0; i-len(plans) < seeds; i++ {
+		var plan []Move
+		if i < len(plans) {
+			plan = plans[i]
+		} else {
+			plan = w.randomPlan(1 + i - len(plans))
 		}
-	}
-	for _, p := range w.points {
-		// Cleanup must cope with half-done work that no retry has completed.
-		if p.within != nil && p.within.provisions && p.first && p.during < w.given {
-			if err := s.try(w.calmly(Settle, p.move(Delete, false), p.move(Crash, false))); err != nil {
-				return err
-			}
-		}
-	}
-	plans := randomPlans(w.given, w.edits)
-	for seed := 1; seed <= seeds; seed++ {
-		if err := s.try(plans.Example(seed)); err != nil {
-			return err
+		if ended := s.run(plan, false); !ended.ok() {
+			return s.explain(plan, ended)
 		}
 	}
 	return nil
@@ -71,63 +83,26 @@ func Search(setup func(*World), seeds int) error {
 func Replay(setup func(*World), code string) error {
 	plan, err := decode(code)
 	if err != nil {
-		return fmt.Errorf("finalizertest: WithReplay: %w: copy the code from a failure", err)
+		return err
 	}
-	return searcher{setup: setup}.run(plan, (*World).Narrate).Err()
+	return searcher{setup: setup}.run(plan, true).Err()
 }
 
-func createAll(objects int) []Move {
-	moves := make([]Move, objects)
-	for i := range moves {
-		moves[i] = Move{Op: Create, Object: i}
+func (w *World) createAll() (moves []Move) {
+	for i := range w.given {
+		moves = append(moves, Move{Op: Create, Object: i})
 	}
 	return moves
 }
 
-// calmly returns the plan that sets the traps, creates every object and settles,
-// and then makes each edit and settles.
-func (w *World) calmly(settle Op, traps ...Move) []Move {
-	plan := slices.Concat(traps, createAll(w.given), []Move{{Op: settle}})
+// orderlyPlan creates every object and settles, and then makes each edit and settles.
+// The given moves wait for their calls meanwhile.
+func (w *World) orderlyPlan(settle Op, pending ...Move) []Move {
+	plan := slices.Concat(pending, w.createAll(), []Move{{Op: settle}})
 	for _, edit := range w.edits {
 		plan = append(plan, edit, Move{Op: Settle})
 	}
 	return plan
-}
-
-func (p point) move(op Op, after bool) Move {
-	return Move{Op: op, Object: p.during, During: p.during, At: p.at, After: after}
-}
-
-// failCall makes one call of the calm run fail in each way that differs.
-func (s searcher) failCall(p point, calm *World) error {
-	before := calm.calmly(Provisioned, p.move(FailAndRestart, false))
-	w := s.run(before, nil)
-	if !w.ok() {
-		return s.explain(before, w)
-	}
-	// Users' code made up for the error with more calls, which a crash rules out.
-	if p.within != nil && w.handledFault {
-		if err := s.try(calm.calmly(Provisioned, p.move(Crash, false))); err != nil {
-			return err
-		}
-	}
-	// A restart hides what users' code wrongly remembers of a failed call.
-	if p.within != nil {
-		if err := s.try(calm.calmly(Provisioned, p.move(Fail, false))); err != nil {
-			return err
-		}
-	}
-	if p.reads {
-		return nil // It has no effect to come before or after.
-	}
-	return s.try(calm.calmly(Provisioned, p.move(FailAndRestart, true)))
-}
-
-func (s searcher) try(plan []Move) error {
-	if w := s.run(plan, nil); !w.ok() {
-		return s.explain(plan, w)
-	}
-	return nil
 }
 
 // explain shrinks the plan that ended w, and runs it once more for its story.
@@ -135,12 +110,9 @@ func (s searcher) explain(plan []Move, w *World) error {
 	if w.misuse != nil {
 		return w.misuse
 	}
-	plan = s.shrink(plan, w.failure)
-	var told *Failure
-	if !errors.As(s.run(plan, (*World).Narrate).Err(), &told) || !told.sameAs(w.failure) {
-		w.failure.Advice = "The same run did not fail again. Make all state anew in the setup function, and keep clocks and chance out of it."
-		return w.failure
+	plan = s.shrink(plan, w)
+	if again := s.run(plan, true); again.failsLike(w) {
+		return fmt.Errorf("%w\nTo run only this story, give Explore the option finalizertest.WithReplay(%q).", again.Err(), encode(plan))
 	}
-	told.Advice = fmt.Sprintf("To run only this story, give Explore the option finalizertest.WithReplay(%q).", encode(plan))
-	return told
+	return fmt.Errorf("%w\nThe same run did not fail again. Make all state anew in the setup function, and keep clocks and chance out of it.", w.Err())
 }

@@ -1,200 +1,146 @@
 package explore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/safereconcile/safereconcile/finalizer"
-	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
-// A Failure is a broken rule.
-type Failure struct {
-	Rule   string
-	Detail string
-	// Story is what led to it, if the world was narrating.
-	Story  []string
-	Advice string
+// A line of the story tells of a move, or of a reconcile that did something.
+type line struct {
+	text    string
+	of      *slot // Nil unless this is a reconcile.
+	repeats int
+}
 
-	subject string // With Rule, what a smaller case must share to be the same failure.
+func (l line) String() string {
+	switch {
+	case l.repeats >= maxTries/2:
+		return l.text + " (again and again)"
+	case l.repeats > 0:
+		return fmt.Sprintf("%s (%d times)", l.text, l.repeats+1)
+	}
+	return l.text
 }
 
 // storyEnds is how many lines are shown at each end of a story that would not shrink.
 const storyEnds = 30
 
-func (f *Failure) Error() string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "finalizertest: broken rule: %s\n", f.Rule)
-	for i, line := range f.Story {
-		switch skipped := len(f.Story) - 2*storyEnds; {
+// Err returns the misuse that ended the run, or its broken rule with the story, or nil.
+func (w *World) Err() error {
+	if w.misuse != nil || w.failure == nil {
+		return w.misuse
+	}
+	var story strings.Builder
+	for i, l := range w.story {
+		switch skipped := len(w.story) - 2*storyEnds; {
 		case i < storyEnds || i >= storyEnds+skipped:
-			fmt.Fprintf(&b, "%3d. %s\n", i+1, line)
+			fmt.Fprintf(&story, "%3d. %s\n", i+1, l)
 		case i == storyEnds:
-			fmt.Fprintf(&b, "     (%d more)\n", skipped)
+			fmt.Fprintf(&story, "     (%d more)\n", skipped)
 		}
 	}
-	detail := strings.ReplaceAll(strings.TrimSpace(f.Detail), "\n", "\n     ")
-	fmt.Fprintf(&b, "%3d. BROKEN: %s\n     %s", len(f.Story)+1, f.Rule, detail)
-	if f.Advice != "" {
-		b.WriteString("\n" + f.Advice)
+	return fmt.Errorf("finalizertest: broken rule: %s\n%s%3d. BROKEN: %[1]s\n     %[4]s",
+		w.failure.rule, &story, len(w.story)+1, strings.ReplaceAll(strings.TrimSpace(w.failure.detail), "\n", "\n     "))
+}
+
+// Tell adds a move to the story.
+func (w *World) Tell(format string, args ...any) {
+	if w.Narrates {
+		w.addLine(line{text: fmt.Sprintf(format, args...)})
 	}
-	return b.String()
 }
 
-// A story has a line for each move and each reconcile that did something.
-type story struct {
-	lines []line
-}
-
-type line struct {
-	text  string
-	of    *slot // Nil unless this is a reconcile.
-	times int
-}
-
-// Narrate makes the world keep a story from now on.
-func (w *World) Narrate() { w.story = &story{} }
-
-func (s *story) render() []string {
-	if s == nil {
-		return nil
+// addLine counts a reconcile as a repeat of the same object's last one, if that read
+// the same and no move lies between them.
+func (w *World) addLine(next line) {
+	if w.pass != nil {
+		w.pass.note("[meanwhile %s]", next.text)
+		return
 	}
-	texts := make([]string, len(s.lines))
-	for i, l := range s.lines {
-		switch texts[i] = l.text; {
-		case l.times >= patience/2:
-			texts[i] += " (again and again)"
-		case l.times > 1:
-			texts[i] += fmt.Sprintf(" (%d times)", l.times)
-		}
-	}
-	return texts
-}
-
-// add folds a reconcile into the same object's last one, if that read the same
-// and no move lies between them.
-func (s *story) add(next line) {
-	for i := len(s.lines) - 1; next.of != nil && i >= 0 && s.lines[i].of != nil; i-- {
-		if last := &s.lines[i]; last.text == next.text {
-			last.times++
+	for i, last := range slices.Backward(w.story) {
+		if last.of != nil && last.text == next.text {
+			w.story[i].repeats++
 			return
-		} else if last.of == next.of {
+		}
+		if last.of == nil || last.of == next.of {
 			break
 		}
 	}
-	s.lines = append(s.lines, next)
+	w.story = append(w.story, next)
 }
 
-// Tell narrates a move.
-func (w *World) Tell(format string, args ...any) {
-	if w.story != nil {
-		w.tellLine(line{text: fmt.Sprintf(format, args...)})
-	}
+// note adds a part to the line of a reconcile.
+func (p *pass) note(format string, args ...any) {
+	p.parts = append(p.parts, strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " "))
 }
 
-func (w *World) tellLine(l line) {
-	if w.pass != nil {
-		w.note("[meanwhile " + l.text + "]")
-		return
-	}
-	w.story.add(l)
-}
-
-// note narrates a part of the reconcile under way.
-func (w *World) note(part string) {
-	if w.story != nil {
-		w.pass.parts = append(w.pass.parts, strings.Join(strings.Fields(part), " "))
-	}
-}
-
-func (w *World) tellPass(p *pass) {
-	if w.story == nil {
-		return
-	}
-	if last := p.slot.last; last.Stuck() && !last.retrying() {
+func (w *World) tellPass(p *pass, stale bool) {
+	if last := p.slot.last; last.Stuck() && last.state() == waiting {
 		p.parts = append(p.parts, last.Message)
 	}
-	if len(p.parts) == 0 {
+	if !w.Narrates || len(p.parts) == 0 {
 		return
 	}
-	source := ""
-	if p.stale {
-		source = " from a stale cache"
+	subject := p.slot.String()
+	if stale {
+		subject += " from a stale cache"
 	}
-	w.tellLine(line{fmt.Sprintf("reconcile %s%s: %s", p.slot, source, strings.Join(p.parts, "; ")), p.slot, 1})
+	w.addLine(line{text: "reconcile " + subject + ": " + strings.Join(p.parts, "; "), of: p.slot})
 }
 
 func (c call) String() string {
-	switch c.verb {
+	switch c.Verb {
 	case "":
 		return c.label
 	case sim.List:
-		return "list " + c.kind
+		return "list " + c.Kind
 	}
-	return string(c.verb) + " " + describe(c.kind, c.key)
+	return string(c.Verb) + " " + describe(c.Kind, c.Key)
 }
 
-func (w *World) noteFault(c call, when string) {
-	if w.story == nil {
-		return
-	}
-	what := "FAILURE"
-	if w.process.crashed {
+func (p *pass) noteFault(c call, fault Move) {
+	what, when := "FAILURE", "before it takes effect"
+	if fault.Op == Crash {
 		what = "CRASH"
 	}
-	w.pass.lastErr = errInjected
-	w.note(fmt.Sprintf("%s injected at %s, %s", what, c, when))
+	if fault.After {
+		when = "after it took effect"
+	}
+	p.lastErr = errInjected
+	p.note("%s injected at %s, %s", what, c, when)
 }
 
 // noteCall leaves out the reads that succeed. It runs before the audit, so the
 // slot still shows the state from before the call.
 func (w *World) noteCall(p *pass, c call, err error) {
-	if w.story == nil {
-		return
-	}
-	switch {
-	case err != nil && p.lastErr != nil && errors.Is(err, p.lastErr):
-		w.note(c.String() + " fails")
+	switch s := p.slot; {
+	case !w.Narrates:
+	case err != nil && errors.Is(err, p.lastErr):
+		p.note("%s fails", c)
 	case err != nil:
-		w.note(fmt.Sprintf("%s returns %s", c, brief(err)))
+		p.note("%s returns %s", c, cmp.Or(string(apierrors.ReasonForError(err)), fmt.Sprintf("%.200q", err)))
 		p.lastErr = err
-	case c.provisions && len(p.parts) == 0 && p.slot.provisioned == p.slot.uid:
+	case c.label == provisioning && len(p.parts) == 0 && s.provisioned: // It did nothing new.
 	case c.isUser:
-		w.note(c.label + " succeeds")
-	case c.isOwnWrite:
-		w.note(w.ownWrite(p.slot.live))
+		p.note("%s succeeds", c)
+	case c.Patch != nil && p.user == "" && c.Kind == s.kind.Kind() && c.Key == s.key:
+		// Package finalizer has patched the object. Only a store's call has a Patch, and no observer's.
+		switch added := len(w.lastChange().Object.GetFinalizers()) - len(s.live.GetFinalizers()); {
+		case added < 0 || !s.isActive():
+			p.note("the finalizer is removed")
+		case added > 0:
+			p.note("the finalizer is added")
+		default:
+			p.note("its parents or holds are recorded")
+		}
 	case !c.reads():
-		w.note(c.String())
+		p.note("%s", c)
 	}
-}
-
-func brief(err error) string {
-	if reason := apierrors.ReasonForError(err); reason != metav1.StatusReasonUnknown {
-		return string(reason)
-	}
-	return fmt.Sprintf("%.200q", err.Error())
-}
-
-// ownWrite names what a patch by package finalizer has just done.
-func (w *World) ownWrite(old finalizer.Object) string {
-	history := w.Server.History()
-	now := history[len(history)-1].Object
-	changed := func(key string) bool { return old.GetAnnotations()[key] != now.GetAnnotations()[key] }
-	switch {
-	case terminating(old) || len(now.GetFinalizers()) < len(old.GetFinalizers()):
-		return "the finalizer is removed"
-	case !slices.Equal(old.GetFinalizers(), now.GetFinalizers()):
-		return "the finalizer is added"
-	case slices.ContainsFunc(w.process.holds, func(h hold) bool { return changed(h.Name) }):
-		return "what it holds is recorded"
-	case slices.ContainsFunc(w.process.holds, func(h hold) bool { return changed(holdrecord.MarkPrefix + h.Name) }):
-		return "its release is begun or called off"
-	}
-	return "it is admitted"
 }
