@@ -14,9 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/safereconcile/safereconcile/finalizer"
 	"github.com/safereconcile/safereconcile/finalizer/ctrlruntime"
@@ -126,27 +124,6 @@ func (s *site) move(fields ...string) budget {
 		}
 	}
 	return all[0]
-}
-
-func TestServerPredicateThatPausesIsHonoured(t *testing.T) {
-	notPaused := predicate.NewPredicateFuncs(func(obj client.Object) bool { return !isPaused(obj) })
-	for name, build := range map[string]func(*site) *ctrl.Builder{
-		"WithEventFilter": func(s *site) *ctrl.Builder { return s.forBudgets().WithEventFilter(notPaused) },
-		"For": func(s *site) *ctrl.Builder {
-			return ctrl.NewControllerManagedBy(s.mgr).For(&policyv1.PodDisruptionBudget{}, builder.WithPredicates(notPaused))
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s := newSite(t)
-			check(ctrlruntime.Complete(build(s), s.finalizer(s.holdSecrets(), finalizer.Step("destroy", s.destroy)), s.provision))
-			s.start()
-			s.secret("key")
-			onlyDeleted := s.move("secret", "key")
-			s.unpause(onlyDeleted)
-			s.awaitGone(onlyDeleted)
-			s.awaitDid("destroyed "+onlyDeleted.Name, 1)
-		})
-	}
 }
 
 func TestServerUsedObjectsStepsWaitForItsUsers(t *testing.T) {

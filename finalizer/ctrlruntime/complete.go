@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
+	"time"
 
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -25,11 +27,11 @@ import (
 // Complete builds the controller for fin's kind, in place of b.Complete. All of
 // fin's stores must come from [Store], with a manager or a cluster.
 //
-// For each request it gets the object and runs fin. Once the finalizer is stored,
-// the object's parents have accepted it and its holds are taken, it calls
-// provision with a copy of the object. provision is not called for an object that
-// is being deleted. What it saves by passing that copy to a client, such as a
-// status, is there in the next call even if the cache lags.
+// For each request, the controller gets the object and runs fin. It calls provision
+// with a copy of the object once the finalizer is stored, the object's parents have
+// admitted it and its holds are taken. provision is not called for an object that is
+// being deleted. If provision saves that copy through a client, for example its status,
+// the next call sees the change even if the cache lags.
 //
 //	provision returns                provisioning has   and then
 //	no error and no requeue          finished           [WithResync] applies
@@ -42,22 +44,31 @@ import (
 // "Left it Ready" means that the object has a condition Ready or Available
 // that provision set to True, with the object's generation as its observedGeneration.
 // If provision sets both, both must be True, unless [WithCondition] names one of them.
-// Objects that an edit has replaced stay held until provisioning has finished.
+// If an edit changes a reference, the old target stays held until provisioning has finished.
 //
 // # Watches and predicates
 //
-// What was set on b keeps working. Complete adds watches on parents, children and
+// Everything that you set on b keeps working. Complete adds watches on parents, children and
 // used objects, so the controller must be allowed to list and watch those.
 //
-// Your predicates decide which of an object's own events start a reconcile, as in
-// any controller:
+// Your predicates decide which of an object's own events start a reconcile, as in any
+// controller. An object that they have never let through is left alone. They cannot
+// hide that an object has left [finalizer.WithScope], or has come back.
 //
-//   - An object that they have never let through is left alone.
-//   - If they drop an object's deletion, its cleanup waits for an event that they let
-//     through. GenerationChangedPredicate drops the deletion of kinds that have no
-//     generation, such as ConfigMaps.
-//   - No predicate sees a retry or a resync. To pause an object, use [finalizer.WithPause].
-//   - They cannot hide that an object has left [finalizer.WithScope], or has come back.
+// Two more updates must not be missed: an object's deletion, and the removal of its
+// finalizer by someone else. If a predicate drops one of them, Complete reconciles
+// the object anyway, unless the predicate may have paused it:
+//
+//	the predicate on For or in WithEventFilter     Complete reconciles the object
+//	GenerationChangedPredicate and its siblings    always
+//	predicate.Funcs without a CreateFunc           unless it also dropped an edit since the last reconcile
+//	any other, such as NewPredicateFuncs           only at the next event that it lets through
+//
+// An edit is a change of labels, annotations or spec. Of several predicates, the lowest
+// row applies. So does the last row if b has no For.
+//
+// No predicate sees a retry or a resync. So pause an object with [finalizer.WithPause],
+// and select objects with [finalizer.WithScope]. Neither of those hides an update.
 //
 // # Held objects
 //
@@ -69,14 +80,17 @@ import (
 // wait for users of a kind that descends from the held kind. Objects that use each other
 // are cleaned up once all of them are being deleted.
 //
-// Only the metadata of held objects and of parents is cached, unless the cache has
-// a Transform for their kind. They are then cached in the form that Store was given.
+// The watches on held objects and on parents are metadata-only, so Complete caches no
+// Secret's data. It reads those objects through the manager's GetAPIReader. Do the same in
+// provision and in steps: a read through the manager's client would cache the whole kind.
+// If the cache has a Transform for the kind, the watch has the type that Store was given.
 //
 // # Start
 //
-// The controller waits for these watches as for its own, up to its
-// CacheSyncTimeout. It does not wait for a parent kind, or a child kind with
-// Link.Optional, whose CRD is absent, and watches it once it is there.
+// The controller waits for the added watches as for its own, up to its
+// CacheSyncTimeout. If the CRD of a parent kind is absent, the controller starts
+// without it, and watches the kind once the CRD is there. So it does for a child kind
+// with Link.Optional.
 //
 // It fails to start if it disagrees with another Complete of its manager:
 //
@@ -98,41 +112,45 @@ func Complete[T client.Object](b *builder.Builder, fin *finalizer.Finalizer[T],
 }
 
 func (r *reconciler[T]) complete(b *builder.Builder) error {
-	if b == nil {
+	watches := r.watches()
+	switch {
+	case b == nil:
 		return errors.New("b is nil")
+	case slices.ContainsFunc(watches, func(watch wiring.Watch) bool { return lacksManager(watch.Origin) }),
+		slices.ContainsFunc(r.wiring.Children, func(relation wiring.Relation) bool { return lacksManager(relation.Parent) }):
+		return errors.New("each store of fin, and of its relations and holds, must be made by ctrlruntime.Store with a manager")
 	}
-	if err := r.addWatches(b); err != nil {
+	if err := checkBuilder(reflect.ValueOf(b), r.kind); err != nil {
 		return err
 	}
+	r.tracker.predicates = predicatesOf(reflect.ValueOf(b))
 	r.watched, r.wiring.AroundStep, r.wiring.BeforeChildren = true, r.stepAfterUsers, r.childrenAfterUsers
 	b.WithEventFilter(r.otherInformers())
-
-	self := &controller{
-		kind: r.kind, names: r.wiring.Names, hasScope: r.wiring.HasScope,
-		parents: r.wiring.Parents, children: r.wiring.Children, holds: r.holds,
+	for _, watch := range watches {
+		b.WatchesRawSource(newSource(watch))
 	}
 	// This source has no events. It starts when all other controllers are declared,
 	// and its context ends when the controller stops.
 	b.WatchesRawSource(source.Func(func(ctx context.Context, _ workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-		context.AfterFunc(ctx, func() { registry.remove(self) })
+		context.AfterFunc(ctx, r.unregister)
 		go r.waits.run(ctx)
-		return self.check()
+		return r.checkOthers()
 	}))
-	registry.add(self) // A manager that is running starts the controller at once.
+	r.register() // A manager that is running starts the controller at once.
 	err := b.Complete(r)
 	if err != nil {
-		registry.remove(self)
+		r.unregister()
 	}
 	return err
 }
 
-// addWatches adds a source for each handler that the Finalizer needs.
-func (r *reconciler[T]) addWatches(b *builder.Builder) error {
+// watches returns each handler that the Finalizer needs, with the kind that it is for.
+func (r *reconciler[T]) watches() []wiring.Watch {
 	watches := []wiring.Watch{{Origin: r.kind, Handler: r.fin.Handler}, {Origin: r.kind, Handler: r.tracker.handler}}
 	for _, watch := range r.wiring.Watches {
 		handler := watch.Handler
 		watch.Handler = func(enqueue wiring.Enqueue) cache.ResourceEventHandlerFuncs {
-			return handler(r.tracker.ifLetThrough(enqueue))
+			return handler(r.tracker.unlessPaused(enqueue))
 		}
 		watches = append(watches, watch)
 	}
@@ -141,17 +159,7 @@ func (r *reconciler[T]) addWatches(b *builder.Builder) error {
 			wiring.Watch{Origin: h.kind, MetadataOnly: true, Handler: h.onSharedQueue(h.UsedHandler, r.tracker)},
 			wiring.Watch{Origin: r.kind, Handler: h.onSharedQueue(h.UserHandler, r.tracker)})
 	}
-	if slices.ContainsFunc(watches, func(watch wiring.Watch) bool { return lacksManager(watch.Origin) }) ||
-		slices.ContainsFunc(r.wiring.Children, func(relation wiring.Relation) bool { return lacksManager(relation.Parent) }) {
-		return errors.New("each store of fin, and of its relations and holds, must be made by ctrlruntime.Store with a manager")
-	}
-	if err := checkBuilder(b, r.kind); err != nil {
-		return err
-	}
-	for _, watch := range watches {
-		b.WatchesRawSource(watch.Origin.(*kind).source(watch))
-	}
-	return nil
+	return watches
 }
 
 func lacksManager(origin backend.Origin) bool {
@@ -160,13 +168,13 @@ func lacksManager(origin backend.Origin) bool {
 }
 
 // otherInformers returns a predicate that lets every event through. For may watch the
-// kind in another form than the store's, and so with an informer that runs ahead of the
-// one that reconciles read from. The tracker then has a reconcile wait for that one.
+// kind in another form than the store's, such as metadata only. That informer can run ahead
+// of the cache that reconciles read, so a reconcile must wait for the event's version.
 func (r *reconciler[T]) otherInformers() predicate.Predicate {
 	expect := func(obj client.Object, version string) bool {
 		gvk, _ := apiutil.GVKForObject(obj, r.kind.client.Scheme())
 		if _, sameType := obj.(T); gvk.GroupKind() == r.kind.GroupKind() && (!sameType || gvk != r.kind.gvk) {
-			r.tracker.expect(objects.Key(obj), version)
+			r.tracker.with(objects.Key(obj), func(s *tracked) { s.expected, s.expectedAt = version, time.Now() })
 		}
 		return true
 	}

@@ -30,7 +30,7 @@ const (
 	beforeSteps
 	beforeProvision
 	afterProvision
-	undecided // provision met a conflict, which says nothing about the object.
+	undecided // provision returned a conflict, which says nothing about the object.
 )
 
 func (o outcome) isWait() bool {
@@ -44,10 +44,10 @@ func (s settings) isReadiness() bool { return slices.Contains(readinessTypes, s.
 
 // signature ends the message of a readiness condition that this controller wrote.
 // A condition without it was set by provision. Unlike a note in memory, it survives a restart.
-func (r *reconciler[T]) signature() string { return " (" + r.wiring.Names[0] + ")" }
+func (c *controller) signature() string { return " (" + c.names[0] + ")" }
 
-func (r *reconciler[T]) isSigned(have *metav1.Condition) bool {
-	return have != nil && strings.HasSuffix(have.Message, r.signature())
+func (c *controller) isSigned(have *metav1.Condition) bool {
+	return have != nil && strings.HasSuffix(have.Message, c.signature())
 }
 
 // wantedCondition returns the condition that obj should have, or nil for none. It
@@ -93,7 +93,7 @@ func (r *reconciler[T]) wantedReadiness(obj T, have, want *metav1.Condition, o o
 	case obj.GetDeletionTimestamp() != nil:
 		want.Reason, want.Message = "Deleting", "the object is being deleted"
 	case r.hasFinalizer(obj):
-		return have // The reconcile met a newer copy, whose event is still to come.
+		return have // The reconcile read a newer copy, whose event is still to come.
 	default:
 		return nil // The object has left the scope.
 	}
@@ -104,8 +104,8 @@ func (r *reconciler[T]) wantedReadiness(obj T, have, want *metav1.Condition, o o
 	return want
 }
 
-func (r *reconciler[T]) hasFinalizer(obj T) bool {
-	return slices.ContainsFunc(r.wiring.Names, func(name string) bool { return slices.Contains(obj.GetFinalizers(), name) })
+func (c *controller) hasFinalizer(obj metav1.Object) bool {
+	return slices.ContainsFunc(c.names, func(name string) bool { return slices.Contains(obj.GetFinalizers(), name) })
 }
 
 // isOfGeneration allows for kinds whose conditions have no observedGeneration.

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// rewriteInterval spaces out writes of the same status and reason. Each write wakes
-	// the object, so an error that holds a request ID would be retried with no backoff.
+	// rewriteInterval spaces out writes of the same status and reason. Each write enqueues
+	// the object, so an error that contains a request ID would be retried with no backoff.
 	rewriteInterval = 5 * time.Second
 	// lateSaveTimeout bounds the save after a reconcile has run out of time.
 	lateSaveTimeout = 10 * time.Second
@@ -28,11 +28,13 @@ const (
 
 // conditionState is what one save of an object's condition leaves for the next.
 type conditionState struct {
+	cachedVersion string // That of the copy with which the present reconcile began.
+
 	saved      *metav1.Condition // What was last written, unless that was removed or replaced by provision.
 	savedAt    time.Time
 	seenAbsent bool // The object was once seen without the condition.
-	// settled is a version of the object that is known to show an outcome. A cache
-	// whose transform drops the status would never show it.
+	// settled is a version of the object whose condition is known to show an outcome.
+	// It saves a read in each reconcile if the cache's transform drops the status.
 	settled settled
 }
 
@@ -45,9 +47,9 @@ func (s *conditionState) savedNotReady() bool {
 	return s.saved != nil && s.saved.Status == metav1.ConditionFalse
 }
 
-// saveCondition makes the object's condition show an outcome, and returns the newest
-// copy, also beside an error. obj is cached itself, or came from the API server.
-func (r *reconciler[T]) saveCondition(ctx context.Context, cached, obj T, state *tracked, o outcome) (T, error) {
+// saveCondition makes the object's condition show an outcome. It returns the newest
+// copy of the object, even with an error.
+func (r *reconciler[T]) saveCondition(ctx context.Context, obj T, state *tracked, o outcome) (T, error) {
 	if r.condition == "" || state.settled == (settled{obj.GetResourceVersion(), o}) {
 		return obj, nil
 	}
@@ -57,7 +59,7 @@ func (r *reconciler[T]) saveCondition(ctx context.Context, cached, obj T, state 
 		ctx = late
 	}
 	// A cached copy can show that nothing is to be written, but may lack other writers' conditions.
-	isLive := obj.GetResourceVersion() != cached.GetResourceVersion()
+	isLive := obj.GetResourceVersion() != state.cachedVersion
 	var patchErr error
 	for range maxSaveAttempts {
 		view, have := takeCondition(obj, r.condition)
@@ -71,7 +73,7 @@ func (r *reconciler[T]) saveCondition(ctx context.Context, cached, obj T, state 
 			if want == have && o.stage == afterProvision {
 				state.saved = nil
 			}
-			if isLive && (want == have || says(have, want)) {
+			if isLive && (want == have || isSame(have, want)) {
 				state.settled = settled{obj.GetResourceVersion(), o}
 			}
 			state.seenAbsent = state.seenAbsent || have == nil
@@ -80,7 +82,8 @@ func (r *reconciler[T]) saveCondition(ctx context.Context, cached, obj T, state 
 			saved, err := r.patchStatus(ctx, obj, view.with(have, want))
 			if err == nil {
 				r.wiring.Remember(saved)
-				state.conditionState = conditionState{saved: want, savedAt: time.Now(), seenAbsent: true, settled: settled{saved.GetResourceVersion(), o}}
+				state.saved, state.savedAt, state.seenAbsent = want, time.Now(), true
+				state.settled = settled{saved.GetResourceVersion(), o}
 				return saved, nil
 			}
 			if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
@@ -88,23 +91,22 @@ func (r *reconciler[T]) saveCondition(ctx context.Context, cached, obj T, state 
 			}
 			patchErr = err
 		}
-		live, err := r.get(ctx, r.kind.live, objects.Key(obj))
+		live, err := get[T](ctx, r.kind, r.kind.live, objects.Key(obj))
 		if err != nil || live.GetUID() != obj.GetUID() {
 			return obj, r.saveFailed(obj, client.IgnoreNotFound(err))
 		}
 		if apierrors.IsNotFound(patchErr) { // A missing subresource gives the same 404 as a missing object.
 			return obj, r.saveFailed(obj, errors.New("the kind has no status subresource: add one to its CRD, or give a fake client WithStatusSubresource"))
 		}
-		live.GetObjectKind().SetGroupVersionKind(r.kind.gvk)
 		obj, isLive = live, true
 	}
 	return obj, r.saveFailed(obj, patchErr)
 }
 
-// needsWrite returns an error if the write is needed and has to wait.
+// needsWrite reports whether want must be written. It also returns an error if that has to wait.
 func (s *conditionState) needsWrite(have, want *metav1.Condition, steady bool) (bool, error) {
 	switch {
-	case want == have || says(have, want):
+	case want == have || isSame(have, want):
 		return false, nil
 	case want == nil || !hasSameCause(s.saved, want):
 		return true, nil
@@ -124,7 +126,7 @@ func hasSameCause(have, want *metav1.Condition) bool {
 	return have != nil && want != nil && have.Status == want.Status && have.Reason == want.Reason && isOfGeneration(have, want.ObservedGeneration)
 }
 
-func says(have, want *metav1.Condition) bool {
+func isSame(have, want *metav1.Condition) bool {
 	return hasSameCause(have, want) && have.Message == want.Message
 }
 
@@ -138,7 +140,7 @@ func (r *reconciler[T]) saveFailed(obj T, err error) error {
 // patchStatus replaces the whole list, which the view's resource version makes safe.
 func (r *reconciler[T]) patchStatus(ctx context.Context, obj T, view conditionsView) (T, error) {
 	patch, _ := json.Marshal(view) // It was decoded from JSON.
-	saved := r.kind.named(objects.Key(obj))
+	saved := r.kind.named(objects.Key(obj), "")
 	// Some kinds' conditions have no observedGeneration, which strict validation would refuse.
 	err := r.kind.client.Status().Patch(ctx, saved, client.RawPatch(types.MergePatchType, patch),
 		client.FieldValidation(metav1.FieldValidationIgnore), skipCache{})

@@ -25,13 +25,13 @@
 //
 // # Why an object waits
 //
-// [Complete] shows each object that waits for a parent or for something that it
-// uses, whose provision returns [finalizer.NotYet], that is paused, or whose
-// deletion is held up:
+// An object may wait for a parent, for something that it uses, for a pause to end, or
+// for its cleanup. It also waits if provision returns [finalizer.NotYet]. [Complete]
+// shows each wait in three ways:
 //
-//   - A log line and an Event, whose reason is the [finalizer.Reason], when the
-//     cause changes and every 20 minutes while it lasts. Kubernetes takes no new
-//     Events in a namespace that is being deleted.
+//   - A log line and an Event, whose reason is the [finalizer.Reason]. They are
+//     repeated when the cause changes, and every 20 minutes while it lasts. Kubernetes
+//     refuses new Events in a namespace that is being deleted.
 //   - The gauge safereconcile_waiting_objects, with the labels kind and reason, in
 //     controller-runtime's registry.
 //   - A status condition, with [WithCondition].

@@ -19,7 +19,7 @@ type settings struct {
 }
 
 // WithCondition keeps a condition of the given type in status.conditions. The kind
-// needs a status subresource, and the controller the right to patch it.
+// needs a status subresource, and the controller needs permission to patch it.
 //
 // The types "Ready" and "Available" are what kubectl wait expects, and have an
 // observedGeneration:
@@ -31,13 +31,14 @@ type settings struct {
 //	False   a finalizer.Reason  the object, provision or a step waits, or a step fails
 //	False   Deleting            the object is being deleted
 //
-// If provision saves that condition itself, it stands, unless it is True while the
-// object waits, provision fails or the object is being deleted. This package ends its
-// own messages with the finalizer's name in brackets, to tell them apart.
+// If provision saves that condition itself, this package leaves it alone. The exception
+// is a True condition while the object waits, provision fails or the object is being
+// deleted. This package recognises its own messages by their ending, which is the
+// finalizer's name in brackets.
 //
 // Any other type, such as "Blocked", is True while the object waits or its cleanup
-// fails. It is absent otherwise, so ordinary objects cost no write. Give two
-// controllers of one object different types, or only one's reason shows.
+// fails. It is absent otherwise, so ordinary objects cost no write. If two controllers
+// share an object, give them different types, or the reason of only one is shown.
 //
 // A message that keeps changing is saved at most every five seconds. A paused object
 // gets no write, so its condition stays as it was.

@@ -6,15 +6,15 @@ import (
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
 // This file has all that the package learns from controller-runtime by reflection:
-// fields that are private, or that only some versions have. A field that is not
+// fields that are unexported, or that only some versions have. A field that is not
 // there counts as unset.
 
 // field follows a path of field names, through pointers and interfaces. It returns
@@ -32,15 +32,14 @@ func field(value reflect.Value, path ...string) reflect.Value {
 	return field(value.FieldByName(path[0]), path[1:]...)
 }
 
-// asksForRequeue also heeds Result.Requeue, which controller-runtime will remove.
+// asksForRequeue also reads Result.Requeue, which controller-runtime will remove.
 func asksForRequeue(result reconcile.Result) bool {
-	requeue := field(reflect.ValueOf(result), "Requeue")
-	return result.RequeueAfter > 0 || requeue.IsValid() && requeue.Bool()
+	return result.RequeueAfter > 0 || field(reflect.ValueOf(result), "Requeue").Equal(reflect.ValueOf(true))
 }
 
-// skipCache opts a write out of read-your-writes consistency. That would make the
-// manager cache every object of the kind, a held Secret's data too. And if the object
-// is outside the cache's selector, all later reads would wait for it in vain.
+// skipCache turns off read-your-writes consistency for one write. With it on, the manager
+// would cache every object of the kind, including a held Secret's data. And if the object
+// is outside the cache's selector, all later reads would wait for it for ever.
 type skipCache struct{}
 
 func (skipCache) ApplyToCreate(opts *client.CreateOptions) { disableConsistency(opts) }
@@ -57,17 +56,59 @@ func disableConsistency[Options any](opts *Options) {
 	}
 }
 
-// checkBuilder refuses a builder whose controller would run and provision nothing.
-// No builder that is right depends on it.
-func checkBuilder(b *builder.Builder, own *kind) error {
-	unset := func(name string) bool {
-		value := field(reflect.ValueOf(b), name)
-		return value.IsValid() && value.IsZero()
+// isUnset reports whether a field exists and has its zero value.
+func isUnset(value reflect.Value, name string) bool {
+	value = field(value, name)
+	return value.IsValid() && value.IsZero()
+}
+
+// A predicateClass says what the predicates on a controller's own kind can do. Each class
+// includes those before it.
+type predicateClass int
+
+const (
+	noPredicates predicateClass = iota
+	// controller-runtime's own, such as GenerationChangedPredicate, cannot pause an object.
+	detectsChanges
+	// An UpdateFunc of the user's most likely detects changes too, but an edit may make it pause.
+	judgesUpdates
+	// A predicate that can drop a Create event judges the object itself, as a pause does.
+	// This is also the class of whatever cannot be read.
+	judgesObjects
+)
+
+func predicatesOf(b reflect.Value) predicateClass {
+	if isUnset(b, "forInput") {
+		return judgesObjects // Any source may bring the kind's events.
 	}
-	if unset("forInput") && unset("watchesInput") && unset("rawSources") { // Complete's sources would hide this from b.
+	return max(classOf(field(b, "globalPredicates")), classOf(field(b, "forInput", "predicates")))
+}
+
+// classOf takes a predicate or a list of them.
+func classOf(value reflect.Value) (class predicateClass) {
+	switch {
+	case value.Kind() == reflect.Slice:
+		for i := range value.Len() {
+			class = max(class, classOf(field(value.Index(i))))
+		}
+		return class
+	case !value.IsValid() || value.Type().PkgPath() != reflect.TypeFor[predicate.Funcs]().PkgPath():
+		return judgesObjects
+	case !isUnset(value, "CreateFunc"):
+		return classOf(field(value, "predicates")) // Only And and Or have this list.
+	case !isUnset(value, "UpdateFunc"):
+		return judgesUpdates
+	}
+	return detectsChanges
+}
+
+// checkBuilder refuses a builder whose controller would run and provision nothing.
+// A correct builder works without this check.
+func checkBuilder(b reflect.Value, own *kind) error {
+	if isUnset(b, "forInput") && isUnset(b, "watchesInput") && isUnset(b, "rawSources") { // Complete's sources would hide this from b.
 		return fmt.Errorf("b watches nothing: call its For with an empty %s", own.Kind())
 	}
-	given := field(reflect.ValueOf(b), "forInput", "object")
+	given := field(b, "forInput", "object")
 	if !given.IsValid() {
 		return nil
 	}

@@ -30,7 +30,7 @@ const provisionPrefix = "provisioning "
 // maxMessage bounds an error's text, which ends up in Events and conditions.
 const maxMessage = 512
 
-// runProvision calls provision, and lets go of former references if that has finished.
+// runProvision calls provision, and releases former references if provisioning has finished.
 func (r *reconciler[T]) runProvision(ctx context.Context, obj T) (newest T, next reconcile.Result, result outcome, err error) {
 	given := objects.Copy(obj)
 	next, err = safe.Call(ctx, func(ctx context.Context) (reconcile.Result, error) { return r.provision(ctx, given) },
@@ -76,9 +76,8 @@ func (r *reconciler[T]) runProvision(ctx context.Context, obj T) (newest T, next
 }
 
 // isLeftReady reports whether provision has marked left, a later copy of obj, as ready
-// for obj's generation.
-// The type given to WithCondition decides if provision has set it. Otherwise each of
-// Ready and Available that provision has set must be True.
+// for obj's generation. If provision has set the type given to WithCondition, that one
+// decides. Otherwise each of Ready and Available that provision has set must be True.
 func (r *reconciler[T]) isLeftReady(left, obj T) bool {
 	var answers []bool
 	for _, conditionType := range readinessTypes {
@@ -97,6 +96,6 @@ func (r *reconciler[T]) isLeftReady(left, obj T) bool {
 
 // isStoredReady asks the API server, since provision may have saved another copy than its own.
 func (r *reconciler[T]) isStoredReady(ctx context.Context, obj T) bool {
-	stored, err := r.get(ctx, r.kind.live, objects.Key(obj))
+	stored, err := get[T](ctx, r.kind, r.kind.live, objects.Key(obj))
 	return err == nil && r.isLeftReady(stored, obj)
 }

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +26,7 @@ import (
 // its holds and its condition.
 //
 // It watches nothing, so an object that waits for another asks to be requeued. A held
-// object is released in the reconcile in which its last user gives it up.
+// object is released in the reconcile in which its last user stops using it.
 //
 // In production, prefer Complete. Only Complete releases a hold that a crash left behind,
 // notices an object that was deleted in spite of its finalizer, makes a held object's
@@ -42,12 +42,11 @@ func Reconciler[T client.Object](fin *finalizer.Finalizer[T],
 }
 
 type reconciler[T client.Object] struct {
+	controller
 	settings
 	fin       *finalizer.Finalizer[T]
 	wiring    *wiring.Finalizer[T]
 	provision func(context.Context, T) (reconcile.Result, error)
-	kind      *kind
-	holds     []hold
 	tracker   *tracker
 	waits     *waits
 	watched   bool // Complete has added the Finalizer's handlers.
@@ -62,13 +61,18 @@ func newReconciler[T client.Object](fin *finalizer.Finalizer[T], provision func(
 	case wiring.Of[T](fin) == nil:
 		return nil, errors.New("fin was not made by finalizer.New")
 	}
-	r := &reconciler[T]{fin: fin, wiring: wiring.Of[T](fin), provision: provision}
-	r.tracker = &tracker{finalizer: r.wiring.Names[0], objects: map[types.NamespacedName]*tracked{}}
-	r.kind, _ = r.wiring.Origin.(*kind)
-	ours := r.kind != nil
-	for _, h := range r.wiring.Holds {
+	w := wiring.Of[T](fin)
+	own, ours := w.Origin.(*kind)
+	r := &reconciler[T]{
+		controller: controller{kind: own, names: w.Names, hasScope: w.HasScope, parents: w.Parents, children: w.Children},
+		fin:        fin, wiring: w, provision: provision,
+		tracker: &tracker{finalizer: w.Names[0], objects: map[types.NamespacedName]*tracked{}},
+		waits:   newWaits(w.Names[0]),
+	}
+	for _, h := range w.Holds {
 		used, ok := h.Origin.(*kind)
-		r.holds, ours = append(r.holds, hold{Hold: h, kind: used, users: r.kind}), ours && ok
+		ours = ours && ok
+		r.holds = append(r.holds, hold{h, used, own})
 	}
 	if !ours {
 		return nil, errors.New("each store of fin, and of its holds, must be made by ctrlruntime.Store")
@@ -78,15 +82,13 @@ func newReconciler[T client.Object](fin *finalizer.Finalizer[T], provision func(
 			opt.apply(&r.settings)
 		}
 	}
-	var err error
-	r.waits, err = newWaits(r.wiring.Names[0])
-	return r, cmp.Or(r.misuse, r.checkCondition(), err)
+	return r, cmp.Or(r.misuse, r.checkCondition(), registerGauge())
 }
 
 func (r *reconciler[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	return safe.Call(ctx, func(ctx context.Context) (reconcile.Result, error) {
-		if h, key, isUsed := r.usedObject(req.NamespacedName); isUsed {
-			return requeue(r.reconcileUsed(ctx, h, key))
+		if strings.Contains(req.Name, "/") {
+			return requeue(r.reconcileUsed(ctx, req.NamespacedName))
 		}
 		return r.reconcileOwn(ctx, req.NamespacedName)
 	}, safe.WithKey(req.Namespace, req.Name))
@@ -97,43 +99,41 @@ func (r *reconciler[T]) reconcileOwn(ctx context.Context, key types.NamespacedNa
 	if _, ok := r.kind.blank.(runtime.Unstructured); ok && r.watched {
 		reader = r.kind.cluster.GetCache() // The client would ask the server, though the kind is watched.
 	}
-	obj, err := r.get(ctx, reader, key)
-	gone := apierrors.IsNotFound(err)
-	if err != nil && !gone {
+	cached, err := get[T](ctx, r.kind, reader, key)
+	if client.IgnoreNotFound(err) != nil {
 		return next, err
 	}
-	state, lag := r.tracker.noteVersion(key, obj.GetResourceVersion())
-	if lag > 0 {
+	state, lag := r.tracker.noteVersion(key, cached.GetResourceVersion())
+	newest := cached
+	switch {
+	case lag > 0:
 		return requeue(lag, nil)
-	}
-
-	r.noteUses(state, obj)
-	var res finalizer.Result
-	if gone {
-		res, err = r.fin.ReconcileGone(ctx, key)
+	case err != nil:
+		res, goneErr := r.fin.ReconcileGone(ctx, key)
 		r.waits.show(ctx, r.kind, key, "", res)
-		next, err = requeue(res.RequeueAfter, err)
-	} else {
-		obj, next, err = r.reconcile(ctx, obj, state)
-		r.tracker.noteVersion(key, obj.GetResourceVersion()) // No predicate has hidden the reconcile's own writes from it.
+		next, err = requeue(res.RequeueAfter, goneErr)
+	default:
+		state.cachedVersion = cached.GetResourceVersion()
+		newest, next, err = r.reconcile(ctx, cached, state)
 	}
-	releaseErr := r.releaseUnwatched(ctx, state, obj, &next)
-	if gone && !res.Stuck() && len(state.uses) == 0 {
-		r.tracker.forget(key)
+	if !r.watched {
+		releaseErr := r.releaseUnwatched(ctx, state, cached, newest, &next)
+		next, err = alsoFailed(ctx, next, err, releaseErr)
 	}
-	return alsoFailed(ctx, next, err, releaseErr)
+	r.tracker.noteVersion(key, newest.GetResourceVersion()) // The reconcile's own writes are no pause.
+	return next, err
 }
 
 // reconcile also returns the newest copy that it has seen.
 func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked) (T, reconcile.Result, error) {
 	// A step or provision may take long, so the condition is brought up to date before
-	// them too. If one of these two saves fails, the last one reports it.
+	// them too. If one of these two saves fails, the save at the end reports it.
 	if r.isReadiness() && cached.GetDeletionTimestamp() != nil && !state.savedNotReady() {
-		_, _ = r.saveCondition(ctx, cached, cached, state, outcome{stage: beforeSteps})
+		_, _ = r.saveCondition(ctx, cached, state, outcome{stage: beforeSteps})
 	}
 	obj, res, err := r.fin.Reconcile(ctx, cached)
 	if res.Proceed && !r.isReadiness() {
-		if saved, _ := r.saveCondition(ctx, cached, obj, state, outcome{stage: beforeProvision}); saved.GetResourceVersion() != obj.GetResourceVersion() {
+		if saved, _ := r.saveCondition(ctx, obj, state, outcome{stage: beforeProvision}); saved.GetResourceVersion() != obj.GetResourceVersion() {
 			obj, res, err = r.fin.Reconcile(ctx, saved) // The reply may show an edit.
 		}
 	}
@@ -144,7 +144,6 @@ func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked)
 
 	result := outcome{reason: res.Reason, message: res.Message, steady: res.Step == "" && err == nil}
 	if res.Proceed {
-		r.noteUses(state, obj)
 		obj, next, result, err = r.runProvision(ctx, obj)
 		if res = (finalizer.Result{}); result.shown {
 			res.Reason, res.Message = result.reason, result.message
@@ -154,14 +153,9 @@ func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked)
 		res = finalizer.Result{} // The hold shows this wait already.
 	}
 	r.waits.show(ctx, r.kind, objects.Key(obj), obj.GetUID(), res)
-	obj, saveErr := r.saveCondition(ctx, cached, obj, state, result)
+	obj, saveErr := r.saveCondition(ctx, obj, state, result)
 	next, err = alsoFailed(ctx, next, err, saveErr)
 	return obj, next, err
-}
-
-func (r *reconciler[T]) get(ctx context.Context, from client.Reader, key types.NamespacedName) (T, error) {
-	obj := objects.Copy(r.kind.blank).(T)
-	return obj, from.Get(ctx, key, obj)
 }
 
 func requeue(after time.Duration, err error) (reconcile.Result, error) {
@@ -172,13 +166,13 @@ func requeue(after time.Duration, err error) (reconcile.Result, error) {
 }
 
 // alsoFailed adds a second error to the outcome of a reconcile. It does not join the
-// two: beside a terminal error, the second would not be retried either.
+// two, because controller-runtime would retry neither if the first is terminal.
 func alsoFailed(ctx context.Context, next reconcile.Result, err, second error) (reconcile.Result, error) {
 	switch {
 	case second != nil && err == nil:
 		return requeue(0, second)
 	case second != nil:
-		log.FromContext(ctx).Error(second, "The reconcile met a second error")
+		log.FromContext(ctx).Error(second, "The reconcile had a second error")
 	}
 	return next, err
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 )
 
-// A controller is what one call of Complete shows to the others.
+// A controller is the part of a reconciler that the others of its manager can see.
 type controller struct {
 	kind              *kind
 	names             []string // The finalizer's name, and then its former names.
@@ -19,20 +19,18 @@ type controller struct {
 	holds             []hold
 }
 
-// registry has each controller from Complete until it stops. It belongs to the
-// process because two SetupWithManager functions share nothing but their manager.
-var registry controllers
+// registry has each controller from Complete until it stops. It is global because
+// two SetupWithManager functions share nothing but their manager.
+var (
+	registry   []*controller
+	registryMu sync.Mutex
+)
 
-type controllers struct {
-	mu  sync.Mutex
-	all []*controller
-}
-
-func (r *controllers) add(c *controller) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.all = append(r.all, c)
-	for _, other := range r.all {
+func (c *controller) register() {
+	registryMu.Lock()
+	defer registryMu.Unlock()
+	registry = append(registry, c)
+	for _, other := range registry {
 		sharePause(c, other)
 		sharePause(other, c)
 	}
@@ -48,32 +46,30 @@ func sharePause(parent, child *controller) {
 	}
 }
 
-func (r *controllers) remove(c *controller) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.all = slices.DeleteFunc(r.all, func(other *controller) bool { return other == c })
+func (c *controller) unregister() {
+	registryMu.Lock()
+	defer registryMu.Unlock()
+	registry = slices.DeleteFunc(registry, func(other *controller) bool { return other == c })
 }
 
-// of returns the controllers of a kind. If there are none, they run elsewhere.
-func (r *controllers) of(origin backend.Origin) []*controller {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(r.all), func(c *controller) bool { return !c.kind.is(origin) })
-}
-
-func (r *controllers) holdsOn(k *kind) (holds []hold) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, c := range r.all {
+// registered returns the controllers of a kind, and the holds on it. If there are
+// none, they may run in another process.
+func registered(origin backend.Origin) (controllers []*controller, holds []hold) {
+	registryMu.Lock()
+	defer registryMu.Unlock()
+	for _, c := range registry {
+		if c.kind.is(origin) {
+			controllers = append(controllers, c)
+		}
 		holds = append(holds, c.holds...)
 	}
-	return slices.DeleteFunc(holds, func(h hold) bool { return !k.is(h.kind) })
+	return controllers, slices.DeleteFunc(holds, func(h hold) bool { return !h.kind.is(origin) })
 }
 
-// check compares c with the other controllers of its manager.
-func (c *controller) check() error {
+// checkOthers compares c with the other controllers of its manager.
+func (c *controller) checkOthers() error {
 	for _, relation := range c.children {
-		children := registry.of(relation.Child)
+		children, _ := registered(relation.Child)
 		admits := func(child *controller) bool { return indexOf(child.parents, relation) >= 0 }
 		if relation.Annotation != "" && len(children) > 0 && !slices.ContainsFunc(children, admits) {
 			return c.errorf("it waits for children of kind %s, whose finalizer %s does not admit them: give that one the Admit or Release of the relation %q",
@@ -88,7 +84,7 @@ func (c *controller) check() error {
 		}
 	}
 	for _, relation := range c.parents {
-		parents := registry.of(relation.Parent)
+		parents, _ := registered(relation.Parent)
 		at := slices.IndexFunc(parents, func(parent *controller) bool { return parent.names[0] == relation.ParentFinalizer })
 		switch {
 		case at < 0 && len(parents) > 0:
@@ -102,10 +98,11 @@ func (c *controller) check() error {
 	return c.checkNames()
 }
 
-// checkNames refuses a finalizer name with two owners, each of which would remove it
-// while the other needs it. Shards of one controller may share their current name.
+// checkNames refuses a finalizer name that has two owners. Each would remove it
+// while the other still needs it. Shards of one controller may share their current name.
 func (c *controller) checkNames() error {
-	for _, other := range registry.of(c.kind) {
+	sameKind, _ := registered(c.kind)
+	for _, other := range sameKind {
 		switch sameName := other.names[0] == c.names[0]; {
 		case !sameName && slices.Contains(other.names, c.names[0]):
 			return c.errorf("the finalizer %s has it as a former name, and would remove it: give them different names", other.names[0])
@@ -114,13 +111,14 @@ func (c *controller) checkNames() error {
 		}
 	}
 	for _, ours := range c.holds {
-		for _, other := range registry.holdsOn(ours.kind) {
+		controllers, holds := registered(ours.kind)
+		for _, other := range holds {
 			if other.Name == ours.Name && other.ID != ours.ID {
-				return c.errorf("a second hold on %s, for %s, is also named %s, and each would let go of what the other needs: give them different names",
+				return c.errorf("a second hold on %s, for %s, is also named %s, and each would release what the other needs: give them different names",
 					ours.kind.Kind(), other.users.Kind(), ours.Name)
 			}
 		}
-		for _, used := range registry.of(ours.kind) {
+		for _, used := range controllers {
 			if slices.Contains(used.names, ours.Name) {
 				return c.errorf("the hold %s is named like the finalizer of %s, now or formerly, and each would remove the other's: give the hold a name of its own",
 					ours.Name, ours.kind.Kind())

@@ -31,9 +31,8 @@ import (
 )
 
 // Watch returns a source for a controller that has its own Reconcile; [Complete]
-// needs none. It adds the given Handler methods to the informer for obj's kind,
-// and puts the keys that they wake on the controller's queue. A bad argument fails
-// the controller's start.
+// needs none. It adds the given Handler methods to the informer for obj's kind, and
+// lets them add keys to the controller's queue. A bad argument fails the controller's start.
 //
 // A Finalizer's Handler goes on its own controller, with its own kind. A
 // Relation's goes on the parents' controller, with the children's kind, and its
@@ -42,10 +41,12 @@ import (
 //	ctrl.NewControllerManagedBy(mgr).For(&v1.Network{}).
 //		WatchesRawSource(ctrlruntime.Watch[ctrl.Request](mgr.GetCache(), &v1.Subnet{}, relation.Handler))
 //
-// If the API server does not know the kind, that is logged, the controller
-// starts, and the kind is watched once its CRD is there. A CRD may also go
-// while it is watched. If it goes earlier, but after the manager has discovered it,
-// the start times out and the next one succeeds; Complete has no such limit.
+// If the API server does not know the kind, Watch logs that and lets the controller
+// start. It watches the kind once its CRD is there. The CRD may also be deleted while
+// the kind is watched.
+//
+// If the CRD is deleted after the manager has discovered it and before the watch starts,
+// the start times out, and the next one succeeds. Complete has no such limit.
 func Watch[_ reconcile.Request](informers cache.Informers, obj client.Object,
 	handlers ...func(enqueue func(types.NamespacedName)) toolscache.ResourceEventHandlerFuncs,
 ) source.SyncingSource {
@@ -56,7 +57,8 @@ func Watch[_ reconcile.Request](informers cache.Informers, obj client.Object,
 	return s
 }
 
-func (k *kind) source(watch wiring.Watch) *handlerSource {
+func newSource(watch wiring.Watch) *handlerSource {
+	k := watch.Origin.(*kind)
 	s := &handlerSource{
 		kind: k.GroupKind().String(), informers: k.cluster.GetCache(), obj: objects.Copy(k.blank),
 		optional: watch.Optional, isAbsent: k.isAbsent, handlers: []wiring.Handler{watch.Handler},
@@ -69,7 +71,7 @@ func (k *kind) source(watch wiring.Watch) *handlerSource {
 	return s
 }
 
-// isAbsent asks the server, since a RESTMapper remembers a CRD that has gone. An
+// isAbsent asks the server, since a RESTMapper remembers a CRD that was deleted. An
 // informer for it would never sync, and every controller waits for all informers.
 func (k *kind) isAbsent(ctx context.Context) bool {
 	server, err := discovery.NewDiscoveryClientForConfigAndClient(k.cluster.GetConfig(), k.cluster.GetHTTPClient())
@@ -92,7 +94,7 @@ type handlerSource struct {
 	isAbsent  func(context.Context) bool // It may be nil.
 	handlers  []wiring.Handler
 
-	// cause is why the controller has to wait. It points at nil once it need not.
+	// cause is why the controller has to wait. It points at nil once the controller may start.
 	cause atomic.Pointer[error]
 }
 

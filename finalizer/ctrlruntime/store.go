@@ -45,7 +45,7 @@ func (c clients) GetClient() client.Client    { return c.client }
 func (c clients) GetAPIReader() client.Reader { return c.live }
 
 // Store returns the store for one kind of object in c, which is usually a manager.
-// It always reads from the API server, never from a cache.
+// It reads through c's GetAPIReader, and so never from a cache.
 //
 // obj is an empty object of the kind. An unstructured or metadata-only one needs
 // its apiVersion and kind; any other must be in c's scheme, with its list type.
@@ -67,24 +67,23 @@ func Store[T client.Object](c Cluster, obj T) *finalizer.Store[T] {
 	if list == nil {
 		return misused[T](fmt.Sprintf("Store needs %sList in the scheme", k.Kind()))
 	}
-	// Whatever else obj holds would show through in the objects that are decoded over it.
+	// obj itself is not used, because decoding would keep any fields that it has set.
 	k.blank = reflect.New(reflect.TypeOf(obj).Elem()).Interface().(T)
 	k.blank.GetObjectKind().SetGroupVersionKind(k.gvk)
 
 	calls := backend.Calls[T]{
 		Origin: k,
 		Get: func(ctx context.Context, key types.NamespacedName) (T, error) {
-			obj := objects.Copy(k.blank)
-			return obj.(T), k.live.Get(ctx, key, obj)
+			return get[T](ctx, k, k.live, key)
 		},
 		List:         lister(k.live, list),
 		ListMetadata: lister(k.live, newList(nil, &metav1.PartialObjectMetadata{}, k.gvk)),
 		Patch: func(ctx context.Context, key types.NamespacedName, patch []byte) (T, error) {
-			obj := k.named(key)
+			obj := k.named(key, "")
 			return obj.(T), k.client.Patch(ctx, obj, client.RawPatch(types.JSONPatchType, patch), skipCache{})
 		},
 		Delete: func(ctx context.Context, key types.NamespacedName, opts metav1.DeleteOptions) error {
-			return k.client.Delete(ctx, k.named(key),
+			return k.client.Delete(ctx, k.named(key, ""),
 				&client.DeleteOptions{Preconditions: opts.Preconditions, PropagationPolicy: opts.PropagationPolicy}, skipCache{})
 		},
 	}
@@ -92,7 +91,7 @@ func Store[T client.Object](c Cluster, obj T) *finalizer.Store[T] {
 }
 
 // ClientStore is [Store] for a client that writes and another that reads, without a
-// manager. The scheme of c must have the kind, so the last argument is not consulted:
+// manager. The scheme of c must have the kind, so the third and the last argument are not used:
 //
 //	ctrlruntime.ClientStore(c, apiReader, client.RawPatch, &v1.Subnet{}, &v1.SubnetList{})
 //
@@ -115,11 +114,21 @@ type kind struct {
 func (k *kind) Kind() string                { return k.gvk.Kind }
 func (k *kind) GroupKind() schema.GroupKind { return k.gvk.GroupKind() }
 
-func (k *kind) named(key types.NamespacedName) client.Object {
+// named returns an empty object with a name. uid may be empty.
+func (k *kind) named(key types.NamespacedName, uid types.UID) client.Object {
 	obj := objects.Copy(k.blank)
 	obj.SetNamespace(key.Namespace)
 	obj.SetName(key.Name)
+	obj.SetUID(uid)
 	return obj
+}
+
+// get returns an empty object beside an error.
+func get[T client.Object](ctx context.Context, k *kind, from client.Reader, key types.NamespacedName) (T, error) {
+	obj := objects.Copy(k.blank)
+	err := from.Get(ctx, key, obj)
+	obj.GetObjectKind().SetGroupVersionKind(k.gvk) // A typed client clears it.
+	return obj.(T), err
 }
 
 // newList returns an empty list for objects like obj, or nil if the scheme has none.
@@ -141,30 +150,23 @@ func newList(scheme *runtime.Scheme, obj client.Object, gvk schema.GroupVersionK
 
 func lister(live client.Reader, blank client.ObjectList) backend.List {
 	return func(ctx context.Context, namespace string, raw metav1.ListOptions) (runtime.Object, error) {
-		opts, err := listOptions(namespace, raw)
+		// The selectors are parsed, since fake clients ignore ListOptions.Raw.
+		opts := &client.ListOptions{Namespace: namespace, Limit: raw.Limit, Continue: raw.Continue}
+		var err error
+		if opts.LabelSelector, err = labels.Parse(raw.LabelSelector); err == nil && raw.FieldSelector != "" {
+			opts.FieldSelector, err = fields.ParseSelector(raw.FieldSelector)
+		}
 		if err != nil {
 			return nil, err
 		}
 		page := objects.Copy(blank)
 		if err = live.List(ctx, page, opts); meta.IsNoMatchError(err) {
-			// A client's first discovery says this also of an API that is only
-			// down. The second asks for the group itself, and tells them apart.
+			// A client's first discovery also returns this error if the API is only
+			// down. The second asks for the group itself, and tells the two apart.
 			err = live.List(ctx, page, opts)
 		}
 		return page, err
 	}
-}
-
-// listOptions parses the selectors, since fake clients ignore ListOptions.Raw.
-func listOptions(namespace string, raw metav1.ListOptions) (opts *client.ListOptions, err error) {
-	opts = &client.ListOptions{Namespace: namespace, Limit: raw.Limit, Continue: raw.Continue}
-	if raw.LabelSelector != "" {
-		opts.LabelSelector, err = labels.Parse(raw.LabelSelector)
-	}
-	if raw.FieldSelector != "" && err == nil {
-		opts.FieldSelector, err = fields.ParseSelector(raw.FieldSelector)
-	}
-	return opts, err
 }
 
 func misused[T finalizer.Object](problem string) *finalizer.Store[T] {

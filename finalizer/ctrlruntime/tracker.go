@@ -1,14 +1,16 @@
 package ctrlruntime
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
@@ -16,112 +18,109 @@ import (
 	"github.com/safereconcile/safereconcile/internal/tombstone"
 )
 
-// A tracker knows which objects, and which of their events, the user's predicates
-// have let through. The watches that Complete adds must not get around those.
+// A tracker keeps a controller's memory of each object. From it, Complete's own watches
+// tell whether the user's predicates may have paused the object, and so must not enqueue it.
 type tracker struct {
-	finalizer string
+	finalizer  string
+	predicates predicateClass
 
 	mu      sync.Mutex
 	objects map[types.NamespacedName]*tracked
 }
 
-// tracked is what is known of one object. The tracker's lock guards the versions.
+// tracked is what is known of one object. The tracker's lock guards the resource versions.
 type tracked struct {
-	// reconciled is the newest version that a reconcile has seen. It is empty before the first.
+	// reconciled is the newest version that a reconcile has seen. It is empty before the
+	// first reconcile, and once the object is gone.
 	reconciled string
-	// changed is the version in which the object was deleted or lost the finalizer.
-	// While that is newer than reconciled, a predicate has dropped the event or
-	// the object is in the queue already.
-	changed string
+	// mayPause is the version of the last update that a predicate may have dropped as a pause.
+	mayPause string
+	// pausedAt is what mayPause was when the object was deleted or lost the finalizer.
+	// Until a reconcile has seen that version, only the user's watches enqueue the object.
+	pausedAt string
 	// expected is the version in the last event of another informer of the kind.
 	expected   string
 	expectedAt time.Time
 
-	// Only a reconcile of the object uses the rest.
+	// Only a reconcile of the object changes the rest.
 	conditionState
-	// uses has the requests for what the object uses, if no watch releases them.
+	// uses has the requests for the objects that it holds, if no watch releases them.
 	uses sets.Set[types.NamespacedName]
 }
 
-// track needs the lock.
-func (t *tracker) track(key types.NamespacedName) *tracked {
-	if t.objects[key] == nil {
-		t.objects[key] = &tracked{uses: sets.New[types.NamespacedName]()}
-	}
-	return t.objects[key]
-}
-
-// noteVersion notes that a reconcile has seen a version of an object, which is empty if it
-// was not found. If the event was for a newer one, lag is how long to wait for that.
-func (t *tracker) noteVersion(key types.NamespacedName, version string) (state *tracked, lag time.Duration) {
+// with calls use with the lock held. It forgets an object that is gone or was never reconciled.
+func (t *tracker) with(key types.NamespacedName, use func(*tracked)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	state = t.track(key)
-	if backend.MayBeOlder(version, state.expected) {
-		// The delay doubles, and an object that is still not there after an hour has gone.
-		if lag = time.Since(state.expectedAt) + 10*time.Millisecond; lag < time.Hour {
-			return state, lag
-		}
-	}
-	state.reconciled, state.expected = version, ""
-	return state, 0
-}
-
-// expect notes the version in another informer's event, which is empty for a deletion.
-func (t *tracker) expect(key types.NamespacedName, version string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if version != "" || t.objects[key] != nil {
-		state := t.track(key)
-		state.expected, state.expectedAt = version, time.Now()
-	}
-}
-
-func (t *tracker) forget(key types.NamespacedName) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.track(key).expected == "" {
+	state := cmp.Or(t.objects[key], &tracked{})
+	t.objects[key] = state
+	use(state)
+	if state.reconciled == "" && state.expected == "" && len(state.uses) == 0 {
 		delete(t.objects, key)
 	}
 }
 
-// ifTracked calls use with the lock held, and returns its answer or else false.
-func (t *tracker) ifTracked(key types.NamespacedName, use func(*tracked) bool) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.objects[key] != nil && use(t.objects[key])
+// noteVersion records the version of an object that a reconcile has seen, which is empty
+// if it was not found. If the event was for a newer one, lag is how long to wait for that.
+func (t *tracker) noteVersion(key types.NamespacedName, version string) (state *tracked, lag time.Duration) {
+	t.with(key, func(s *tracked) {
+		// The delay doubles. An object that the cache still lacks after an hour has been deleted.
+		state, lag = s, time.Since(s.expectedAt)+10*time.Millisecond
+		if !backend.MayBeOlder(version, s.expected) || time.Since(s.expectedAt) > time.Hour {
+			s.reconciled, s.expected, lag = version, "", 0
+		}
+	})
+	return state, lag
 }
 
-// ifLetThrough drops the key of an object that the predicates have never let
-// through, or whose deletion or loss of the finalizer they have hidden.
-func (t *tracker) ifLetThrough(enqueue wiring.Enqueue) wiring.Enqueue {
+// unlessPaused drops the key of an object that the predicates have never let through,
+// or that they may have paused before it was deleted or lost the finalizer.
+func (t *tracker) unlessPaused(enqueue wiring.Enqueue) wiring.Enqueue {
 	return func(key types.NamespacedName) {
-		if t.ifTracked(key, func(s *tracked) bool { return s.reconciled != "" && !backend.MayBeOlder(s.reconciled, s.changed) }) {
-			enqueue(key)
-		}
+		t.with(key, func(s *tracked) {
+			if s.reconciled != "" && !backend.MayBeOlder(s.reconciled, s.pausedAt) {
+				enqueue(key)
+			}
+		})
 	}
 }
 
-// handler is for the informer of the controller's own kind. It enqueues an object
-// that has gone, so that it is forgotten.
+// handler is for the informer of the controller's own kind. It enqueues an object that is
+// deleted or loses the finalizer, since a predicate that only looks for changes may drop
+// that update. It also enqueues an object that is gone, so that its state is dropped.
 func (t *tracker) handler(enqueue wiring.Enqueue) cache.ResourceEventHandlerFuncs {
 	return cache.ResourceEventHandlerFuncs{
 		UpdateFunc: func(before, after any) {
-			old, obj := before.(metav1.Object), after.(metav1.Object)
+			old, obj := before.(client.Object), after.(client.Object)
 			stripped := slices.Contains(old.GetFinalizers(), t.finalizer) && !slices.Contains(obj.GetFinalizers(), t.finalizer)
-			if old.GetDeletionTimestamp() == nil && (obj.GetDeletionTimestamp() != nil || stripped) {
-				t.ifTracked(objects.Key(obj), func(s *tracked) bool {
-					s.changed = obj.GetResourceVersion()
-					return true
-				})
-			}
+			t.with(objects.Key(obj), func(s *tracked) {
+				if t.predicates == judgesObjects || t.predicates == judgesUpdates && isEdit(old, obj) {
+					s.mayPause = obj.GetResourceVersion()
+				}
+				if old.GetDeletionTimestamp() == nil && (obj.GetDeletionTimestamp() != nil || stripped) {
+					s.pausedAt = s.mayPause
+					// The first reconcile may have read an older copy, and not yet have noted it.
+					if t.predicates != noPredicates && !backend.MayBeOlder(s.reconciled, s.pausedAt) {
+						enqueue(objects.Key(obj))
+					}
+				}
+			})
 		},
 		DeleteFunc: func(event any) {
 			event, _ = tombstone.Unwrap(event)
-			obj, ok := event.(metav1.Object)
-			if ok && t.ifTracked(objects.Key(obj), func(*tracked) bool { return true }) {
-				enqueue(objects.Key(obj))
+			if obj, ok := event.(client.Object); ok {
+				t.with(objects.Key(obj), func(s *tracked) {
+					if s.reconciled != "" {
+						enqueue(objects.Key(obj))
+					}
+				})
 			}
 		},
 	}
+}
+
+// isEdit reports whether the labels, annotations or spec differ. A deletion raises the generation too.
+func isEdit(old, obj client.Object) bool {
+	return !maps.Equal(old.GetLabels(), obj.GetLabels()) || !maps.Equal(old.GetAnnotations(), obj.GetAnnotations()) ||
+		old.GetGeneration() != obj.GetGeneration() && obj.GetDeletionTimestamp() == nil
 }

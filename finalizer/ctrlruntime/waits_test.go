@@ -21,23 +21,16 @@ func TestEventsFollowAWaitWithoutAReconcile(t *testing.T) {
 	c := fake.NewClientBuilder().Build()
 	k := &kind{gvk: corev1.SchemeGroupVersion.WithKind("Pod"), blank: &corev1.Pod{}, clients: clients{c, c}}
 	clock := testingclock.NewFakeClock(time.Now())
-	w, err := newWaits("example.com/cleanup")
-	if err != nil {
-		t.Fatal(err)
-	}
+	w := newWaits("example.com/cleanup")
 	w.clock = clock
 	go w.run(ctx)
 
-	// awaitEvents lets time pass, and fails if more than limit does.
+	// awaitEvents moves the clock by limit, and fails unless the Events then appear.
 	awaitEvents := func(message string, count int, limit time.Duration) (total int) {
 		t.Helper()
 		var events corev1.EventList
-		stepped := false
+		clock.Step(limit)
 		if err := utilwait.PollUntilContextTimeout(ctx, time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
-			if !stepped && clock.HasWaiters() {
-				clock.Step(limit)
-				stepped = true
-			}
 			err, found := c.List(ctx, &events), 0
 			for _, event := range events.Items {
 				if event.Message == message {
