@@ -18,10 +18,11 @@ import (
 //	predicate.Funcs{UpdateFunc: safe.Callback(ctx, specChanged, true)}
 //	indexer.IndexField(ctx, &v1.Subnet{}, "parent", safe.Callback(ctx, parentOf, nil))
 //
-// For a predicate choose true, which costs a needless reconcile where false
-// would lose the event. Every failed call returns the same fallback, not a copy.
-// An argument that is a string is taken for the key, and so is logged. If fn is
-// nil, that is logged at once and every call returns fallback.
+// For a predicate, choose true as the fallback. That costs a needless reconcile, but
+// false would lose the event. Every failed call returns the same fallback, not a copy.
+//
+// If the argument is a string, it is treated as the key and is logged. If fn is nil,
+// that is logged at once and every call returns fallback.
 func Callback[Arg, Result any](ctx context.Context, fn func(Arg) Result, fallback Result, opts ...Option) func(Arg) Result {
 	if fn == nil {
 		logError(ctx, errNilFunc, "Callback will always return its fallback")
@@ -42,7 +43,8 @@ func Callback[Arg, Result any](ctx context.Context, fn func(Arg) Result, fallbac
 //
 //go:noinline
 func MapFunc[Arg, Result any](fn func(context.Context, Arg) Result, fallback Result, opts ...Option) func(context.Context, Arg) Result {
-	// Inlined, the closure would be named after the caller, and taken for the user's code.
+	// If this function were inlined, the closure would be named after the caller. A
+	// stack would then show it as the user's code.
 	opts = slices.Clone(opts)
 	return func(ctx context.Context, arg Arg) Result {
 		result := fallback
@@ -63,8 +65,8 @@ func MapFunc[Arg, Result any](fn func(context.Context, Arg) Result, fallback Res
 // an error, so the wrapper never does: after a panic or an error the object gets
 // no keys. The panic is reported and the error logged, both to ctx's logger.
 //
-// client-go finds an object's old keys by calling the function again. One that
-// fails only at times therefore leaves keys missing or stale: compute keys from
+// client-go finds an object's old keys by calling the function again. A function that
+// fails only sometimes therefore leaves keys missing or stale. Compute the keys from
 // the object alone.
 func IndexFunc[Object any](ctx context.Context, fn func(Object) ([]string, error), opts ...Option) func(Object) ([]string, error) {
 	if fn == nil {
@@ -84,8 +86,8 @@ func IndexFunc[Object any](ctx context.Context, fn func(Object) ([]string, error
 	return func(object Object) ([]string, error) { return keysOf(object), nil }
 }
 
-// logError avoids utilruntime.HandleError, which may sleep: an index function
-// runs under its store's lock.
+// logError avoids utilruntime.HandleError, which may sleep, because an index
+// function runs under its store's lock.
 func logError(ctx context.Context, err error, msg string, keysAndValues ...any) {
 	klog.FromContext(cmp.Or(ctx, context.Background())).Error(err, msg, keysAndValues...)
 }

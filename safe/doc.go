@@ -1,13 +1,13 @@
 // Package safe turns a panic into an error at every place a Kubernetes
 // controller runs your code.
 //
-// One object with an unexpected nil can end a controller at every start, and
-// then no object is served. controller-runtime recovers Reconcile and webhooks
-// only; client-go and cloud-provider recover nothing. With
+// A single object with an unexpected nil field can crash a controller at every start,
+// and then no object is reconciled. controller-runtime recovers only from panics in
+// Reconcile and in webhooks. client-go and cloud-provider recover from none. With
 //
 //	err := safe.Do(ctx, sync, safe.WithOperation("sync"), safe.WithKey(obj.Namespace, obj.Name))
 //
-// that object gets a one-line error and a retry, and the others go on:
+// that object gets a one-line error and a retry, and the other objects are not affected:
 //
 //	safe: panic in sync for default/web: "assignment to entry in nil map" at main.label (sync.go:41); see the log for the stack
 //
@@ -29,40 +29,42 @@
 //
 // # Guarantees
 //
-// An ordinary error comes back as the identical value. A panic comes back as a
-// [*PanicError], which never reads as NotFound or as terminal. Nothing is
-// restarted. Without a panic, only those of this package's functions that start
-// a goroutine allocate.
+//   - An ordinary error is returned as the identical value.
+//   - A panic is returned as a [*PanicError], which is never a NotFound or a terminal
+//     error. Nothing is restarted.
+//   - Unless there is a panic, only the functions that start a goroutine allocate.
+//   - Wrappers can be nested. The innermost reports the panic, with its own options.
+//     The others treat it as an ordinary error, even if it is passed to panic again.
 //
-// No panic goes unseen. Each is passed to apimachinery's PanicHandlers, which by
-// default log it to the context's logger. They get the *PanicError and never the
-// raw value, which may hold credentials. Repeats of one fingerprint are counted,
-// and five a minute are passed on; the 1,024 latest fingerprints are remembered.
-// [WithObserver] sees every panic. [WithCrash] is for those who prefer to crash;
-// apimachinery's ReallyCrash has no effect here. A panic that passes through
-// apimachinery's own helpers, such as wait.Until, is logged by them each time,
-// whatever this limit.
+// # How a panic is reported
 //
-// Wrappers nest. The innermost reports the panic, with its own options, and to
-// the rest it is an ordinary error, even if it is passed to panic again.
+// A panic is passed to apimachinery's PanicHandlers, which by default log it to the
+// context's logger. They get the *PanicError and never the raw value, which may hold
+// credentials. If a panic with the same [PanicError.Fingerprint] repeats, five a minute
+// are passed on and the rest are counted. The latest 1,024 fingerprints are remembered.
+// [WithObserver] sees every panic.
 //
-// runtime.Goexit cannot be stopped. It is reported, and becomes an error where
-// this package owns the goroutine: in [Go], [Func], [Runnable] and the worker.
-// There it is reported once, with that wrapper's options; elsewhere by each wrapper.
-// A panic with http.ErrAbortHandler passes through to the HTTP server, except on
-// those goroutines, where there is no server to reach.
+//	to crash anyway          Use WithCrash. apimachinery's ReallyCrash has no effect.
+//	a panic in wait.Until    apimachinery's own helpers log it each time, without a limit.
+//	runtime.Goexit           It is reported, but it still ends the goroutine.
+//	http.ErrAbortHandler     It passes through to the HTTP server.
+//
+// [Go], [Func], [Runnable] and package worker run your code on a new goroutine. There,
+// runtime.Goexit and http.ErrAbortHandler both become errors. A Goexit is then
+// reported once, with the options of the wrapper that started the goroutine. On any
+// other goroutine, each wrapper reports it.
 //
 // # What recovery cannot do
 //
-// Fatal errors end the process whatever is deferred: concurrent map writes, a
-// stack overflow, running out of memory, unlocking an unlocked mutex. So do
-// os.Exit, klog.Fatal, and a panic on a goroutine that nobody wrapped.
+// A fatal error ends the process, whatever is deferred. Examples are concurrent map
+// writes, a stack overflow, running out of memory and unlocking an unlocked mutex.
+// os.Exit, klog.Fatal and a panic on a goroutine without a wrapper end it too.
 //
 // Nothing is undone. A lock that is not released by defer stays held, and the
-// next call waits for ever. Half-made changes stay made, so the work must be
+// next call waits for ever. Half-made changes remain, so the work must be
 // safe to repeat.
 //
-// A call that never returns does not panic, and keeps its worker. Give it a
+// A call that never returns does not panic, and blocks its worker. Give it a
 // deadline with the ReconciliationTimeout option of newer controller-runtime
 // versions, or with WithTimeout in package safe/worker.
 //
@@ -76,7 +78,7 @@
 //		...
 //	}
 //
-// A panic recovered inside Reconcile never reaches controller-runtime, whose
-// controller_runtime_reconcile_panics_total then stays at zero. Feed a counter
-// of your own from [WithObserver].
+// A panic that is recovered inside Reconcile never reaches controller-runtime, so its
+// metric controller_runtime_reconcile_panics_total stays at zero. Count panics
+// yourself with [WithObserver].
 package safe

@@ -20,8 +20,8 @@ func Go(ctx context.Context, fn func(context.Context) error, opts ...Option) <-c
 func runTopmost(ctx context.Context, fn func(context.Context) error, opts []Option, done chan<- error) {
 	var err error
 	returned, crashing := false, false
-	// Deferred, so that an observer that calls Goexit cannot strand the reader.
-	// A crash sends nothing: the reader might exit cleanly before it lands.
+	// The send is deferred, so that it happens even if an observer calls Goexit. Nothing
+	// is sent before a crash, or the reader might end the process cleanly first.
 	defer func() {
 		if !crashing {
 			done <- err
@@ -39,7 +39,7 @@ func runTopmost(ctx context.Context, fn func(context.Context) error, opts []Opti
 	returned = true
 }
 
-// Func adapts fn to errgroup, whose goroutines no caller's recover can reach:
+// Func adapts fn to errgroup. A recover in the caller cannot reach errgroup's goroutines:
 //
 //	g, ctx := errgroup.WithContext(ctx)
 //	g.Go(safe.Func(ctx, r.syncRoutes))
@@ -58,11 +58,11 @@ func Func(ctx context.Context, fn func(context.Context) error, opts ...Option) f
 // A manager shuts down when a Runnable returns an error. So after a panic or
 // runtime.Goexit the returned function reports it and returns nil. The task is
 // not restarted, since that would duplicate any goroutines it left running.
-// A bare [*PanicError] that fn returns, say from an errgroup, also gives nil.
-// Other errors come back unchanged, even those that wrap one.
+// The result is also nil if fn itself returns a [*PanicError], as from an errgroup.
+// Other errors are returned unchanged, even those that wrap a PanicError.
 //
-// For a task that the process cannot live without, use [Do]: its error shuts the
-// manager down in good order. In a type with its own Start method, defer
+// For a task that the process cannot live without, use [Do]. Its error shuts the
+// manager down gracefully. In a type with its own Start method, defer
 // [Recover] there, so that the manager still sees NeedLeaderElection.
 func Runnable(fn func(context.Context) error, opts ...Option) func(context.Context) error {
 	opts = slices.Clone(opts)

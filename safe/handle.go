@@ -27,7 +27,7 @@ func handle(ctx context.Context, f fault, opts []Option) *PanicError {
 		panic(f.value)
 	}
 	e, fresh := newPanicError(ctx, f, opts)
-	// Every wrapper on a goroutine meets its Goexit, so leave that to the one that owns it.
+	// Every wrapper on a goroutine sees a Goexit. If Go started the goroutine, only Go reports it.
 	if !e.goexit || !e.stack.owned {
 		deliver(ctx, e, fresh, opts)
 	}
@@ -43,8 +43,8 @@ func deliver(ctx context.Context, e *PanicError, fresh bool, opts []Option) {
 	}
 }
 
-// newPanicError returns an inner wrapper's error, or a copy if there is more to
-// say, with fresh false.
+// newPanicError describes a fault. If an inner wrapper has already done so, fresh is
+// false, and e is that wrapper's error or a copy of it with more detail.
 func newPanicError(ctx context.Context, f fault, opts []Option) (e *PanicError, fresh bool) {
 	s := settings{key: objectkey.Of(f.subject)}.with(opts)
 	var earlier string
@@ -89,7 +89,7 @@ func report(ctx context.Context, e *PanicError, opts []Option) {
 	settings{ctx: ctx, reported: e}.with(opts)
 }
 
-// recoverObserver is deferred. Unlike Recover, it lets no panic through.
+// recoverObserver is deferred. Unlike Recover, it stops every panic.
 func recoverObserver(ctx context.Context) {
 	if value := recover(); value != nil {
 		if own, fresh := newPanicError(ctx, fault{value: value}, []Option{WithOperation("observer")}); fresh {

@@ -18,8 +18,8 @@ type Option struct {
 type settings struct {
 	operation, key string
 	crash          bool
-	// The options are applied a second time with these set, and the observers then
-	// run. Collecting them instead would move each to the heap, panic or not.
+	// To run the observers, the options are applied a second time with these fields
+	// set. Collecting the observers in a slice would allocate even without a panic.
 	ctx      context.Context
 	reported *PanicError
 }
@@ -36,12 +36,12 @@ func (s settings) with(opts []Option) settings {
 // WithOperation names the work in the error, for example "delete-routes".
 // The last one given wins.
 func WithOperation(name string) Option {
-	// Cloned so that name does not escape to the heap when nothing panics.
+	// The clone keeps name from escaping to the heap when nothing panics.
 	return Option{func(s *settings) { s.operation = strings.Clone(name) }}
 }
 
 // WithKey names the object being worked on in the error. The namespace may be
-// empty. The last one given wins, also over a key that a wrapper finds itself.
+// empty. The last one given wins. It also replaces a key that a wrapper finds itself.
 func WithKey(namespace, name string) Option {
 	return Option{func(s *settings) {
 		s.key = objectkey.Join(strings.Clone(namespace), strings.Clone(name))
@@ -50,8 +50,8 @@ func WithKey(namespace, name string) Option {
 
 // WithObserver calls observe for every panic, including the repeats that are
 // not logged. Observers run in the order given, on the goroutine that panicked,
-// so they must be safe for concurrent use. One that panics is logged and
-// changes nothing else. A nil observer is ignored.
+// so they must be safe for concurrent use. If an observer panics, that is
+// logged and has no other effect. A nil observer is ignored.
 //
 // A panic that an inner wrapper recovers goes to that wrapper's observers only,
 // so pass the option to each.
@@ -64,13 +64,13 @@ func WithObserver(observe func(context.Context, *PanicError)) Option {
 	}}
 }
 
-// WithCrash reports a panic and then panics again with its [*PanicError],
-// which enclosing wrappers of this package let through. Any other recover still
-// stops it: with controller-runtime, also set RecoverPanic to false. So does an
-// inner wrapper without this option, which returns the panic as an error.
+// WithCrash reports a panic and then panics again with its [*PanicError]. Enclosing
+// wrappers of this package let that second panic through. Any other recover still
+// stops it, so with controller-runtime also set RecoverPanic to false. An inner
+// wrapper without this option returns the panic as an error, and nothing crashes.
 //
-// As the process ends, Go itself prints the first value unredacted if it is an
-// error, a fmt.Stringer or of a basic kind such as a named string.
+// As the process ends, Go itself prints the original panic's value, unredacted, if it
+// is an error, a fmt.Stringer or of a basic kind such as a named string.
 func WithCrash() Option {
 	return Option{func(s *settings) { s.crash = true }}
 }

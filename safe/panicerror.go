@@ -31,12 +31,14 @@ type PanicError struct {
 	crash       bool
 }
 
-// Error returns one line of under 1,024 bytes, fit for an Event or a condition:
-// the operation and key if known, the message, and the function, file and line
-// that panicked. A string or an error is quoted. Any other value may hold
-// credentials, so only its type is shown. A panic inside runtime, reflect or
-// sync is put down to the caller. For a panic in a dependency, the line also names
-// the function of your own module that led there.
+// Error returns one line of under 1,024 bytes, suitable for an Event or a condition.
+// It has the operation and the key if they are known, the panic's message, and the
+// function, file and line that panicked.
+//
+// If the panic's value is a string or an error, it is quoted. Any other value may hold
+// credentials, so only its type is shown. A panic inside runtime, reflect or sync is
+// attributed to the caller. For a panic in a dependency, the line also names the
+// function of your own module that led there.
 func (e *PanicError) Error() string {
 	line := "safe: panic"
 	if e.goexit {
@@ -66,8 +68,8 @@ func place(lead string, frame runtime.Frame) string {
 }
 
 // Unwrap returns the panic's value if it is a [runtime.Error] raised by Go
-// itself, and otherwise nil. So a panic never reads as NotFound, as terminal, or
-// as any other error that would stop a retry.
+// itself, and otherwise nil. So a panic is never a NotFound, a terminal error, or
+// any other error that would stop a retry.
 func (e *PanicError) Unwrap() error {
 	err, ok := e.value.(runtime.Error)
 	if !ok {
@@ -86,8 +88,9 @@ func (e *PanicError) Unwrap() error {
 
 // Value returns what was passed to panic, unredacted. It is a
 // [*runtime.PanicNilError] for panic(nil), and nil only for runtime.Goexit.
-// In code that a lazyinit guard runs, a string or an error that spells the
-// guard's credentials, or is too long to check, is replaced by its redacted text.
+//
+// Code that a lazyinit guard runs is an exception. There, a string or an error is
+// replaced by its redacted text if it holds the guard's credentials or is too long to check.
 // Any other value that could hold them is replaced by the name of its type.
 func (e *PanicError) Value() any { return e.value }
 
@@ -110,8 +113,8 @@ func (e *PanicError) Stack() string {
 	return b.String()
 }
 
-// Fingerprint returns 16 hex digits that are equal for repeats of one fault,
-// fit for a metric label. They depend on the type of the value, the line that
+// Fingerprint returns 16 hex digits that are equal for repeats of one fault. They
+// are suitable as a metric label. They depend on the type of the value, the line that
 // panicked and the line that led there from another package. They do not depend on the
 // message, the object, the process or the directory of the build.
 func (e *PanicError) Fingerprint() string { return fmt.Sprintf("%016x", e.fingerprint) }

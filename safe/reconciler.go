@@ -29,7 +29,8 @@ func (f ReconcilerFunc[Request, Result]) Reconcile(ctx context.Context, req Requ
 func Reconciler[Request, Result any](r interface {
 	Reconcile(context.Context, Request) (Result, error)
 }, opts ...Option) ReconcilerFunc[Request, Result] {
-	// Inlined, the closure would be named after the caller, and taken for the user's code.
+	// If this function were inlined, the closure would be named after the caller. A
+	// stack would then show it as the user's code.
 	opts = slices.Clone(opts)
 	return func(ctx context.Context, req Request) (result Result, err error) {
 		if r == nil {

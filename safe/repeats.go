@@ -14,7 +14,7 @@ const (
 	maxFingerprints = 1024
 )
 
-// repeats is shared by the process, as the log that it protects is.
+// repeats is global, because the log that it protects is global too.
 var repeats = newRepeatCounter(clock.RealClock{})
 
 // A repeatCounter counts panics by fingerprint and lets logBurst of each through

@@ -34,14 +34,14 @@ func Call[T any](ctx context.Context, fn func(context.Context) (T, error), opts 
 //
 //	defer safe.Recover(ctx, &err)
 //
-// Called from inside another deferred function it recovers nothing.
+// If another deferred function calls it, it recovers nothing.
 //
 // An error already in *err is kept as text only, so that it cannot make the
-// panic read as NotFound or as terminal. Other results keep the values they
+// panic a NotFound or a terminal error. Other results keep the values they
 // had. A function with no error to return passes nil for err.
 //
-// Unlike [Do], Recover cannot see runtime.Goexit, and under GODEBUG=panicnil=1
-// it stops panic(nil) without noticing.
+// Unlike [Do], Recover cannot see runtime.Goexit. Under GODEBUG=panicnil=1 it stops
+// panic(nil) without reporting it.
 func Recover(ctx context.Context, err *error, opts ...Option) {
 	value := recover()
 	if value == nil {
@@ -56,7 +56,7 @@ func Recover(ctx context.Context, err *error, opts ...Option) {
 // protect calls fn. subject names the object in the error, and is not looked at
 // unless fn panics.
 func protect[S any](ctx context.Context, subject S, opts []Option, fn func() error) (err error) {
-	// A flag, because recover returns nil for runtime.Goexit, and for
+	// This flag is needed because recover returns nil for runtime.Goexit, and for
 	// panic(nil) under GODEBUG=panicnil=1.
 	returned := false
 	defer func() {

@@ -23,7 +23,7 @@ const (
 
 var (
 	ownPackage = reflect.TypeFor[Option]().PkgPath()
-	// These recover a panic and raise it again. The first is where utilruntime.HandleCrash ends.
+	// These recover a panic and raise it again. The first is called by utilruntime.HandleCrash.
 	repanics = []string{"k8s.io/apimachinery/pkg/util/runtime.handleCrash", ownPackage + ".handle", path.Dir(ownPackage) + "/internal/redact.Repanic"}
 )
 
@@ -35,7 +35,7 @@ var mainModule = sync.OnceValue(func() string {
 	return "main"
 })
 
-// inProgram reports whether frame is the user's own code, and no dependency's.
+// inProgram reports whether frame is in the user's own code rather than in a dependency.
 func inProgram(frame runtime.Frame) bool {
 	return strings.HasPrefix(frame.Function, "main.") || strings.HasPrefix(frame.Function, mainModule())
 }
@@ -88,8 +88,8 @@ func captureStack() (s stack) {
 	return s
 }
 
-// isBlameless reports whether a panic in frame is always another's fault, as is
-// locking the mutex in a nil struct.
+// isBlameless reports whether a panic in frame is always the caller's fault. An
+// example is locking the mutex in a nil struct.
 func isBlameless(pkg string, frame *runtime.Frame) bool {
 	switch pkg {
 	case "runtime", "reflect", "sync", "sync/atomic":

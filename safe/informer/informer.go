@@ -14,8 +14,8 @@
 //
 // # Limits
 //
-// The event that panicked is not delivered again. Work that must be retried
-// belongs behind a queue: see package worker. runtime.Goexit is reported, but it
+// The event that panicked is not delivered again. Put work that must be retried
+// in a queue; see package worker. runtime.Goexit is reported, but it
 // still ends the informer's goroutine. For index functions see [safe.IndexFunc].
 package informer
 
@@ -53,8 +53,8 @@ type Funcs[T metav1.Object] struct {
 }
 
 // Handler returns a handler that calls funcs with ctx and recovers their panics.
-// An event that holds no T is skipped and passed to apimachinery's ErrorHandlers,
-// and so to ctx's logger.
+// An event whose object is not a T is skipped. It is reported to apimachinery's
+// ErrorHandlers, which by default log it to ctx's logger.
 func Handler[T metav1.Object](ctx context.Context, funcs Funcs[T], opts ...safe.Option) cache.ResourceEventHandlerFuncs {
 	d := dispatcher[T]{ctx: cmp.Or(ctx, context.Background()), opts: slices.Clone(opts)}
 	var handler cache.ResourceEventHandlerFuncs
@@ -110,7 +110,7 @@ func (d dispatcher[T]) update(rawOld, rawNew any, funcs Funcs[T]) {
 	case funcs.Update != nil:
 		d.call("OnUpdate", object, func(ctx context.Context, object T) { funcs.Update(ctx, old, object) })
 	case replaced && funcs.Add != nil:
-		// Or the handler would take the name to be free.
+		// Without this call, the handler would think that no object has this name.
 		d.call("OnAdd", object, funcs.Add)
 	}
 }

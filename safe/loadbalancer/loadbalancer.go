@@ -18,8 +18,8 @@
 // the rest, defer [safe.Recover].
 //
 // In EnsureLoadBalancerDeleted, delete the load balancer last. Before a retry
-// the service controller calls GetLoadBalancer, and if nothing exists it drops
-// the Service's finalizer without another call, leaking whatever was left.
+// the service controller calls GetLoadBalancer, and if nothing exists it removes
+// the Service's finalizer without another call. Whatever was left then leaks.
 package loadbalancer
 
 import (
@@ -53,7 +53,7 @@ type Wrapper struct {
 
 var errNil = errors.New("loadbalancer: the wrapped load balancer is nil")
 
-// Wrap protects lb. If lb is nil, each method that can returns an error.
+// Wrap protects lb. If lb is nil, each method with an error result returns an error.
 //
 // It cannot see the goroutines that a provider starts itself, where a panic
 // still ends the process: start those with [safe.Go].

@@ -1,5 +1,6 @@
-// Package worker drains a client-go workqueue without losing a worker, a key or
-// the process to a panic. It replaces a controller's processNextWorkItem loop:
+// Package worker processes the items of a client-go workqueue. A panic neither ends
+// the process nor loses a worker or an item. It replaces a controller's
+// processNextWorkItem loop:
 //
 //	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[types.NamespacedName]())
 //	err := worker.Run(ctx, queue, c.sync, worker.WithWorkers(4), worker.WithTimeout(time.Minute))
@@ -7,12 +8,13 @@
 // # Guarantees
 //
 // Every item is marked Done, and never before its call has ended, so one key is
-// never worked on twice at once. How the call ended decides the rest:
+// never worked on twice at once. What happens next depends on how the call ended:
 //
 //   - An error, a panic or runtime.Goexit: the item is retried with the queue's
-//     rate limit, without end, and the result is ignored.
-//   - A positive RequeueAfter: its backoff is reset and it returns after that delay.
-//   - Otherwise its backoff is reset.
+//     rate limit, with no limit on the number of retries. The result is ignored.
+//   - A positive RequeueAfter: the item's backoff is reset, and it is enqueued again
+//     after that delay.
+//   - Otherwise the item's backoff is reset.
 //
 // Panics are reported as in package safe. Errors and overdue calls go to
 // apimachinery's ErrorHandlers, and so to the context's logger.
@@ -22,7 +24,7 @@
 // No error is terminal. For one that only an edit can fix, such as a bad spec,
 // show it in the object's status and return nil.
 //
-// Go cannot stop a goroutine. A call that ignores its context keeps its worker
+// Go cannot stop a goroutine. A call that ignores its context holds its worker
 // and its key until it returns, and [Run] waits for it. [WithTimeout] makes such
-// a call visible, and more workers keep the other keys moving.
+// a call visible, and more workers let the other keys be processed.
 package worker

@@ -33,8 +33,8 @@ func WithTimeout(d time.Duration) Option {
 }
 
 // WithObserver calls observe when a call has ended or is overdue. Observers run
-// in the order given and hold up their worker; all workers share them. One that
-// panics is logged and changes nothing else. A nil observer is ignored.
+// in the order given, and the worker waits for them. All workers share them. If an
+// observer panics, that is logged and has no other effect. A nil observer is ignored.
 func WithObserver(observe func(context.Context, Event)) Option {
 	return Option{func(c *config) {
 		if observe != nil {
@@ -68,7 +68,7 @@ func newConfig(opts []Option) (config, error) {
 
 // An Event tells an observer about one call.
 type Event struct {
-	// Reason is fit for a metric label.
+	// Reason is suitable as a metric label.
 	Reason Reason
 	// Key names the item, if it is a string, a number or has a Name.
 	Key string

@@ -14,7 +14,8 @@ import (
 	"github.com/safereconcile/safereconcile/safe/internal/objectkey"
 )
 
-// Result says what a call that succeeded wants next. The zero Result is done.
+// Result says what a call that succeeded wants next. The zero Result means
+// that the item is done.
 type Result struct {
 	// RequeueAfter, if positive, adds the item again after this delay. Use it to
 	// wait: an error would grow the item's backoff.
@@ -23,7 +24,7 @@ type Result struct {
 
 // Run calls fn for each item of queue, until ctx ends or the queue is shut down
 // and empty. When ctx ends it shuts the queue down and starts no further call.
-// It returns once every call has, and fails only on a bad argument.
+// It returns after every call has returned, and fails only on a bad argument.
 func Run[T comparable](ctx context.Context, queue workqueue.TypedRateLimitingInterface[T], fn func(context.Context, T) (Result, error), opts ...Option) error {
 	switch {
 	case ctx == nil:
@@ -90,8 +91,8 @@ func (p *pool[T]) next(ctx context.Context) bool {
 	return true
 }
 
-// call runs fn on a goroutine of its own, so that runtime.Goexit cannot take the
-// worker with it and the worker is free to watch the deadline.
+// call runs fn on a goroutine of its own, so that runtime.Goexit does not end the
+// worker, and the worker is free to watch the deadline.
 func (p *pool[T]) call(ctx context.Context, item T, key string, start time.Time) (Result, error) {
 	callCtx := ctx
 	var deadline <-chan time.Time // not callCtx.Done, which also fires at shutdown
@@ -136,7 +137,7 @@ func (p *pool[T]) reportError(ctx context.Context, key string, err error) Reason
 		if errors.As(err, &panicked) {
 			reason = Panicked
 		}
-		// A bare panic was logged already, at a bounded rate.
+		// A PanicError that is not wrapped has been logged already, at a bounded rate.
 		reported := err == error(panicked)
 		stopping := ctx.Err() != nil && errors.Is(err, ctx.Err())
 		if !reported && !stopping {
