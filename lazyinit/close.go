@@ -8,15 +8,17 @@ import (
 
 var errValueClosed = errors.New(errorPrefix + "the value was replaced or its guard closed")
 
-// OnClose registers, from a builder, how its value is closed:
+type closer = func(context.Context) error
+
+// OnClose registers a function that closes the value. Call it from a builder:
 //
 //	return conn, lazyinit.OnClose(ctx, conn.Close)
 //
-// The functions run exactly once, last first, after ctx has been cancelled: when
-// the value has been replaced and its last [Guard.Use] has returned, or when the build
-// has failed or come too late. They must not call the guard's Close. A value is
-// never closed in any other way, even if it has a Close method. To send a request
-// while closing, use [OnCloseContext].
+// The functions run when the value has been replaced and its last [Guard.Use] has
+// returned, or when the build has failed or been abandoned. They run exactly once,
+// in reverse order, after ctx has been cancelled. They must not call the guard's
+// Close. A value is never closed in any other way, even if it has a Close method.
+// To send a request while closing, use [OnCloseContext].
 //
 // OnClose fails if ctx does not come from a builder. If the value is already
 // closed, it calls closeValue at once and returns its error.
@@ -27,13 +29,12 @@ func OnClose(ctx context.Context, closeValue func() error) error {
 	return OnCloseContext(ctx, func(context.Context) error { return closeValue() })
 }
 
-// OnCloseContext registers, from a builder, a way to close its value that needs
-// a context, such as a logout:
+// OnCloseContext is [OnClose] for a function that needs a context, such as a logout:
 //
 //	return session, lazyinit.OnCloseContext(ctx, session.Logout)
 //
-// The builder's context has been cancelled by then, so closeValue gets one of its
-// own, which ends after the time set by [WithTimeout]. All else is as for [OnClose].
+// The builder's context has been cancelled by then, so closeValue gets a new one.
+// That context ends after the time set by [WithTimeout].
 func OnCloseContext(ctx context.Context, closeValue func(context.Context) error) error {
 	s := scopeOf(ctx)
 	switch {
@@ -58,59 +59,84 @@ func (s *scope) runCloser(closeValue closer) error {
 	return protect(ctx, "close", closeValue)
 }
 
-// closeValue cancels first, since a closer may wait for goroutines that end with
-// the context.
-func (g *Guard[T]) closeValue(in *instance[T]) {
+func (in *instance[T]) close(closers []closer) {
+	// Cancel first, since a closer may wait for goroutines that end with the context.
 	in.cancel(errValueClosed)
-	in.mu.Lock()
-	closers := in.closers
-	in.closed = true
-	in.mu.Unlock()
-
-	var errs []error
+	var err error
 	for _, closeValue := range slices.Backward(closers) {
-		errs = append(errs, in.runCloser(closeValue))
+		err = errors.Join(err, in.runCloser(closeValue))
 	}
-	if err := errors.Join(errs...); err != nil {
-		in.closeErr = newFailure(g.subject, errCloseFailed, redacted(err, in.hide))
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if err != nil {
+		in.closeErr = in.guard.newFailure(errCloseFailed, err)
 	}
 	if !in.built.IsZero() || len(closers) > 0 {
-		g.notify(context.WithoutCancel(in.ctx), Event{Reason: Closed, Err: in.closeErr})
+		in.guard.record(Event{Reason: Closed, Err: in.closeErr})
 	}
 }
 
-func (g *Guard[T]) endUse(in *instance[T]) {
-	g.mu.Lock()
-	defer g.unlock()
-	g.release(in)
+// The caller of each function below holds the mutex.
+
+// release closes the value if this was its last reference. It does so in the
+// background, so that a slow closer holds up neither a caller nor an informer. Once
+// the guard is closed nobody would wait for a goroutine, so the caller does the work.
+func (in *instance[T]) release() {
+	if in.refs--; in.refs > 0 {
+		return
+	}
+	in.closed = true
+	g, closers := in.guard, in.closers
+	if g.closed {
+		g.mu.afterUnlock(func() { in.close(closers) })
+		return
+	}
+	g.closing.Add(1)
+	g.allClosing.Add(1)
+	go func() {
+		in.close(closers)
+		g.closing.Done()
+		g.allClosing.Done()
+	}()
 }
 
-// The caller of each function below holds g.mu.
-
-// drop gives up the held value, if any.
+// drop gives up the held value, if there is one.
 func (g *Guard[T]) drop() {
 	if g.held != nil {
-		g.release(g.held)
+		g.held.release()
 		g.held = nil
 	}
 }
 
-func (g *Guard[T]) release(in *instance[T]) {
-	if in.users--; in.users == 0 {
-		g.inBackground(func() { g.closeValue(in) })
+// reset drops the value and stops reading the source. Waiting callers get ErrClosed.
+//
+// The guard can be used again. So that no rejection is lost, the count of
+// rejections stays and a running build goes on. Its value is never handed out.
+func (g *Guard[T]) reset() {
+	g.resets++
+	g.drop()
+	g.stopReading()
+	if g.pause.rejections == 0 {
+		g.pause.clear()
 	}
+	g.overdue, g.wakeDue = false, false
+	g.announce()
 }
 
-// inBackground keeps a slow closer from holding up a caller or a shared informer.
-// Nobody waits for the goroutines of a closed guard, so then the caller runs fn.
-func (g *Guard[T]) inBackground(fn func()) {
-	if g.closed {
-		g.afterUnlock = append(g.afterUnlock, fn)
-		return
+// startClosing closes the guard for good, without blocking. Call wait after the
+// mutex has been unlocked.
+func (g *Guard[T]) startClosing() (wait func() error) {
+	last := g.held
+	g.abandon(ErrClosed)
+	g.pause.clear()
+	g.reset()
+	g.closed = true
+	closesLast := last != nil && last.refs == 0
+	return func() error {
+		g.closing.Wait()
+		if closesLast {
+			return last.closeErr
+		}
+		return nil
 	}
-	g.closing.Add(1)
-	go func() {
-		defer g.closing.Done()
-		fn()
-	}()
 }

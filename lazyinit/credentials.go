@@ -7,11 +7,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/safereconcile/safereconcile/internal/text"
-	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 	"github.com/safereconcile/safereconcile/lazyinit/internal/secret"
 )
 
@@ -19,49 +17,23 @@ import (
 // with fmt, JSON and slog, and is safe for concurrent use. The zero value has no
 // keys.
 type Credentials struct {
-	// load is a function because printers that use reflection, as fmt does for
-	// an unexported field, cannot look inside one.
-	load func() *content
-}
-
-type content struct {
-	values map[string]string
-	// index is made at the first failure, which most credentials never see.
-	index func() *secret.Index
+	// load is a function so that no printer can reach the values by reflection, as fmt
+	// would if the Credentials were in an unexported field.
+	load func() *snapshot
 }
 
 // NewCredentials copies data. Use it to test a builder without a guard.
 func NewCredentials(data map[string][]byte) Credentials {
-	return joinReadings([]part{{}}, []feed.Reading{feed.Found(data)})
+	return snapshotOf(data).credentials()
 }
 
-// joinReadings takes one reading for each part.
-func joinReadings(parts []part, readings []feed.Reading) Credentials {
-	c := &content{values: map[string]string{}}
-	var secrets []string
-	for i, p := range parts {
-		for key, value := range readings[i].Data {
-			key = keyPath(p.Path, key)
-			c.values[key] = value
-			if !slices.ContainsFunc(p.Public, func(dir string) bool { return dir == "" || strings.HasPrefix(key+"/", dir+"/") }) {
-				secrets = append(secrets, value)
-			}
-		}
-	}
-	c.index = sync.OnceValue(func() *secret.Index {
-		for _, value := range secrets {
-			secrets = append(secrets, decodeText(value))
-		}
-		return secret.NewIndex(secrets)
-	})
-	return Credentials{func() *content { return c }}
-}
+func (s *snapshot) credentials() Credentials { return Credentials{func() *snapshot { return s }} }
 
-// Text returns a required key as text, without what editors and shells add: a
-// byte order mark, the last LF or CRLF, and blank lines after it. UTF-16 with
-// such a mark, which Windows PowerShell writes, is decoded. Spaces within a line
-// and at its ends are kept. The error names the key if it is missing, blank or
-// not text.
+// Text returns the value of a required key as text. It removes what editors and
+// shells add: a byte order mark, the final LF or CRLF, and blank lines after it. It
+// keeps the spaces within a line and at its ends. It decodes UTF-16 that has a byte
+// order mark, which Windows PowerShell writes. If the key is missing, blank or not
+// text, the error names the key.
 func (c Credentials) Text(key string) (string, error) {
 	raw, err := c.required(key)
 	if err != nil {
@@ -77,8 +49,8 @@ func (c Credentials) Text(key string) (string, error) {
 	return value, nil
 }
 
-// Bytes returns a copy of a required key, exactly as stored. The error names the
-// key if it is missing or empty.
+// Bytes returns a copy of a required key's value, exactly as it is stored. If the
+// key is missing or empty, the error names the key.
 func (c Credentials) Bytes(key string) ([]byte, error) {
 	raw, err := c.required(key)
 	if err != nil {
@@ -105,16 +77,10 @@ func (Credentials) MarshalText() ([]byte, error) { return []byte(secret.Redacted
 func (Credentials) LogValue() slog.Value { return slog.StringValue(secret.Redacted) }
 
 func (c Credentials) values() map[string]string {
-	if c.isZero() {
+	if c.load == nil {
 		return nil
 	}
 	return c.load().values
-}
-
-func (c Credentials) isZero() bool { return c.load == nil }
-
-func (c Credentials) equal(other Credentials) bool {
-	return c.isZero() == other.isZero() && maps.Equal(c.values(), other.values())
 }
 
 func (c Credentials) required(key string) (string, error) {

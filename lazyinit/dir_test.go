@@ -120,7 +120,7 @@ func TestDirRefusesWhatCannotBeCredentials(t *testing.T) {
 	writeFiles(t, root, files)
 	refusals := map[string]string{"file": "it is a file", "big": "more than 4 MiB", "many": "more than 1024 entries"}
 	if os.Symlink("..gone", filepath.Join(root, "broken", "..data")) == nil {
-		refusals["broken"] = "..gone"
+		refusals["broken"] = "..data"
 	}
 	for name, says := range refusals {
 		var b backend

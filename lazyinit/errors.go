@@ -3,6 +3,7 @@ package lazyinit
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -19,17 +20,17 @@ const (
 	maxCauseBytes   = 700
 )
 
-// Why a guard has no value. Test for these with [errors.Is], which also reaches
-// the cause, as does [errors.As]. No error from a guard satisfies
+// These errors say why a guard has no value. Test for them with [errors.Is]. Both
+// errors.Is and [errors.As] also reach the cause. No error from a guard satisfies
 // apierrors.IsNotFound, so client.IgnoreNotFound cannot turn one into success.
 var (
-	// ErrNotSynced means that the informer has yet to fill its cache, so nobody
-	// knows whether the credentials exist.
+	// ErrNotSynced means that the informer has not filled its cache yet, so it is
+	// not known whether the credentials exist.
 	ErrNotSynced = errors.New(errorPrefix + "not synced yet")
-	// ErrNoCredentials means that the source was read and they are not there.
+	// ErrNoCredentials means that the source was read, and the credentials do not exist.
 	ErrNoCredentials = errors.New(errorPrefix + "credentials missing")
 	// ErrSourceFailed means that the source could not be read. If the API server
-	// refused, apierrors.IsForbidden and its like hold too.
+	// refused the request, functions such as apierrors.IsForbidden work on the error.
 	ErrSourceFailed = errors.New(errorPrefix + "cannot read credentials")
 	// ErrBuildFailed means that the builder returned an error or nil, panicked,
 	// exited its goroutine or timed out.
@@ -47,11 +48,12 @@ var (
 	errCloseFailed = errors.New(errorPrefix + "closing the value failed")
 )
 
-// Reject marks a builder's error as the backend refusing these credentials.
-// Trying them again could lock the account, so the guard tries three times
-// and then makes the pause of [WithRejectionPause], unless they change.
-// A builder that only passes on
-// another guard's rejection gets the ordinary backoff. Reject(nil) is nil.
+// Reject marks a builder's error as meaning that the backend refused the credentials.
+// Repeating such a login could lock the account. So the guard tries the same
+// credentials three times, and then pauses for the time set by [WithRejectionPause].
+//
+// A builder that only returns another guard's rejection gets the ordinary backoff.
+// Reject(nil) is nil.
 func Reject(err error) error {
 	if err == nil {
 		return nil
@@ -64,23 +66,23 @@ type rejection struct{ error }
 func (r rejection) Unwrap() error        { return r.error }
 func (r rejection) Is(target error) bool { return target == ErrRejected }
 
-// says reports whether err itself says sentinel. If it passes on another guard's
-// error, the sentinel is about that guard's credentials.
-func says(err, sentinel error) bool {
+// isOwn is errors.Is, except that it ignores a sentinel in another guard's error.
+// That sentinel is about the other guard's credentials.
+func isOwn(err, sentinel error) bool {
 	var passedOn *failure
 	return errors.Is(err, sentinel) && (!errors.As(err, &passedOn) || !passedOn.Is(sentinel))
 }
 
 func isRejection(err error) bool {
-	return errors.As(err, new(rejection)) || says(err, ErrRejected)
+	return errors.As(err, new(rejection)) || isOwn(err, ErrRejected)
 }
 
-// RetryAfter returns how long after a guard returned err it is worth asking
-// again. It is 0 if waiting will not help or err is not from a guard. Asking
-// earlier costs nothing, and succeeds if the credentials were fixed meanwhile.
+// RetryAfter returns how long to wait before calling the guard that returned err
+// again. It returns 0 if waiting will not help, or if err is not from a guard. An
+// earlier call costs nothing, and succeeds if the credentials have been fixed.
 //
-// A guard's errors also have the methods RetryAfter and ConditionReason, through
-// which package finalizer shows them as a wait.
+// A guard's errors also have the methods RetryAfter and ConditionReason. Package
+// finalizer uses them to show such an error as a wait.
 func RetryAfter(err error) time.Duration {
 	var f *failure
 	if errors.As(err, &f) {
@@ -90,7 +92,8 @@ func RetryAfter(err error) time.Duration {
 }
 
 // ConditionReason returns the reason for a status condition or an Event whose
-// message is err, the result of a call of a guard or a pool. More may be added.
+// message is err. err is the result of calling a guard or a pool. Later versions may
+// add reasons.
 //
 //	Ready                  err is nil
 //	CredentialsNotSynced   ErrNotSynced
@@ -141,18 +144,18 @@ var conditionReasons = map[error]string{
 	errMisuse:        "InvalidConfiguration",
 }
 
-// failure is every error that a guard makes. It has no Unwrap, which would let
-// errors.As find a NotFound in the cause.
+// failure is the type of every error that a guard makes. It has no Unwrap method,
+// since that would let errors.As find a NotFound in the cause.
 type failure struct {
 	kind error
-	// text holds no countdown: a condition that quotes it must not keep changing.
+	// text leaves out retryAfter, or a condition that quotes it would keep changing.
 	text string
 	// cause is a function so that no printer can reach its text.
 	cause      func() error
 	retryAfter time.Duration
 }
 
-// newFailure reads "lazyinit: SUBJECT: KIND: CAUSE". cause must have been redacted.
+// newFailure makes the text "lazyinit: SUBJECT: KIND: CAUSE". cause must have been redacted.
 func newFailure(subject string, kind, cause error) *failure {
 	line := errorPrefix
 	if subject != "" {
@@ -163,8 +166,8 @@ func newFailure(subject string, kind, cause error) *failure {
 		line += ": credentials rejected"
 	}
 	if cause != nil {
-		// A source may wrap the sentinel, whose words are already there.
-		detail := strings.Replace(text.OneLine(textOf(cause), maxCauseBytes), kind.Error(), "", 1)
+		// fmt survives a panic in Error. If the cause wraps kind, its words are not repeated.
+		detail := strings.Replace(text.OneLine(fmt.Sprint(struct{ error }{cause}), maxCauseBytes), kind.Error(), "", 1)
 		if detail = strings.Trim(strings.ReplaceAll(detail, errorPrefix, ""), ": "); detail != "" {
 			line += ": " + detail
 		}
@@ -187,10 +190,10 @@ func (f *failure) Is(target error) bool {
 
 func (f *failure) As(target any) bool {
 	if _, ok := target.(*rejection); ok {
-		return false // It has paused this guard, and must not pause one built on it.
+		return false // The rejection has paused this guard. It must not pause one whose builder uses this one.
 	}
 	if f.kind == ErrSourceFailed && !apierrors.IsNotFound(f.cause()) {
-		return errors.As(f.cause(), target) // The API server's refusals get through.
+		return errors.As(f.cause(), target) // This lets apierrors.IsForbidden work.
 	}
 	return apistatus.AsExceptStatus(f.cause(), target)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -39,51 +40,42 @@ func (c *fakeClock) advance(d time.Duration) {
 	}
 }
 
-func (c *fakeClock) option() Option { return Option{func(cfg *config) { cfg.clock = c }} }
+func (c *fakeClock) option() Option { return Option{func(g *group) { g.clock = c }} }
 
 // pushSource is an informer under the test's control, for any number of guards.
 type pushSource struct {
-	mu        sync.Mutex
-	reading   *feed.Reading
-	followers map[*pushFollower]bool
-	stops     atomic.Int32
-}
-
-type pushFollower struct {
-	feed.Fixed
-	source  *pushSource
-	changed func()
+	mu      sync.Mutex
+	reading *feed.Reading
+	streams map[*feed.Stream]context.Context
 }
 
 func (s *pushSource) source() Source { return s.named("Secret ns/cloud") }
 
 func (s *pushSource) named(name string) Source {
-	return Source(feed.Of(feed.Part{Name: name, Open: func(_ *feed.Streams, changed func()) feed.Subscription {
+	return sourceOf(feed.Part{Name: name, ID: s, Start: func(ctx context.Context, stream *feed.Stream) feed.Reading {
 		s.mu.Lock()
-		defer s.mu.Unlock()
-		if s.followers == nil {
-			s.followers = map[*pushFollower]bool{}
+		if s.streams == nil {
+			s.streams = map[*feed.Stream]context.Context{}
 		}
-		f := &pushFollower{source: s, changed: changed}
-		s.followers[f] = true
-		return f
-	}}))
+		s.streams[stream] = ctx
+		s.mu.Unlock()
+		return s.latest()
+	}})
 }
 
-func (f *pushFollower) Read() feed.Reading { return f.source.latest() }
-
-func (f *pushFollower) Stop() {
-	f.source.mu.Lock()
-	defer f.source.mu.Unlock()
-	delete(f.source.followers, f)
-	f.source.stops.Add(1)
+// open returns the streams that have been started and not stopped.
+func (s *pushSource) open() []*feed.Stream {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.streams, func(_ *feed.Stream, ctx context.Context) bool { return ctx.Err() != nil })
+	return slices.Collect(maps.Keys(s.streams))
 }
 
 func (s *pushSource) latest() feed.Reading {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.reading == nil {
-		return feed.Reading{Unsynced: true}
+		return feed.Reading{HasSynced: func() bool { return false }}
 	}
 	return *s.reading
 }
@@ -91,10 +83,9 @@ func (s *pushSource) latest() feed.Reading {
 func (s *pushSource) publish(r feed.Reading) {
 	s.mu.Lock()
 	s.reading = &r
-	followers := maps.Clone(s.followers)
 	s.mu.Unlock()
-	for f := range followers {
-		f.changed()
+	for _, stream := range s.open() {
+		stream.PublishCurrent(s.latest)
 	}
 }
 
@@ -143,9 +134,7 @@ func (s *secretStore) open() (count int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, secret := range s.secrets {
-		secret.mu.Lock()
-		count += len(secret.followers)
-		secret.mu.Unlock()
+		count += len(secret.open())
 	}
 	return count
 }

@@ -354,13 +354,14 @@ func TestObserversMayPanicAndCallTheGuard(t *testing.T) {
 		}
 	}
 
+	wantKind(t, getErr(g), ErrNotSynced)
 	src.fail(ErrNoCredentials)
 	src.fail(ErrNoCredentials)
+	want(SourceFailed)
 	src.set("right")
 	src.set("right")
-	want(CredentialsChanged, SourceFailed)
 	c := mustGet(t, g)
-	want(Built)
+	want(Built, CredentialsChanged)
 	g.Invalidate(c)
 	want(Closed, Invalidated)
 }

@@ -6,51 +6,57 @@ import (
 )
 
 const (
-	// provenAfter is the age from which a refusal says that the session has ended,
-	// and not that it never worked.
+	// provenAfter is the age at which a value counts as having worked. If it is
+	// refused after that, its session has simply ended, and there is no pause.
 	provenAfter = time.Minute
 	// likelyWorkedAfter is the age from which a value has probably served some calls.
 	likelyWorkedAfter = 10 * time.Second
 )
 
-// Invalidate drops the value after an auth failure, so that the next call builds
-// another, and reports whether it did. It does nothing unless failed is still
-// the current value: any number of callers who saw it fail cause one rebuild. If
-// new values are refused again and again, the guard pauses; see the package's overview.
+// Invalidate drops the value after an auth failure, so that the next call builds a
+// new one. It does nothing unless failed is still the current value, so any number of
+// callers who saw that value fail cause one rebuild. It reports whether it dropped
+// the value.
 //
-// Values are compared as by ==, maps and slices by address, and functions by
-// their code. If two builds can give equal values, use [WithInvalidateOn], which
+// If values that are less than a minute old are invalidated again and again, the
+// guard pauses. The first invalidation has no pause. The next ones have 10s, 3m and
+// then 15m, each counted from the login. The last is 1m instead if the value had
+// lasted ten seconds, or a [Guard.Use] of it had succeeded. For sessions that last
+// less than a minute, use [RenewAt].
+//
+// Values are compared as by ==. Maps and slices are compared by address, and functions
+// by their code. If two builds can give equal values, use [WithInvalidateOn], which
 // does not compare.
 func (g *Guard[T]) Invalidate(failed T) bool {
-	return g.usable() == nil && g.invalidate(func(held *instance[T]) bool {
+	return !g.isZero() && g.invalidate(func(held *instance[T]) bool {
 		return identical(reflect.ValueOf(held.value), reflect.ValueOf(failed))
 	})
 }
 
 func (g *Guard[T]) invalidate(isFailed func(*instance[T]) bool) bool {
 	g.mu.Lock()
-	defer g.unlock()
+	defer g.mu.Unlock()
 	in := g.held
 	if in == nil || !isFailed(in) {
 		return false
 	}
 	g.drop()
 	event := Event{Reason: Invalidated}
-	// The last good value says nothing about the credentials that came after it.
-	if age := g.cfg.clock.Since(in.built); in.creds.equal(g.creds) && age < provenAfter && g.pauseLeft() <= 0 {
-		steps := afterRefusedCall
+	// A value that WithKeepLastGood has kept says nothing about newer credentials.
+	if age := g.clock.Since(in.built); in.creds.equal(g.creds) && age < provenAfter && g.pauseLeft() <= 0 {
+		schedule := afterRefusedCall
 		if in.worked.Load() || age >= likelyWorkedAfter {
-			steps = afterShortSession
+			schedule = afterShortSession
 		}
-		if failed := g.startPause(newFailure(g.subject, ErrBuildFailed, errCallsRefused), in.creds, steps, age); failed != nil {
+		if failed := g.startPause(g.newFailure(ErrBuildFailed, errCallsRefused), in.creds, schedule, age); failed != nil {
 			event.Err = failed
 		}
 	}
 	g.record(event)
-	// The likely cause is a rotation that a polled source has yet to see. Read
-	// it first, rather than log in with the old password.
-	for _, p := range g.parts {
-		p.Refresh()
+	// The likely cause is a rotation that a polled source has not seen yet. Read
+	// the source first, rather than log in with the old password.
+	for _, stream := range g.streams {
+		stream.Refresh()
 	}
 	g.read()
 	return true

@@ -175,7 +175,7 @@ func TestKeyedMisuseIsAnError(t *testing.T) {
 		_, err := k.Get(background, "a", "")
 		wantKind(t, err, errMisuse, says)
 		wantKind(t, k.Use(background, "a", "", nil), errMisuse, says)
-		if k == nil || k.cfg == nil {
+		if k == nil || k.group == nil {
 			continue
 		}
 		if k.Invalidate("a", nil) {

@@ -101,8 +101,8 @@ func runMachine(t *rapid.T) {
 		m.finishAny(t)
 	}
 	m.check(t)
-	if stops := m.source.stops.Load(); stops != 1 || len(m.started) > 0 {
-		t.Fatalf("the source was stopped %d times, and %d builds were not due", stops, len(m.started))
+	if open := len(m.source.open()); open > 0 || len(m.started) > 0 {
+		t.Fatalf("%d streams are open, and %d builds were not due", open, len(m.started))
 	}
 	if leaked := leakedGoroutines(); leaked != "" {
 		t.Fatalf("leaked:\n%s", leaked)
@@ -429,7 +429,7 @@ func (m *machine) check(t *rapid.T) {
 		wantKind(t, err, ErrClosed)
 	case m.password != "" && (m.failing || !m.upToDate() && len(m.unreturned()) >= maxAbandoned && m.running == nil):
 		wantKind(t, err, ErrBuildFailed)
-	case m.sourceErr == ErrNotSynced:
+	case m.sourceErr == ErrNotSynced || !m.wanted:
 		wantKind(t, err, nil)
 	default:
 		wantKind(t, err, m.sourceErr)

@@ -73,7 +73,7 @@ func TestBuildThatHangsHoldsUpOnlyAnOwnerWithTheSameCredentials(t *testing.T) {
 	startWaiter(t, getAs(k, "third"))
 	receive(t, builds)
 	k.mu.Lock()
-	k.evict(k.entries["shared"])
+	k.entries["shared"].evict()
 	k.mu.Unlock()
 	store.set("shared", "blue")
 	startWaiter(t, getAs(k, "fourth"))

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
 
 type bucket struct{ metav1.ObjectMeta }
@@ -355,5 +357,24 @@ func TestNoWakeIsLostWhileObjectsComeAndGo(t *testing.T) {
 			}
 		})
 		eventually(t, "the object sees password "+want, func() bool { return saw.Load() == want })
+	}
+}
+
+func TestObjectThatMovesKeepsTheWatchThatBothConnectionsShare(t *testing.T) {
+	var b backend
+	var secret pushSource
+	secret.set("red")
+	p := closing(t, NewPool(func(endpoint string) Source {
+		return Join(map[string]Source{"auth": secret.source(), "endpoint": FromValue(endpoint)})
+	}, func(ctx context.Context, _ string, creds Credentials) (*client, error) {
+		return b.loginJoined(ctx, creds)
+	}))
+	watchesAfterMoveTo := func(endpoint string) []*feed.Stream {
+		_, err := p.Get(background, named("a"), endpoint)
+		must(t, err)
+		return secret.open()
+	}
+	if before, after := watchesAfterMoveTo("east"), watchesAfterMoveTo("west"); !slices.Equal(before, after) {
+		t.Error("the watch was opened again")
 	}
 }

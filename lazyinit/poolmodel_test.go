@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 )
 
@@ -167,14 +168,17 @@ func (m *poolMachine) check(t *rapid.T) {
 	for _, name := range m.woken.take() {
 		m.reconcile(t, name)
 	}
-	inUse := map[modelConnection]bool{}
+	inUse, secretsInUse := map[modelConnection]bool{}, sets.New[string]()
 	for name, obj := range m.objects {
 		inUse[obj.connection] = true
+		secretsInUse.Insert(obj.connection.secret, "ca")
 		if obj.saw != m.truth(obj.connection) || !obj.retryAt.IsZero() && !m.clock.Now().Before(obj.retryAt) {
 			t.Fatalf("%s was not woken, and is left with %q", name, obj.saw)
 		}
-		guard, _ := m.pool.find(obj.connection)
-		settle(t, guard)
+		m.pool.mu.Lock()
+		e := m.pool.entries[obj.connection]
+		m.pool.mu.Unlock()
+		settle(t, &e.Guard)
 	}
 	eventually(t, "only connections in use have sources, and one client at most", func() bool {
 		m.mu.Lock()
@@ -188,7 +192,7 @@ func (m *poolMachine) check(t *rapid.T) {
 				delete(allowed, tok.connection)
 			}
 		}
-		return m.store.open() == 2*len(inUse)
+		return m.store.open() == len(secretsInUse)
 	})
 	m.mu.Lock()
 	defer m.mu.Unlock()

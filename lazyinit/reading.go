@@ -1,151 +1,149 @@
 package lazyinit
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"time"
 
-	"k8s.io/klog/v2"
-
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
 
-// retryAfterSource is when to ask again for credentials that are missing or unreadable.
+// retryAfterSource is the RetryAfter of credentials that are missing or unreadable.
 const retryAfterSource = 5 * time.Second
 
-// part is one open part of a guard's source.
-type part struct {
-	feed.Part
-	feed.Subscription
+// sourceState is what a guard knows of its source. It is zero until the first call.
+type sourceState struct {
+	streams   []*feed.Stream // one for each part
+	wanted    bool           // a caller has asked for the value
+	pending   bool           // a part is being read
+	creds     *snapshot      // nil while a required part is missing
+	sourceErr *failure       // always set if creds is nil after a reading
 }
 
-// open finishes the guard's construction. It sets g.broken or subscribes to src.
-func (g *Guard[T]) open(src Source) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.log, g.pending, g.waiting, g.broken = klog.Background(), true, false, g.cfg.err()
-	g.secrets.Store(&knownSecrets{})
-	parts := src.parts()
-	var names []string
-	for _, p := range parts {
-		if p.Misuse != nil && g.broken == nil {
-			g.broken = newFailure(g.subjectOf(p), errMisuse, p.Misuse)
-		}
-		if p.Name != "" {
-			names = append(names, p.Name)
+// checkSource reports a bad argument of one of the source's constructors.
+func (g *group) checkSource(src Source) error {
+	for _, p := range src.parts() {
+		if p.Misuse != nil {
+			return newFailure(g.subject(p), errMisuse, p.Misuse)
 		}
 	}
-	g.subject = g.subjectOf(feed.Part{Name: strings.Join(names, ", ")})
-	if g.broken == nil {
-		for _, p := range parts {
-			g.parts = append(g.parts, part{p, p.Open(&g.cfg.streams, g.sourceChanged)})
-		}
-	}
+	return nil
 }
 
-// subjectOf reads "GUARD (PATH: PART)", without what is empty.
-func (g *Guard[T]) subjectOf(p feed.Part) string {
+// subject is what an error about one part calls the guard: "GUARD (PATH: PART)".
+// Empty names are left out.
+func (g *group) subject(p feed.Part) string {
 	detail := strings.Trim(p.Path+": "+p.Name, ": ")
-	if g.cfg.name == "" || detail == "" {
-		return g.cfg.name + detail
+	if g.name == "" || detail == "" {
+		return g.name + detail
 	}
-	return g.cfg.name + " (" + detail + ")"
+	return g.name + " (" + detail + ")"
 }
 
-func (g *Guard[T]) sourceChanged() {
-	g.mu.Lock()
-	defer g.unlock()
-	if !g.closed {
-		g.read()
-	}
-}
+// The caller of each function below holds the mutex.
 
-// The caller of each function below holds g.mu.
-
-// demand starts the source for the first caller.
-func (g *Guard[T]) demand(caller context.Context) {
-	if !g.wanted {
-		g.useLoggerOf(caller)
-		for _, p := range g.parts {
-			p.Start(g.context(Credentials{}))
-		}
-	}
-	// No event says that an informer has synced.
+// startReading follows each part that the guard does not follow yet, and reads them.
+func (g *Guard[T]) startReading(caller context.Context) {
+	// No event says that an informer has synced, so each call checks that again.
 	if !g.wanted || g.sourceErr != nil && g.sourceErr.kind == ErrNotSynced {
 		g.wanted = true
+		g.useLoggerOf(caller)
+		for _, p := range g.parts[len(g.streams):] {
+			g.streams = append(g.streams, g.follow(p))
+		}
 		g.read()
 	}
 }
 
-// read brings the guard up to date with its source.
-func (g *Guard[T]) read() {
-	wasPending := g.pending
-	readings := make([]feed.Reading, len(g.parts))
-	// The culprit is the first part without credentials, or else one that cannot be read.
-	complete, culprit := true, -1
-	for i, p := range g.parts {
-		r := p.Read()
-		if g.pending = r.Pending; g.pending {
-			return
-		}
-		readings[i] = r
-		lacking := r.Data == nil && (r.Absent == nil || !p.Optional)
-		if complete && (lacking || r.Err != nil) {
-			complete, culprit = !lacking, i
+// follow starts the part, unless the group already has a stream for it.
+func (g *Guard[T]) follow(p feed.Part) *feed.Stream {
+	stream := g.sharedStreams[p.ID]
+	if stream == nil {
+		ctx, cancel := context.WithCancel(g.context(nil))
+		stream = &feed.Stream{Clock: g.clock, Timeout: g.timeout, Cancel: cancel, Mutex: &g.mu, Followers: map[any]func(){}}
+		stream.Latest = p.Start(ctx, stream)
+	}
+	if p.ID != nil {
+		g.sharedStreams[p.ID] = stream
+	}
+	stream.Followers[g] = g.read
+	return stream
+}
+
+// stopReading also stops each part that no other guard follows.
+func (g *Guard[T]) stopReading() {
+	for i, stream := range g.streams {
+		if delete(stream.Followers, g); len(stream.Followers) == 0 {
+			stream.Cancel()
+			delete(g.sharedStreams, g.parts[i].ID)
 		}
 	}
-	present := joinReadings(g.parts, readings)
-	var creds Credentials
-	if complete {
-		creds = present
+	g.sourceState = sourceState{}
+}
+
+// read brings the guard up to date with the latest readings of its parts.
+func (g *Guard[T]) read() {
+	wasPending := g.pending
+	present := snapshotOf(nil)
+	// The culprit is the first part without credentials, or else one that cannot be read.
+	creds, culprit := present, -1
+	for i, p := range g.parts {
+		r := g.streams[i].Latest
+		if g.pending = r.Pending || r.HasSynced != nil && r.HasSynced(); g.pending {
+			return
+		}
+		present.add(p, r.Data)
+		if creds != nil && r.Data == nil && (r.Absent == nil || !p.Optional) {
+			creds, culprit = nil, i
+		} else if creds != nil && r.Err != nil {
+			culprit = i
+		}
 	}
 	changed := !creds.equal(g.creds)
 	g.rememberSecrets(present, changed)
 
 	var failed *failure
 	if culprit >= 0 {
-		failed = g.sourceFailure(g.parts[culprit].Part, readings[culprit])
+		failed = g.sourceFailure(g.parts[culprit], g.streams[culprit].Latest)
 	}
 	newError := failed != nil && (g.sourceErr == nil || g.sourceErr.text != failed.text)
 	if newError && failed.kind != ErrNotSynced {
 		g.record(Event{Reason: SourceFailed, Err: failed})
 	}
-	// The first reading is no news to those who wait for it in their call.
-	first := g.creds.isZero() && g.sourceErr == nil
-	g.waiting = g.waiting || changed && !first
-	if changed || wasPending || newError && !complete {
-		g.wakeIfWaiting()
-		g.signalProgress()
+	// The first reading enqueues nobody, since the callers wait for it.
+	first := g.creds == nil && g.sourceErr == nil
+	g.wakeDue = g.wakeDue || changed && !first
+	if changed || wasPending || newError && creds == nil {
+		g.announce()
 	}
 	g.sourceErr = failed
 	if changed {
-		g.change(creds, wasPending && !g.creds.isZero())
+		g.change(creds, wasPending && g.creds != nil)
 	}
 }
 
 func (g *Guard[T]) sourceFailure(p feed.Part, r feed.Reading) *failure {
-	if r.Unsynced {
-		return newFailure(g.subjectOf(p), ErrNotSynced, nil).retryIn(retrySoon)
+	switch {
+	case r.HasSynced != nil:
+		return newFailure(g.subject(p), ErrNotSynced, nil).retryIn(retrySoon)
+	case r.Err != nil:
+		return newFailure(g.subject(p), ErrSourceFailed, redacted(g.context(nil), r.Err)).retryIn(retryAfterSource)
 	}
-	kind := ErrSourceFailed
-	if r.Err == nil {
-		kind = ErrNoCredentials
-	}
-	return newFailure(g.subjectOf(p), kind, redacted(cmp.Or(r.Err, r.Absent), g.hider(Credentials{}))).retryIn(retryAfterSource)
+	return newFailure(g.subject(p), ErrNoCredentials, r.Absent).retryIn(retryAfterSource)
 }
 
-// change moves to other credentials, or to none. reread says that an invalidation had them read.
-func (g *Guard[T]) change(creds Credentials, reread bool) {
+// change moves to other credentials, or to none. refreshed means that they were
+// read because of an invalidation.
+func (g *Guard[T]) change(creds *snapshot, refreshed bool) {
 	g.creds = creds
-	if !creds.isZero() {
+	if creds != nil {
 		g.record(Event{Reason: CredentialsChanged})
-		g.pause.follow(creds, reread)
+		g.pause.moveTo(creds, refreshed)
 	}
 	if g.running != nil && !creds.equal(g.running.creds) {
 		g.abandon(errSuperseded)
 	}
-	if !g.cfg.keepLastGood {
+	if !g.keepLastGood {
 		g.drop()
 	}
 	g.buildIfDue(context.Background())

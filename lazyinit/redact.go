@@ -1,13 +1,12 @@
 package lazyinit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"regexp"
-
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/klog/v2"
+	"slices"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/internal/redact"
@@ -15,81 +14,66 @@ import (
 	"github.com/safereconcile/safereconcile/safe"
 )
 
-// keyErrorText matches the text of a keyError. It names keys and holds no value,
-// so it stays readable even if some value spells a key's name.
+// keyErrorText matches the text of a keyError. That text names keys and holds no
+// value, so it stays readable even if some value is the same as a key's name.
 var keyErrorText = regexp.MustCompile(errorPrefix + `key "[^"]*" is (missing; found \[.*?\])?`)
 
-// hide returns message without the secret values of the given credentials.
-func hide(message string, secrets ...Credentials) string {
-	indexes := sets.New[*secret.Index]()
-	for _, creds := range secrets {
-		if len(creds.values()) > 0 {
-			indexes.Insert(creds.load().index())
+// hide returns message without the secret values of the snapshots, which may be nil.
+func hide(message string, snapshots ...*snapshot) string {
+	var indexes []*secret.Index
+	for _, s := range slices.Compact(snapshots) {
+		if s != nil {
+			indexes = append(indexes, s.secretIndex())
 		}
 	}
-	if len(indexes) == 0 {
-		return message
-	}
-	return secret.Hide(message, indexes.UnsortedList(), keyErrorText)
+	return secret.Hide(message, indexes, keyErrorText)
 }
 
-// knownSecrets is never changed once it has been stored, so it needs no lock.
+// knownSecrets are the credentials that a guard hides.
 type knownSecrets struct {
 	// current has the keys of those parts that are present.
-	current Credentials
+	current *snapshot
 	// A backend or an SDK may still quote these.
-	previous, held Credentials
+	previous, held *snapshot
 }
 
-// rememberSecrets precedes a change of g.creds. The caller holds g.mu.
-func (g *Guard[T]) rememberSecrets(present Credentials, changed bool) {
-	known := *g.secrets.Load()
-	if !present.equal(known.current) { // Else it keeps its index.
+// rememberSecrets is called before g.creds changes. The caller holds the mutex.
+func (g *Guard[T]) rememberSecrets(present *snapshot, changed bool) {
+	known, _ := g.secrets.Load().(knownSecrets)
+	if !present.equal(known.current) { // An equal snapshot keeps its index.
 		known.current = present
 	}
-	if changed && !g.creds.isZero() {
+	if changed && g.creds != nil {
 		known.previous = g.creds
 	}
 	if g.held != nil {
 		known.held = g.held.creds
 	}
-	g.secrets.Store(&known)
+	g.secrets.Store(known)
 }
 
-// hider returns a function that hides the credentials that the guard knows by
-// then, and own. Code that was given credentials passes them as own, since they
-// may be long outdated when it fails.
-func (g *Guard[T]) hider(own Credentials) func(string) string {
-	return func(message string) string {
-		known := g.secrets.Load()
-		return hide(message, own, known.current, known.previous, known.held)
+// context returns the context for the user's code. It has the caller's logger, and
+// hides the credentials that the guard knows when an error or a panic occurs. It also
+// hides own, the credentials that the code was given, since those may be several
+// rotations old by then. The caller holds the mutex.
+func (g *Guard[T]) context(own *snapshot) context.Context {
+	ctx := cmp.Or(g.logCtx, context.Background())
+	if len(g.parts) == 0 {
+		return ctx // There is nothing to hide, so a panic can keep its value.
 	}
+	return redact.NewContext(ctx, func(message string) string {
+		known, _ := g.secrets.Load().(knownSecrets)
+		return hide(message, own, known.current, known.held, known.previous)
+	})
 }
 
-// context returns the context for the user's code. Under it, safe reports a panic
-// to the caller's logger, and without the credentials. The caller holds g.mu.
-func (g *Guard[T]) context(own Credentials) context.Context {
-	ctx := klog.NewContext(context.Background(), g.log)
-	if g.cfg.sourceless {
-		return ctx
-	}
-	return redact.NewContext(ctx, g.hider(own))
-}
-
-// redacted returns err itself if hide leaves its text alone.
-func redacted(err error, hide func(string) string) error {
-	if err == nil {
-		return nil
-	}
-	text := textOf(err)
-	if hidden := hide(text); hidden != text {
+// redacted returns err itself, unless its text holds a secret that ctx hides.
+func redacted(ctx context.Context, err error) error {
+	if hidden, ok := redact.Value(ctx, err).(string); ok {
 		return &redactedError{hidden, func() error { return err }}
 	}
 	return err
 }
-
-// textOf has fmt call Error, since fmt survives a panic in it.
-func textOf(err error) string { return fmt.Sprint(struct{ error }{err}) }
 
 type redactedError struct {
 	text string
@@ -100,16 +84,16 @@ type redactedError struct {
 func (e *redactedError) Error() string { return e.text }
 func (e *redactedError) Unwrap() error { return e.cause() }
 
-// protect runs the user's code on a goroutine of its own, so that neither a panic
-// nor a Goexit ends the caller's.
+// protect runs the user's code, and returns its error without credentials. It uses
+// a new goroutine, so that neither a panic nor a Goexit ends the caller's.
 func protect(ctx context.Context, operation string, fn func(context.Context) error) error {
-	return <-safe.Go(ctx, func(ctx context.Context) error {
+	return redacted(ctx, <-safe.Go(ctx, func(ctx context.Context) error {
 		err := fn(ctx)
 		if err != nil && nilness.IsNil(err) {
 			return fmt.Errorf("a nil %T was returned as an error", err)
 		}
-		// If walking the chain panics, as on a wrapped nil pointer, let it be here.
+		// Walking the chain panics if it wraps a nil pointer. Do it here, where that is recovered.
 		_ = errors.Is(err, errMisuse)
 		return err
-	}, safe.WithOperation("lazyinit "+operation))
+	}, safe.WithOperation("lazyinit "+operation)))
 }

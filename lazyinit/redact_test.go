@@ -162,6 +162,7 @@ func TestPasswordFromBeforeARotationStaysHidden(t *testing.T) {
 	var src pushSource
 	g := closing(t, NewFrom(src.source(), func(context.Context, Credentials) (int, error) { return 0, errors.New("bad hunter2") }))
 	src.set("hunter2")
+	wantKind(t, getErr(g), ErrBuildFailed)
 	src.set("another")
 	wantKind(t, getErr(g), ErrBuildFailed, "bad [redacted]")
 }
@@ -315,7 +316,7 @@ func TestOneBuilderBugUnderManyKeysIsLoggedAsBySafe(t *testing.T) {
 }
 
 func TestScrubbingIsPreparedOncePerChange(t *testing.T) {
-	creds := NewCredentials(withPassword(strings.Repeat("key: a-long-value\n", 2000)))
+	creds := snapshotOf(withPassword(strings.Repeat("key: a-long-value\n", 2000)))
 	// AllocsPerRun does not count its first run.
 	if got := testing.AllocsPerRun(3, func() { hide("boom", creds) }); got > 40 {
 		t.Errorf("a failure allocates %v times", got)

@@ -6,24 +6,23 @@ import (
 	"time"
 )
 
-// RenewAt says, from a builder, when its value is to be renewed and when it
-// expires:
+// RenewAt sets when a value is renewed and when it expires. Call it from a builder:
 //
 //	return client, lazyinit.RenewAt(ctx, token.Expiry.Add(-5*time.Minute), token.Expiry)
 //
-// The first call of the guard from renew on starts one build. Callers get the
-// current value at once while it runs, and during the pause if it fails. From
-// expire on, that value is never handed out. Observers see a renewal as [Built]
-// or [BuildFailed], never as [Invalidated].
+// The first call of the guard at or after renew starts a build. While that build runs,
+// and during the pause if it fails, callers get the current value at once. At or after
+// expire, the value is never handed out. Observers see a renewal as [Built] or
+// [BuildFailed], never as [Invalidated]. To renew only when the value has expired,
+// give expire twice. If RenewAt is called more than once, the earliest times count.
 //
-// Times in the past cause no loop of logins. A value that has already expired is
-// a failed build. A renewal that is already due is put off by the first pause of
-// [WithBackoff] and, if the next value is no better, until half its life is over.
-// That goes for a zero renew too: to renew only at the end, give expire twice. Of
-// several calls, the earliest times count.
+// Times in the past do not cause a loop of logins. A value that has already expired
+// counts as a failed build. If renew is zero or already past, the renewal is delayed
+// by the first pause of [WithBackoff]. If the same is true of the next value, its
+// renewal is delayed until half of its lifetime is over.
 //
-// RenewAt fails if expire is zero or before renew, or if ctx is not that of a
-// builder that is still running.
+// RenewAt fails if expire is zero or before renew. It also fails if ctx does not
+// come from a builder that is still running.
 func RenewAt(ctx context.Context, renew, expire time.Time) error {
 	s := scopeOf(ctx)
 	switch {
@@ -51,11 +50,11 @@ func RenewAt(ctx context.Context, renew, expire time.Time) error {
 
 func (s *scope) expired(now time.Time) bool { return !s.expire.IsZero() && !now.Before(s.expire) }
 
-// The caller of each function below holds g.mu.
+// The caller of each function below holds the mutex.
 
-// putOffIfOverdue keeps a new value from being renewed at once, over and over.
-func (g *Guard[T]) putOffIfOverdue(in *instance[T]) {
-	delay := g.cfg.firstBackoff
+// delayOverdueRenewal keeps a new value from being renewed at once, over and over.
+func (g *Guard[T]) delayOverdueRenewal(in *instance[T]) {
+	delay := g.firstBackoff
 	if g.overdue {
 		delay = max(delay, in.expire.Sub(in.built)/2)
 	}
@@ -65,13 +64,13 @@ func (g *Guard[T]) putOffIfOverdue(in *instance[T]) {
 	}
 }
 
-// dropIfExpired goes by the clock and not by a timer, which could be late.
+// dropIfExpired reads the clock, because a timer could fire late.
 func (g *Guard[T]) dropIfExpired(awaited *instance[T]) {
-	if in := g.held; in != nil && in.expired(g.cfg.clock.Now()) {
+	if in := g.held; in != nil && in.expired(g.clock.Now()) {
 		g.drop()
 		if in == awaited {
-			// Else this caller would log in for as long as it takes to win the race.
-			g.fail(in, errBornExpired)
+			// Without a pause, this caller would log in again and again.
+			g.fail(in, errAlreadyExpired)
 		}
 	}
 }

@@ -142,7 +142,7 @@ func TestValueThatExpiresBeforeItsCallerWakesIsAFailure(t *testing.T) {
 		expire := clk.Now().Add(1500 * time.Microsecond)
 		c, err := b.dial(ctx)
 		return c, errors.Join(err, RenewAt(ctx, expire, expire))
-	}, Option{func(c *config) { c.clock = clk }}))
+	}, Option{func(g *group) { g.clock = clk }}))
 	wantKind(t, getErr(g), ErrBuildFailed, "had expired")
 	b.wantLogins(t, 1)
 }

@@ -1,6 +1,6 @@
-// Package redact carries, in a context, the function that removes a guard's
-// credentials from a text. lazyinit puts it there, and safe applies it to a panic
-// before anything else sees that.
+// Package redact stores a function in a context. The function removes a guard's
+// credentials from a text. Package lazyinit stores it, and applies it to errors.
+// Package safe applies it to a panic before anything else sees the panic.
 package redact
 
 import (
@@ -11,26 +11,27 @@ import (
 
 type key struct{}
 
-// NewContext returns a context whose texts go through hide.
+// NewContext returns a context in which hide removes the secrets.
 func NewContext(ctx context.Context, hide func(string) string) context.Context {
 	return context.WithValue(ctx, key{}, hide)
 }
 
-// Repanic is deferred. It lets a panic go on, with a text in place of a string or
-// an error that spells a secret. safe looks past it for the code that panicked.
-func Repanic(hide func(string) string) {
+// Repanic is deferred, and lets a panic continue. If the panic's value is a string or
+// an error that holds a secret, the redacted text replaces it. Package safe skips
+// this function when it looks for the code that panicked.
+func Repanic(ctx context.Context) {
 	value := recover()
 	switch value.(type) {
 	case nil:
 		return
 	case string, error:
-		value = Value(NewContext(context.Background(), hide), value)
+		value = Value(ctx, value)
 	}
 	panic(value)
 }
 
-// Value returns a panic's value, or a text in its place if it may hold a secret
-// that ctx knows of. ctx may be nil.
+// Value returns an error or a panic's value unchanged if it holds none of ctx's
+// secrets. Otherwise it returns a string to use instead. ctx may be nil.
 func Value(ctx context.Context, value any) any {
 	if ctx == nil {
 		return value
@@ -51,6 +52,6 @@ func Value(ctx context.Context, value any) any {
 		}
 		return value
 	}
-	// It has no one text that could be checked.
+	// Other values can be printed in many ways, so they cannot be checked.
 	return fmt.Sprintf("value of type %T", value)
 }

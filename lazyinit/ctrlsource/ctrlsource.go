@@ -11,11 +11,11 @@
 //		return cloud.EnsureBucket(ctx, bucket.Name)
 //	})
 //
-// A unit test has no manager, and reads the Secrets of its fake client:
+// A unit test has no manager. It can read the Secrets from its fake client:
 //
 //	r.clouds = lazyinit.NewPool(ctrlsource.SecretsFrom(fakeClient), login)
 //
-// The package is apart from lazyinit because it compiles controller-runtime.
+// This is a separate package because it compiles controller-runtime.
 package ctrlsource
 
 import (
@@ -32,8 +32,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -51,10 +51,11 @@ const sweepInterval = time.Minute
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // NewPool returns a pool as [lazyinit.NewPool] does, and adds [For] to the controller
-// that b builds. So that controller's objects, which are of the given kind, are
-// woken and released, and the pool is closed with the manager.
+// that b builds. kind is the kind that this controller reconciles. Its objects are
+// enqueued when their credentials change, and released when they are deleted. The
+// pool is closed when the manager stops.
 //
-// If a connection is just a Secret, source is [Secrets]. If it is more, join the parts:
+// If a connection is one Secret, pass [Secrets] as source. If it has more parts, join them:
 //
 //	secrets, configMaps := ctrlsource.Secrets(mgr), ctrlsource.ConfigMaps(mgr)
 //	r.clouds = ctrlsource.NewPool(mgr, b, &v1.Bucket{}, func(c connection) lazyinit.Source {
@@ -74,16 +75,21 @@ func NewPool[K comparable, T any](mgr manager.Manager, b *builder.Builder, kind 
 // For returns a source for the builder's WatchesRawSource. [NewPool] adds it for
 // you, so call For only to share a pool with a further controller.
 //
-// The source reconciles the objects of one kind when their credentials in pool
-// change or a pause ends, as [lazyinit.Pool.Notify] says. No predicate filters
-// those requests. It releases an object that is deleted. It also releases a live
-// object that loses a finalizer, as one does that leaves the controller's scope,
-// and reconciles that once more in case it still needs its client. The pool is
-// closed after the manager's controllers have stopped, whether or not it ever led.
+// The source does the following for the objects of one kind:
 //
-// Give it the kind that the controller reconciles, which the manager's cache
-// then already holds, in the form in which you pass the objects to the pool: typed
-// or unstructured. A misused argument or pool keeps the controller from starting.
+//   - It enqueues an object when its credentials change or a pause ends; see
+//     [lazyinit.Pool.Notify]. No predicate filters those requests.
+//   - It releases an object that has been deleted.
+//   - It releases an object that loses a finalizer without being deleted, as when the
+//     object leaves the controller's scope. It also enqueues that object, in case the
+//     object still needs its client.
+//
+// The pool is closed after the manager's controllers have stopped, even on a replica
+// that never became the leader.
+//
+// Pass the kind that the controller reconciles, so that the manager caches no further
+// kind. It must be typed if you pass typed objects to the pool, and otherwise
+// unstructured. A bad argument, here or to the pool, keeps the controller from starting.
 func For[K comparable, T any](mgr manager.Manager, kind client.Object, pool *lazyinit.Pool[K, T]) source.Source {
 	switch {
 	case nilness.IsNil(mgr):
@@ -93,7 +99,7 @@ func For[K comparable, T any](mgr manager.Manager, kind client.Object, pool *laz
 	case pool == nil:
 		return failing(errors.New("pool is nil"))
 	}
-	if err := mgr.Add(closer{mgr.GetCache(), pool}); err != nil {
+	if err := mgr.Add(closer{mgr, pool}); err != nil {
 		return failing(err)
 	}
 	s := &poolSource[K, T]{pool: pool, kind: kind, cache: mgr.GetCache(), interval: sweepInterval}
@@ -114,17 +120,15 @@ func For[K comparable, T any](mgr manager.Manager, kind client.Object, pool *laz
 
 // closer closes a pool when the manager stops.
 type closer struct {
-	cache cache.Cache
-	pool  io.Closer
+	// Cluster gives closer the method GetCache, so the manager runs it among its
+	// caches. Those start on every replica, and stop after the controllers.
+	cluster.Cluster
+	pool io.Closer
 }
-
-// GetCache makes the manager run closer among its caches. Those start on every
-// replica, and stop after the controllers.
-func (c closer) GetCache() cache.Cache { return c.cache }
 
 func (c closer) Start(ctx context.Context) error {
 	<-ctx.Done()
-	_ = c.pool.Close() // The pool logs a failure, which is none of the manager's.
+	_ = c.pool.Close() // The pool logs a failure. It should not fail the manager.
 	return nil
 }
 
@@ -163,8 +167,8 @@ func (s *poolSource[K, T]) releaseIfGone(ctx context.Context, name types.Namespa
 	}
 }
 
-// release enqueues the object too. If it does need a client, as when it has just
-// been created again, it must ask anew or it would miss its wakes.
+// release also enqueues the object. It may still need a client, as when it has just
+// been created again. The pool does not enqueue it for changes until it has asked again.
 func (s *poolSource[K, T]) release(name types.NamespacedName, q queue) {
 	s.pool.Release(s.kind, name)
 	q.Add(reconcile.Request{NamespacedName: name})

@@ -18,8 +18,10 @@ import (
 // SourceFunc returns the source for the Secret or ConfigMap of a given name.
 type SourceFunc = func(types.NamespacedName) lazyinit.Source
 
-// Secrets watches each Secret by name, as [secretsource.Watch] does, with the
-// manager's configuration. It needs the verbs list and watch, and puts no Secret
+// Secrets returns a function whose sources watch one Secret by name, as
+// [secretsource.Watch] does, with the manager's configuration.
+//
+// It needs the verbs list and watch, and puts no Secret
 // in the manager's cache. Call it once for a pool, so that connections share watches.
 func Secrets(mgr manager.Manager) SourceFunc {
 	return withCoreClient(mgr, func(core *corev1client.CoreV1Client, name types.NamespacedName) lazyinit.Source {
@@ -50,7 +52,7 @@ func misused[K any](problem string) func(K) lazyinit.Source {
 	return func(K) lazyinit.Source { return lazyinit.Source(feed.Misused("ctrlsource: " + problem)) }
 }
 
-// SecretsFrom stands in for [Secrets] in a unit test, with a fake client. It gets
+// SecretsFrom replaces [Secrets] in a unit test, with a fake client. It gets
 // each Secret that is in use ten times a second.
 func SecretsFrom(reader client.Reader) SourceFunc {
 	return func(name types.NamespacedName) lazyinit.Source {

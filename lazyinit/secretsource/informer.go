@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/cache"
 
@@ -16,7 +17,7 @@ import (
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 )
 
-// sharedInformer is what client-go's and controller-runtime's informers share.
+// sharedInformer has the methods that client-go's and controller-runtime's informers share.
 type sharedInformer interface {
 	AddEventHandler(cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error)
 	RemoveEventHandler(cache.ResourceEventHandlerRegistration) error
@@ -24,26 +25,28 @@ type sharedInformer interface {
 }
 
 // Secrets reads credentials from the Secrets in one shared informer. All guards
-// that use it share one event handler, which is added with the first and removed
-// with the last. It is safe for concurrent use.
+// that use it share one event handler. The handler is added when a value is first
+// needed, and removed after the last guard is closed. Secrets is safe for concurrent use.
 type Secrets struct {
 	informer sharedInformer
 
-	// mu is held across calls to the informer, so the event handler never takes it.
-	mu     sync.Mutex
-	guards int
-	mirror *mirror
+	// mu is held across calls to the informer, which may wait for the event handler.
+	// So the handler never takes it.
+	mu      sync.Mutex
+	streams int
+	handler *handler
 }
 
-// mirror is the event handler. It keeps every Secret, sharing the informer's memory,
-// because controller-runtime's informers offer no store in which to look one up.
-type mirror struct {
+// handler is the event handler. It keeps a pointer to every Secret in the informer,
+// because controller-runtime's informers have no store in which to look one up.
+type handler struct {
 	registration cache.ResourceEventHandlerRegistration
 	store        cache.Store
-	streams      feed.Streams // by the key of the Secret
+	// streams maps the key of a Secret to a []*feed.Stream. Writers hold Secrets.mu.
+	streams sync.Map
 }
 
-// errNotCached is for an informer, which cannot tell what its cache leaves out.
+// errNotCached names both causes, since an informer cannot tell what its cache leaves out.
 var errNotCached = errors.New("there is no such Secret, or the informer does not cover its namespace or labels; create the Secret, or widen the cache")
 
 // FromInformer reads Secrets from a shared informer of *corev1.Secret: a
@@ -51,9 +54,10 @@ var errNotCached = errors.New("there is no such Secret, or the informer does not
 // controller-runtime. It neither starts the informer nor waits for it. Guards
 // report [lazyinit.ErrNotSynced] until it has synced.
 //
-// An informer does not tell its handlers why it cannot list, so a lack of RBAC
-// also shows as "not synced". A Secret that its selectors or namespaces leave out
-// shows as missing, and the error says so. [Watch] has neither limit.
+// An informer does not tell its handlers why it cannot list, so missing RBAC
+// permissions also show as "not synced". A Secret that the informer's selectors or
+// namespaces leave out shows as missing, and the error mentions that possibility.
+// [Watch] has neither limit.
 func FromInformer(informer sharedInformer) *Secrets {
 	return &Secrets{informer: informer}
 }
@@ -63,90 +67,95 @@ func (s *Secrets) Secret(namespace, name string) lazyinit.Source {
 	if s == nil || nilness.IsNil(s.informer) {
 		return lazyinit.Source(feed.Misused("secretsource.FromInformer: informer is nil"))
 	}
-	key := namespace + "/" + name
-	return lazyinit.Source(feed.Of(feed.Part{
-		Name:   "Secret " + key,
-		Misuse: validateName(secretKind, namespace, name),
-		Open: func(streams *feed.Streams, changed func()) feed.Subscription {
-			return s.subscribe(key, streams.Timeout, changed)
-		},
-	}))
+	return object{secretKind, namespace, name, s}.source(func(ctx context.Context, stream *feed.Stream) feed.Reading {
+		go s.follow(ctx, namespace+"/"+name, stream)
+		return feed.Reading{HasSynced: s.informer.HasSynced}
+	})
 }
 
-func (s *Secrets) subscribe(key string, timeout time.Duration, changed func()) feed.Subscription {
+// follow returns after it has published the first reading. The event handler
+// publishes the later ones, until ctx ends.
+func (s *Secrets) follow(ctx context.Context, key string, stream *feed.Stream) {
+	h := s.subscribe(key, stream)
+	if h == nil {
+		// The informer's own error is not quoted, since it prints the handler.
+		stream.Publish(feed.Reading{Err: errors.New("the informer refused an event handler, as it does once it has stopped")})
+		return
+	}
+	context.AfterFunc(ctx, func() { s.unsubscribe(key, stream) })
+
+	// A Secret is not known to be missing until the handler has seen the whole cache.
+	// No event says when that is.
+	cache.WaitForCacheSync(ctx.Done(), s.informer.HasSynced)
+	timeout := stream.AfterTimeout(func(error) {})
+	_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
+		return h.registration.HasSynced(), nil
+	})
+	timeout.Stop()
+	h.publish(key, stream)
+}
+
+// subscribe adds the event handler for the first stream. It returns nil if that fails.
+func (s *Secrets) subscribe(key string, stream *feed.Stream) *handler {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.guards == 0 {
-		s.mirror = &mirror{store: cache.NewStore(cache.DeletionHandlingMetaNamespaceKeyFunc)}
+	if s.streams == 0 {
+		s.handler = &handler{store: cache.NewStore(cache.DeletionHandlingMetaNamespaceKeyFunc)}
 		var err error
-		if s.mirror.registration, err = s.informer.AddEventHandler(s.mirror); err != nil {
-			// The informer's own text prints the handler.
-			return feed.Fixed{Err: errors.New("the informer refused an event handler, as it does once it has stopped")}
+		if s.handler.registration, err = s.informer.AddEventHandler(s.handler); err != nil {
+			return nil
 		}
 	}
-	s.guards++
-	m := s.mirror
-	// No event says that the handler has seen the whole cache, so this tells the guards.
-	awaitSync := func(ctx context.Context, stream *feed.Stream) {
-		cache.WaitForCacheSync(ctx.Done(), s.informer.HasSynced)
-		delivered := func(context.Context) (bool, error) { return m.registration.HasSynced(), nil }
-		for ctx.Err() == nil {
-			if wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, timeout, true, delivered) == nil {
-				stream.Changed(key)
-				return
-			}
-			stream.SetError(fmt.Errorf("the informer has not delivered its cache after %v", timeout))
-		}
-	}
-	return &cachedSecret{m.streams.Follow(key, changed, awaitSync), s, m, key}
+	s.streams++
+	s.handler.streams.Store(key, append(s.handler.streamsOf(key), stream))
+	return s.handler
 }
 
-// cachedSecret is one guard's subscription.
-type cachedSecret struct {
-	*feed.Follower
-	secrets *Secrets
-	mirror  *mirror
-	key     string
-}
-
-func (c *cachedSecret) Read() feed.Reading {
-	// Asked before the lookup, or a Secret that arrives in between would seem absent.
-	delivered := c.mirror.registration.HasSynced()
-	switch obj, _, _ := c.mirror.store.GetByKey(c.key); obj := obj.(type) {
-	case nil:
-		switch {
-		case delivered:
-			return feed.Reading{Absent: errNotCached}
-		case !c.secrets.informer.HasSynced():
-			return feed.Reading{Unsynced: true}
-		}
-		return c.Follower.Read() // It is pending, or says that the handler has stalled.
-	case *corev1.Secret:
-		return feed.Found(obj.Data)
-	default:
-		return feed.Reading{Err: fmt.Errorf("the informer holds %T, want *v1.Secret", obj)}
-	}
-}
-
-func (c *cachedSecret) Stop() {
-	c.Follower.Stop()
-	s := c.secrets
+// unsubscribe removes the event handler after the last stream.
+func (s *Secrets) unsubscribe(key string, stream *feed.Stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.guards--; s.guards == 0 {
+	h := s.handler
+	if others := sets.New(h.streamsOf(key)...).Delete(stream); len(others) > 0 {
+		h.streams.Store(key, others.UnsortedList())
+	} else {
+		h.streams.Delete(key)
+	}
+	if s.streams--; s.streams == 0 {
 		// This fails only for a registration that the informer did not make.
-		_ = s.informer.RemoveEventHandler(s.mirror.registration)
-		s.mirror = nil
+		_ = s.informer.RemoveEventHandler(h.registration)
+		s.handler = nil
 	}
 }
 
-func (m *mirror) OnAdd(obj any, _ bool) { m.apply(m.store.Add, obj) }
-func (m *mirror) OnUpdate(_, obj any)   { m.apply(m.store.Update, obj) }
-func (m *mirror) OnDelete(obj any)      { m.apply(m.store.Delete, obj) }
+func (h *handler) streamsOf(key string) []*feed.Stream {
+	stored, _ := h.streams.Load(key)
+	streams, _ := stored.([]*feed.Stream)
+	return streams
+}
 
-func (m *mirror) apply(change func(any) error, obj any) {
+func (h *handler) OnAdd(obj any, _ bool) { h.apply(h.store.Add, obj) }
+func (h *handler) OnUpdate(_, obj any)   { h.apply(h.store.Update, obj) }
+func (h *handler) OnDelete(obj any)      { h.apply(h.store.Delete, obj) }
+
+func (h *handler) apply(change func(any) error, obj any) {
 	// Both fail only for an object without metadata, which no guard can name.
 	key, _ := cache.DeletionHandlingMetaNamespaceKeyFunc(obj)
 	_ = change(obj)
-	m.streams.Changed(key)
+	for _, stream := range h.streamsOf(key) {
+		h.publish(key, stream)
+	}
+}
+
+func (h *handler) publish(key string, stream *feed.Stream) {
+	stream.PublishCurrent(func() feed.Reading {
+		switch obj, _, _ := h.store.GetByKey(key); obj := obj.(type) {
+		case nil:
+			return feed.Reading{Absent: errNotCached}
+		case *corev1.Secret:
+			return feed.Found(obj.Data)
+		default:
+			return feed.Reading{Err: fmt.Errorf("the informer holds %T, want *v1.Secret", obj)}
+		}
+	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,9 +20,11 @@ import (
 
 // scriptedInformer lets a test deliver events itself. The examples use a real one.
 type scriptedInformer struct {
-	cache.ResourceEventHandler
 	synced, delivered atomic.Bool
-	handlers          int
+
+	mu       sync.Mutex
+	handlers []cache.ResourceEventHandler
+	events   []func(cache.ResourceEventHandler) // for a handler that is added later
 }
 
 type registration struct {
@@ -33,14 +36,47 @@ type registration struct {
 func (r registration) HasSynced() bool { return r.delivered.Load() }
 
 func (i *scriptedInformer) AddEventHandler(h cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
-	i.ResourceEventHandler = h
-	i.handlers++
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.handlers = append(i.handlers, h)
+	for _, event := range i.events {
+		event(h)
+	}
 	return registration{delivered: &i.delivered}, nil
 }
 
 func (i *scriptedInformer) RemoveEventHandler(cache.ResourceEventHandlerRegistration) error {
-	i.handlers--
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.handlers = i.handlers[1:]
 	return nil
+}
+
+func (i *scriptedInformer) handlerCount() int {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return len(i.handlers)
+}
+
+func (i *scriptedInformer) deliver(event func(cache.ResourceEventHandler)) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.events = append(i.events, event)
+	for _, h := range i.handlers {
+		event(h)
+	}
+}
+
+func (i *scriptedInformer) OnAdd(obj any, initial bool) {
+	i.deliver(func(h cache.ResourceEventHandler) { h.OnAdd(obj, initial) })
+}
+
+func (i *scriptedInformer) OnUpdate(old, obj any) {
+	i.deliver(func(h cache.ResourceEventHandler) { h.OnUpdate(old, obj) })
+}
+
+func (i *scriptedInformer) OnDelete(obj any) {
+	i.deliver(func(h cache.ResourceEventHandler) { h.OnDelete(obj) })
 }
 
 func (i *scriptedInformer) HasSynced() bool { return i.synced.Load() }
@@ -128,6 +164,7 @@ func TestGuardsShareOneHandler(t *testing.T) {
 	informer := syncedInformer()
 	secrets := secretsource.FromInformer(informer)
 	guards := []*lazyinit.Guard[string]{newGuard(t, secrets.Secret("default", "0"))}
+	wantError(t, guards[0], lazyinit.ErrNoCredentials, "")
 	for n := range 100 {
 		name := strconv.Itoa(n)
 		informer.OnAdd(secret(name, name), false)
@@ -137,15 +174,13 @@ func TestGuardsShareOneHandler(t *testing.T) {
 	_ = guards[1].Close()
 	informer.OnUpdate(nil, secret("0", "rotated"))
 	awaitUser(t, guards[0], "rotated")
-	if informer.handlers != 1 {
-		t.Errorf("got %d handlers", informer.handlers)
+	if got := informer.handlerCount(); got != 1 {
+		t.Errorf("got %d handlers", got)
 	}
 	for _, g := range guards {
 		_ = g.Close()
 	}
-	if informer.handlers != 0 {
-		t.Error("the handler outlived its guards")
-	}
+	eventually(t, "the handler is removed", func() bool { return informer.handlerCount() == 0 })
 }
 
 func TestUnfitInformerIsReported(t *testing.T) {
@@ -157,13 +192,18 @@ func TestUnfitInformerIsReported(t *testing.T) {
 	var stalled scriptedInformer
 	stalled.synced.Store(true)
 	g = newGuard(t, secretsource.FromInformer(&stalled).Secret("default", "cloud"), lazyinit.WithTimeout(time.Millisecond))
-	wantError(t, g, lazyinit.ErrSourceFailed, "has not delivered")
+	wantError(t, g, lazyinit.ErrSourceFailed, "no answer after 1ms")
 
 	stopped := newCluster().informer()
 	stop := make(chan struct{})
 	close(stop)
 	stopped.Run(stop)
-	wantError(t, newGuard(t, secretsource.FromInformer(stopped).Secret("default", "cloud")), lazyinit.ErrSourceFailed, "stopped")
+	g = newGuard(t, secretsource.FromInformer(stopped).Secret("default", "cloud"))
+	eventually(t, "the guard has tried to add its handler", func() bool {
+		_, err := get(g)
+		return !errors.Is(err, lazyinit.ErrNotSynced)
+	})
+	wantError(t, g, lazyinit.ErrSourceFailed, "stopped")
 }
 
 func TestMisuseNamesTheArgument(t *testing.T) {

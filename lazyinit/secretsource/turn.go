@@ -2,18 +2,18 @@ package secretsource
 
 import "sync"
 
-// queue names one queue of watchers that want to connect. A caller waits for a
-// first reading, and a watch that resumes is not rate limited, so neither of those
-// stands behind the other lists.
+// queue identifies one queue of watchers that want to connect. First attempts have
+// queues of their own, because a caller is waiting for them. So do watches that resume
+// without a list, because client-go does not rate limit them.
 type queue struct {
-	cluster      any
-	first, lists bool
-	number       int
+	clientset      any
+	retries, lists bool
+	number         int
 }
 
 // lastInQueue maps each queue that is not empty to a channel, which is closed when
-// its last turn has ended. It is shared by the process, as a clientset's rate
-// limiter is shared by all guards that use it.
+// the queue's last turn has ended. It is global because all guards that use a
+// clientset share its rate limiter.
 var lastInQueue sync.Map
 
 // awaitTurn keeps thousands of watchers from connecting at once. Their lists would

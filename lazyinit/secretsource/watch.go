@@ -42,56 +42,47 @@ type objectList interface {
 // that name the Secret through the same clientset share one watch, which ends
 // with the last of them.
 //
-// A refusal or an outage is [lazyinit.ErrSourceFailed], for which
-// apierrors.IsForbidden and its like hold, and is retried with backoff. If the
-// Secret was read before, the guard goes on with it. A watch that ends is resumed
-// at once, without a list. If the API server can no longer resume it, as after a
-// restart, the lists take turns, so that the clientset's other requests get through.
+// A refused or failed request gives [lazyinit.ErrSourceFailed], and is retried with
+// backoff. Functions such as apierrors.IsForbidden work on that error. If the Secret
+// has been read before, the guard keeps using what it read.
+//
+// A watch that ends is resumed at once, without a list. After a restart the API
+// server may be unable to resume it, and each Secret is then listed again. Only a few
+// of those lists run at a time, so that the clientset's other requests get through.
 func Watch[C secretClient](inNamespace func(namespace string) C, namespace, name string) lazyinit.Source {
-	return watched[*corev1.SecretList](inNamespace, object{secretKind, namespace, name})
+	return watched[*corev1.SecretList](inNamespace, secretKind, namespace, name)
 }
 
 // WatchConfigMap returns a source that watches one ConfigMap by name, as [Watch]
 // does a Secret. Its keys are those of data and binaryData. They are not secret,
 // so they stay readable in errors.
 func WatchConfigMap[C configMapClient](inNamespace func(namespace string) C, namespace, name string) lazyinit.Source {
-	return watched[*corev1.ConfigMapList](inNamespace, object{configMapKind, namespace, name}, "")
+	return watched[*corev1.ConfigMapList](inNamespace, configMapKind, namespace, name, "")
 }
 
-type object struct{ kind, namespace, name string }
-
-// watchID is equal for watches that see the same thing.
-type watchID struct {
-	object
-	cluster any
-}
-
-func watched[L objectList, C listWatcher[L]](inNamespace func(string) C, obj object, public ...string) lazyinit.Source {
+func watched[L objectList, C listWatcher[L]](inNamespace func(string) C, kind, namespace, name string, public ...string) lazyinit.Source {
 	if inNamespace == nil {
 		return lazyinit.Source(feed.Misused("secretsource: inNamespace is nil"))
 	}
-	w := watcher[L]{client: inNamespace(obj.namespace), watchID: watchID{object: obj}}
-	if w.cluster = clusterOf(w.client); !reflect.ValueOf(w.cluster).Comparable() {
-		w.cluster = &w // It shares nothing.
+	client := inNamespace(namespace)
+	obj := object{kind, namespace, name, clientsetOf(client)}
+	if !reflect.ValueOf(obj).Comparable() {
+		obj.reader = &client // This source shares its watch with no other.
 	}
-	return lazyinit.Source(feed.Of(feed.Part{
-		Name:   obj.kind + " " + obj.namespace + "/" + obj.name,
-		Misuse: validateName(obj.kind, obj.namespace, obj.name),
-		Public: public,
-		Open: func(streams *feed.Streams, changed func()) feed.Subscription {
-			return streams.Follow(w.watchID, changed, w.run)
-		},
-	}))
+	return obj.source(func(ctx context.Context, stream *feed.Stream) feed.Reading {
+		w := watcher[L]{object: obj, client: client, stream: stream}
+		go w.run(ctx)
+		return feed.Reading{Pending: true}
+	}, public...)
 }
 
-// clusterOf returns what all namespaced clients of one clientset have in common.
-// The name of a Secret is not enough: tenants may be in different clusters, or
-// read as different users.
-func clusterOf(client any) any {
+// clientsetOf returns a value that is equal for all namespaced clients
+// of one clientset.
+func clientsetOf(client any) any {
 	if typed, ok := client.(interface{ GetClient() rest.Interface }); ok {
 		return typed.GetClient()
 	}
-	// The clients of a fake clientset lead to it through their exported field Fake.
+	// The clients of a fake clientset point to it, through a chain of fields named Fake.
 	v := reflect.ValueOf(client)
 	for v.Kind() == reflect.Pointer && v.Elem().Kind() == reflect.Struct && strings.HasPrefix(v.Elem().Type().PkgPath(), "k8s.io/client-go/") {
 		fake := v.Elem().FieldByName("Fake")

@@ -17,14 +17,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/utils/ptr"
 
 	"github.com/safereconcile/safereconcile/lazyinit/internal/feed"
 	"github.com/safereconcile/safereconcile/safe"
 )
 
 const (
-	// minWatchLife is when the server is asked to end a watch, before jitter.
+	// minWatchLife is how long a watch lasts before it is resumed anew, before jitter.
+	// That replaces a connection that has died silently.
 	minWatchLife = 5 * time.Minute
 	// A watch that ends sooner than this is taken for a failure.
 	minHealthyWatch = 250 * time.Millisecond
@@ -42,22 +42,21 @@ var reconnectBackoff = wait.Backoff{
 // watcher is not a cache.Reflector, which retries some failures, a refused
 // connection among them, without telling anyone.
 type watcher[L objectList] struct {
-	watchID
+	object
 	client listWatcher[L]
 	stream *feed.Stream
-	// life is fixed, since errors quote it and their text must not keep changing.
-	life time.Duration
+	// attempted is set after the first attempt to connect, for which callers wait.
+	attempted bool
 	// resourceVersion is where the next watch resumes. If it is empty, a list comes first.
 	resourceVersion string
 }
 
-// run has a value receiver, since one Source may be opened more than once.
-func (w watcher[L]) run(ctx context.Context, stream *feed.Stream) {
-	w.stream, w.life = stream, wait.Jitter(minWatchLife, 1)
+func (w *watcher[L]) run(ctx context.Context) {
 	backoff := reconnectBackoff
 	for ctx.Err() == nil {
 		// A nil clientset shows only as a panic, on this goroutine.
 		healthy, err := safe.Call(ctx, w.watch, safe.WithOperation("secretsource.Watch"))
+		w.attempted = true
 		if healthy {
 			backoff = reconnectBackoff
 			continue
@@ -70,7 +69,7 @@ func (w watcher[L]) run(ctx context.Context, stream *feed.Stream) {
 		}
 		// A watch that fell behind is routine.
 		if err != nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
-			stream.SetError(err)
+			w.stream.Publish(feed.Reading{Err: err})
 		}
 		select {
 		case <-time.After(pause):
@@ -90,8 +89,7 @@ func (w *watcher[L]) watch(ctx context.Context) (healthy bool, err error) {
 	}
 	defer changes.Stop()
 	defer context.AfterFunc(ctx, changes.Stop)()
-	// This ends a connection that died without a word.
-	defer time.AfterFunc(w.life+time.Minute, changes.Stop).Stop()
+	defer time.AfterFunc(wait.Jitter(minWatchLife, 1), changes.Stop).Stop()
 
 	opened := time.Now()
 	for event := range changes.ResultChan() {
@@ -118,13 +116,14 @@ func (w *watcher[L]) watch(ctx context.Context) (healthy bool, err error) {
 // connect opens a watch, after a list if it cannot resume. It calls cancel if
 // that takes too long.
 func (w *watcher[L]) connect(ctx context.Context, cancel context.CancelCauseFunc) (watch.Interface, error) {
-	reading, mustList := w.stream.Read(), w.resourceVersion == ""
+	mustList := w.resourceVersion == ""
 	// Callers hear of a long queue, but the watcher keeps its place.
 	queued := w.stream.AfterTimeout(func(error) {})
-	defer awaitTurn(queue{w.cluster, reading.Pending, mustList, rand.N(parallelTurns)})()
+	defer awaitTurn(queue{w.reader, w.attempted, mustList, rand.N(parallelTurns)})()
 	queued.Stop()
 	defer w.stream.AfterTimeout(cancel).Stop()
 
+	var reading feed.Reading
 	options := metav1.ListOptions{FieldSelector: "metadata.name=" + w.name}
 	if mustList {
 		list, err := w.client.List(ctx, options)
@@ -140,7 +139,6 @@ func (w *watcher[L]) connect(ctx context.Context, cancel context.CancelCauseFunc
 		}
 	}
 	options.ResourceVersion, options.AllowWatchBookmarks = w.resourceVersion, true
-	options.TimeoutSeconds = ptr.To(int64(w.life.Seconds()))
 	changes, err := w.client.Watch(ctx, options)
 	// The list is published only now. Fake clientsets lose a change made before the
 	// watch, as a test would make right after its first Get.

@@ -78,8 +78,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	requeueAfter := pollInterval
 	status, err := VolumeStatus(ctx, r.cloud, id)
 	if retryAfter := lazyinit.RetryAfter(err); retryAfter > 0 {
-		// The guard's errors are fit to show. Asking during a long pause costs no
-		// login, and notices a corrected Secret.
+		// The guard's errors hold no credentials, so they can be shown. A call during a
+		// long pause causes no login, and notices if the Secret has been corrected.
 		status, requeueAfter = err.Error(), min(retryAfter, pollInterval)
 	} else if err != nil {
 		return ctrl.Result{}, fmt.Errorf("reading volume %q: %w", id, err)

@@ -1,30 +1,29 @@
 // Package feed is the contract between a guard and a source of credentials. A
-// source says only that something has changed, and the guard then reads the
-// latest state of all its parts.
+// source is a list of parts, and each part publishes its readings to a stream.
 package feed
 
 import (
 	"context"
 	"errors"
-	"slices"
 )
 
 // ErrUnnamed marks the misuse of an empty name, which an optional source may have.
 var ErrUnnamed = errors.New("set it, or mark the source Optional")
 
-// Reading is the latest state of a source.
+// Reading is the latest state of one part.
 type Reading struct {
 	// Data is nil unless the credentials existed when they were last read. Nobody
 	// writes to it.
 	Data map[string]string
-	// Absent is set if they did not exist then.
+	// Absent is set if they did not exist. Its text holds no credentials.
 	Absent error
-	// Err is set if the source cannot be read now. Data and Absent still stand.
+	// Err is set if the part cannot be read now. Data and Absent are still valid.
 	Err error
-	// Pending says that an answer is on its way, and worth waiting for.
+	// Pending means that a read is under way, and that callers should wait for it.
 	Pending bool
-	// Unsynced says that an informer has yet to fill its cache, which may take long.
-	Unsynced bool
+	// HasSynced is set until an informer has delivered its cache. While it returns
+	// false, callers get an error at once. After that, the reading counts as pending.
+	HasSynced func() bool
 }
 
 // Found returns a reading with a copy of data.
@@ -36,53 +35,33 @@ func Found(data map[string][]byte) Reading {
 	return r
 }
 
-// Subscription is an open source. The guard may hold its lock while it calls
-// these methods, so none of them blocks or reports a change.
-type Subscription interface {
-	Read() Reading
-	// Start says that a caller needs a reading. It may be called again. ctx has
-	// the logger and the redaction for the user's code, and never ends.
-	Start(ctx context.Context)
-	// Refresh makes a polled source read again now, and Pending until it has.
-	Refresh()
-	Stop()
-}
-
-// Fixed is a subscription whose reading never changes.
-type Fixed Reading
-
-// Open is the Open of a [Part].
-func (f Fixed) Open(*Streams, func()) Subscription { return f }
-
-// Read returns f.
-func (f Fixed) Read() Reading { return Reading(f) }
-
-// Start does nothing.
-func (Fixed) Start(context.Context) {}
-
-// Refresh does nothing.
-func (Fixed) Refresh() {}
-
-// Stop does nothing.
-func (Fixed) Stop() {}
-
 // Part describes one object, directory or value that a guard reads.
 type Part struct {
-	// Name is what errors call it.
+	// Name is what errors call the part.
 	Name string
-	// Open subscribes. The source later calls changed, while it holds no lock.
-	Open func(streams *Streams, changed func()) Subscription
+	// ID is equal for parts that read the same thing. The guards of a Keyed or a
+	// Pool share one stream for each ID. A part without an ID is not shared.
+	ID any
+	// Start returns the first reading, and has later ones published until ctx ends.
+	// The stream is locked during the call, so Start must neither block nor publish.
+	// ctx has the logger and the redaction for the user's code.
+	Start func(ctx context.Context, stream *Stream) Reading
 	// Misuse is set if the constructor got a bad argument.
 	Misuse error
-	// Path is its name in a join, and goes before each of its keys.
+	// Path is the part's name in a Join, and is the prefix of each of its keys.
 	Path     string
 	Optional bool
-	// Public lists the keys that are not secret, each with Path before it. A key
-	// stands for all below it, and the empty key is above all others.
+	// Public lists the keys that are not secret, each with Path as its prefix. A key
+	// covers all keys below it, and the empty key covers every key.
 	Public []string
 }
 
-// Spec describes a source. The zero Spec has no parts.
+// Fixed returns the Start function of a part whose data never changes.
+func Fixed(data map[string]string) func(context.Context, *Stream) Reading {
+	return func(context.Context, *Stream) Reading { return Reading{Data: data} }
+}
+
+// Spec describes a source. Its field is unexported because lazyinit.Source has it too.
 type Spec struct{ parts []Part }
 
 // Of describes a source with these parts.
@@ -91,5 +70,10 @@ func Of(parts ...Part) Spec { return Spec{parts} }
 // Misused describes a source whose constructor got a bad argument.
 func Misused(problem string) Spec { return Of(Part{Misuse: errors.New(problem)}) }
 
-// Parts returns a shallow copy of the parts.
-func (s Spec) Parts() []Part { return slices.Clone(s.parts) }
+// Parts returns the parts, which the caller must not change.
+func (s Spec) Parts() []Part {
+	if s.parts == nil {
+		return Misused("the Source is zero; get one from FromDir, FromFunc or package secretsource").parts
+	}
+	return s.parts
+}

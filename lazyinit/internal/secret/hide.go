@@ -8,14 +8,14 @@ import (
 	"strings"
 )
 
-// Redacted stands for each stretch that was hidden.
+// Redacted replaces each piece of text that is hidden.
 const Redacted = "[redacted]"
 
 const (
 	// maxMessageBytes bounds the search. The rest of a message is dropped.
 	maxMessageBytes = 32 << 10
 	maxEscapeLevels = 3
-	// Fewer bytes than this turn up by chance when a word is decoded as base64.
+	// A shorter match occurs by chance when an ordinary word is decoded as base64.
 	minDecodedBytes = 3
 )
 
@@ -26,7 +26,7 @@ var (
 
 // Hide returns message without the secrets. It looks for them in the message as it
 // is, with its escapes undone, and in each word that may be base64. Text that
-// matches harmless is known to hold none.
+// matches harmless is known to hold no secret, and is kept.
 func Hide(message string, secrets []*Index, harmless *regexp.Regexp) string {
 	if len(message) > maxMessageBytes {
 		message = message[:maxMessageBytes] + "..."
@@ -69,7 +69,7 @@ func Hide(message string, secrets []*Index, harmless *regexp.Regexp) string {
 // findInBase64 calls found for each word that encodes a secret, as a Basic header does.
 func (x *Index) findInBase64(text string, found func(start, end int)) {
 	for _, word := range base64Word.FindAllStringIndex(text, -1) {
-		// The encoded part may start anywhere in the word, and a group has four letters.
+		// The encoded part may start anywhere in the word, and base64 has groups of four letters.
 		for skip := range 4 {
 			x.find(decodeBase64(text[word[0]+skip:word[1]]), func(start, end int) {
 				if end-start >= minDecodedBytes {
@@ -80,7 +80,7 @@ func (x *Index) findInBase64(text string, found func(start, end int)) {
 	}
 }
 
-// decodeBase64 takes either alphabet, and returns all that comes before an error.
+// decodeBase64 accepts both alphabets. If it meets an error, it returns what it has decoded.
 func decodeBase64(word string) string {
 	decoded, _ := base64.RawStdEncoding.DecodeString(toStandardBase64.Replace(word))
 	return string(decoded)

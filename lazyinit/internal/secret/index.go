@@ -11,10 +11,11 @@ import (
 )
 
 const (
-	// runBytes is the shortest run from the middle of a value that is hidden.
+	// runBytes is the length of a run. A run is any piece of a value that is long
+	// enough to be hidden by itself.
 	runBytes = 8
-	// A word shorter than this is hidden only where it stands alone, or "1" would
-	// eat into "401".
+	// A word shorter than this is hidden only where it stands alone, or the secret
+	// "1" would hide a part of "401".
 	minEmbeddedBytes = 6
 )
 
@@ -40,7 +41,7 @@ var shortSecrets = []*regexp.Regexp{
 var keyNames = regexp.MustCompile(`(?m)(?:\n?^[ \t-]*(?:[A-Z]?[a-z][A-Za-z_.-]*|[A-Z]+_[A-Z_]+)(?::(?: +|\r?$)| += *|=\b|=")` +
 	`|[{,]\s*"[A-Z]?[a-z][A-Za-z_.-]*": *)+`)
 
-// Index finds some secret values.
+// Index finds a fixed set of secret values in any text.
 type Index struct {
 	// runs holds the values, with a NUL between them. No folded text has a NUL.
 	runs *suffixarray.Index
@@ -48,7 +49,7 @@ type Index struct {
 	words sets.Set[string]
 }
 
-// NewIndex does the work that depends on the values alone.
+// NewIndex prepares the values once, so that each search is quick.
 func NewIndex(values []string) *Index {
 	var runs [][]byte
 	words := sets.New[string]()
@@ -77,7 +78,7 @@ var (
 	userAndPassword = regexp.MustCompile(`\A[[:graph:]]+:[[:graph:]]+\z`)
 )
 
-// withRespellings adds what parsers make of the values. net/url writes a scheme in
+// withRespellings adds the forms in which parsers may quote the values. net/url writes a scheme in
 // lower case, and a registry client decodes the auth of a .dockerconfigjson.
 func withRespellings(values []string) sets.Set[string] {
 	all := sets.New(values...)
@@ -94,8 +95,8 @@ func withRespellings(values []string) sets.Set[string] {
 	return all
 }
 
-// withoutKeyNames splits a value that is a file, so that no run lies wholly within
-// a key's name. Each run that has a byte of anything else is still in a segment.
+// withoutKeyNames splits a value that is a file into segments, so that no run lies
+// wholly within a key's name. Every other run is still within one segment.
 func withoutKeyNames(value string) (segments []string) {
 	start := 0
 	if strings.HasPrefix(value, "{") || strings.Contains(strings.TrimSpace(value), "\n") {
@@ -126,8 +127,8 @@ func (x *Index) find(text string, found func(start, end int)) {
 	}
 }
 
-// fold makes a space of each control character, as an Event does, and of each
-// plus sign, which a query writes for a space.
+// fold replaces each control character with a space, as the text of an Event does. It
+// also replaces each plus sign, since a URL's query writes a space that way.
 func fold(text string) []byte {
 	folded := []byte(text)
 	for i, b := range folded {

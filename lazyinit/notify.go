@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/safereconcile/safereconcile/internal/nilness"
 	"github.com/safereconcile/safereconcile/safe"
@@ -19,19 +20,17 @@ type user struct {
 	name types.NamespacedName
 }
 
-// objectKind is a Go type where that decides the kind, since a typed object's
-// apiVersion and kind are filled in only at times.
+// objectKind identifies a typed object's kind by its Go type, since its apiVersion
+// and kind are often empty. Other objects state their kind.
 type objectKind struct {
 	goType reflect.Type
 	stated schema.GroupKind
 }
 
 func kindOf(obj metav1.Object) objectKind {
-	switch obj := obj.(type) {
-	case runtime.Unstructured:
-		return objectKind{stated: obj.GetObjectKind().GroupVersionKind().GroupKind()}
-	case *metav1.PartialObjectMetadata:
-		return objectKind{stated: obj.GroupVersionKind().GroupKind()}
+	switch obj.(type) {
+	case runtime.Unstructured, *metav1.PartialObjectMetadata:
+		return objectKind{stated: obj.(runtime.Object).GetObjectKind().GroupVersionKind().GroupKind()}
 	}
 	return objectKind{goType: reflect.TypeOf(obj)}
 }
@@ -45,38 +44,38 @@ func namesOf[V any](kind objectKind, users map[user]V) (names []types.Namespaced
 	return names
 }
 
+// listener is one call of Notify.
 type listener struct {
 	kind    objectKind
 	enqueue func(types.NamespacedName)
 }
 
-// Notify has the pool call enqueue, until ctx ends, for each object of one kind
-// that should be reconciled again. It does not block. Call it before the workers
+// Notify makes the pool call enqueue for each object of one kind that should be
+// reconciled again, until ctx ends. It does not block. Call it before the workers
 // start. With a client-go workqueue of [types.NamespacedName], or of string keys:
 //
 //	err := pool.Notify(ctx, &v1.Bucket{}, queue.Add)
 //	err := pool.Notify(ctx, &v1.Bucket{}, func(n types.NamespacedName) { queue.Add(cache.ObjectName(n).String()) })
 //
-// Where the lister answers NotFound, call [Pool.Release].
+// When the lister answers NotFound for an object, call [Pool.Release].
 //
-// An object is enqueued when the credentials of its connection arrive, change or
-// go, and when a pause or a build ends that kept callers from an up-to-date
-// client. The pool has the change by then, so the reconcile sees it. A watch of
-// your own on the Secret cannot promise that.
+// An object is enqueued when the credentials of its connection are created, changed
+// or deleted. It is also enqueued at the end of a pause or a build, if that kept a
+// caller from getting an up-to-date client. The pool has the change by then, so the
+// reconcile sees it. A watch of your own on the Secret cannot promise that.
 //
-// The function enqueue must not block. Give kind in the form, typed or
-// unstructured, in which you pass the objects to [Pool.Get].
+// The function enqueue must not block. If you pass unstructured objects to
+// [Pool.Get], kind must be unstructured too. If you pass typed objects, it must be typed.
 func (p *Pool[K, T]) Notify(ctx context.Context, kind metav1.Object, enqueue func(types.NamespacedName)) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	switch {
 	case nilness.IsNil(kind) || kindOf(kind) == objectKind{}:
 		return misuse("Notify: kind is nil, or unstructured without a kind")
 	case enqueue == nil:
 		return misuse("Notify: enqueue is nil")
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err := p.err(); err != nil {
-		return err
+	case p.unusable != nil:
+		return p.unusable
 	}
 	l := &listener{kindOf(kind), enqueue}
 	p.listeners.Insert(l)
@@ -88,23 +87,15 @@ func (p *Pool[K, T]) Notify(ctx context.Context, kind metav1.Object, enqueue fun
 	return nil
 }
 
-func (p *Pool[K, T]) enqueueUsers(connection K) {
-	due := map[*listener][]types.NamespacedName{}
-	p.mu.Lock()
-	if e := p.entries[connection]; e != nil {
-		for l := range p.listeners {
-			due[l] = namesOf(l.kind, e.users)
+// enqueue passes each user to the listeners for its kind, once the caller has
+// unlocked the mutex.
+func (g *group) enqueue(users sets.Set[user]) {
+	for l := range g.listeners {
+		for _, name := range namesOf(l.kind, users) {
+			g.mu.afterUnlock(func() {
+				defer safe.Recover(context.Background(), nil)
+				l.enqueue(name)
+			})
 		}
 	}
-	p.mu.Unlock()
-	for l, names := range due {
-		for _, name := range names {
-			l.call(name)
-		}
-	}
-}
-
-func (l *listener) call(name types.NamespacedName) {
-	defer safe.Recover(context.Background(), nil)
-	l.enqueue(name)
 }
