@@ -4,9 +4,12 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net"
 	"net/http"
 	"strconv"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/util/connrotation"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 
@@ -39,23 +43,43 @@ func (l *switchedLimiter) Wait(ctx context.Context) error {
 	return l.RateLimiter.Wait(ctx)
 }
 
-// listCounter counts the lists of one Secret that the server answered.
-type listCounter struct {
-	next  http.RoundTripper
-	lists *atomic.Int32
+// requestCounter counts the lists and watches of single Secrets, by their outcome.
+type requestCounter struct {
+	next   http.RoundTripper
+	mu     sync.Mutex
+	counts map[string]int
 }
 
-func (c listCounter) RoundTrip(req *http.Request) (*http.Response, error) {
+func (c *requestCounter) RoundTrip(req *http.Request) (*http.Response, error) {
 	response, err := c.next.RoundTrip(req)
-	if query := req.URL.Query(); err == nil && query.Has("fieldSelector") && !query.Has("watch") {
-		c.lists.Add(1)
+	if query := req.URL.Query(); err == nil && query.Has("fieldSelector") {
+		name := "lists"
+		if query.Has("watch") {
+			name = "watches"
+		}
+		if response.StatusCode != http.StatusOK {
+			name += "-" + strconv.Itoa(response.StatusCode)
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.counts[name]++
 	}
 	return response, err
 }
 
-// BenchmarkRestart restarts the API server under a pool, and then rotates every
-// Secret. It reports how long after the server was ready all clients were current,
-// beside the time that one list for each Secret takes at the same rate.
+// take returns the counts since the last call.
+func (c *requestCounter) take() map[string]int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	counts := c.counts
+	c.counts = map[string]int{}
+	return counts
+}
+
+// BenchmarkRestart cuts a pool off from the API server, rotates every Secret, and
+// restarts the server. It reports how long after the server was ready all clients
+// were current, beside the time that one list for each Secret takes at the same rate.
+// The rotations come first, so that writing them is not a part of that time.
 func BenchmarkRestart(b *testing.B) {
 	klog.SetLogger(klog.Logger{})
 	defer klog.ClearLogger()
@@ -89,11 +113,21 @@ func restart(b *testing.B, qps float32) {
 		return err
 	})
 
-	var lists atomic.Int32
+	var cutOff atomic.Bool
+	dialer := connrotation.NewDialer(func(ctx context.Context, network, address string) (net.Conn, error) {
+		if cutOff.Load() {
+			return nil, &net.OpError{Op: "dial", Net: network, Err: syscall.ECONNREFUSED}
+		}
+		return new(net.Dialer).DialContext(ctx, network, address)
+	})
+	requests := &requestCounter{counts: map[string]int{}}
 	limiter := &switchedLimiter{RateLimiter: flowcontrol.NewTokenBucketRateLimiter(qps, 2*int(qps))}
 	cfg := cluster.Config()
-	cfg.RateLimiter = limiter
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return listCounter{next, &lists} })
+	cfg.RateLimiter, cfg.Dial = limiter, dialer.DialContext
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		requests.next = next
+		return requests
+	})
 	core := corev1client.NewForConfigOrDie(cfg)
 	pool := lazyinit.NewPool(func(name string) lazyinit.Source { return secretsource.Watch(core.Secrets, "default", name) },
 		func(_ context.Context, _ string, creds lazyinit.Credentials) (string, error) {
@@ -109,12 +143,17 @@ func restart(b *testing.B, qps float32) {
 		})
 	}
 	awaitToken("old")
-	// The server forgets where the watches were only if it has moved on since.
-	_, err := admin.Create(ctx, secret("unwatched", "old"), metav1.CreateOptions{})
-	expect.NoError(b, err)
 	limiter.on.Store(qps > 0)
-	lists.Store(0)
+	cutOff.Store(true)
+	dialer.CloseAll()
+	forEachSecret(b, 8, func(name string) error {
+		_, err := admin.Update(ctx, secret(name, "new"), metav1.UpdateOptions{})
+		return err
+	})
+	requests.take()
 
+	// The pool must meet the new server while that is starting, and never the old one.
+	time.AfterFunc(100*time.Millisecond, func() { cutOff.Store(false) })
 	cluster.RestartAPIServer(b)
 	ready := time.Now()
 	others, stopOthers := context.WithCancel(ctx)
@@ -130,14 +169,11 @@ func restart(b *testing.B, qps float32) {
 		}, 5*time.Second)
 		slowest <- longest
 	}()
-	forEachSecret(b, 8, func(name string) error {
-		_, err := admin.Update(ctx, secret(name, "new"), metav1.UpdateOptions{})
-		return err
-	})
-	b.ReportMetric(time.Since(ready).Seconds(), "s-to-rotate")
 	awaitToken("new")
 	b.ReportMetric(time.Since(ready).Seconds(), "s-to-current")
-	b.ReportMetric(float64(lists.Load()), "lists")
+	for name, count := range requests.take() {
+		b.ReportMetric(float64(count), name)
+	}
 	stopOthers()
 	b.ReportMetric((<-slowest).Seconds(), "s-slowest-other-request")
 
