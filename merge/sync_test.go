@@ -232,14 +232,14 @@ func TestSyncRefusesMisuse(t *testing.T) {
 		annotation, path, reason string
 	}{
 		{named("a"), (*corev1.Secret)(nil), applied, "", "desired is nil"},
-		{named("a"), named("a"), "", "", "no valid name"},
-		{named("a"), named("a"), "a b\n", "", "no valid name"},
+		{named("a"), named("a"), "", "", "not a valid name"},
+		{named("a"), named("a"), "a b\n", "", "not a valid name"},
 		{named("a"), named("b"), applied, "", "differ in metadata.name"},
 		{named("a"), &corev1.ConfigMap{}, applied, "", "two of one type"},
 		{untyped(map[string]any{"kind": "A"}), untyped(map[string]any{"kind": "B"}), applied, "", "differ in kind"},
 		{nil, untyped(map[string]any{"spec": func() {}}), applied, "", "cannot be encoded"},
 		{nil, untyped(cycle), applied, "self", "itself"},
-		{nil, untyped(decode[map[string]any](t, `{apiVersion: v1, kind: Secret, stringData: {pin: 1234}}`)), applied, "stringData.pin", "no string"},
+		{nil, untyped(decode[map[string]any](t, `{apiVersion: v1, kind: Secret, stringData: {pin: 1234}}`)), applied, "stringData.pin", "not a string"},
 		{nil, &metav1.ObjectMeta{}, applied, "metadata.annotations", "cannot hold"},
 	} {
 		next, changed, err := merge.Sync(c.live, c.desired, c.annotation)

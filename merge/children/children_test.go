@@ -200,7 +200,7 @@ func TestARefusedDeleteIsTriedAgain(t *testing.T) {
 		}
 		return c.Delete(ctx, object, opts...)
 	}})
-	_ = f.assertFails(nil, "ConfigMap ns/a: deleting it: busy")
+	_ = f.assertFails(nil, "deleting unwanted children: ConfigMap ns/a: busy")
 	f.assertConfigMaps("a=")
 	f.intercept(interceptor.Funcs{})
 	f.sync()

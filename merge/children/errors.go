@@ -2,84 +2,74 @@ package children
 
 import (
 	"errors"
-	"strconv"
+	"fmt"
+	"regexp"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/safereconcile/safereconcile/internal/objects"
 	"github.com/safereconcile/safereconcile/internal/text"
 )
 
-// ErrNameTaken is found by errors.Is in the error of [Set.Sync] if a desired object
-// exists and is not the owner's to change. Another owner controls it, or it has no
-// controller and this Set did not write it.
+// ErrNameTaken means that a desired object exists and that the owner may not change it.
+// Either another owner controls the object, or it has no controller and this Set did
+// not write it. Look for it in the error of [Set.Sync] with errors.Is.
 var ErrNameTaken = errors.New("the name is taken")
 
-// The limits keep an error within what an Event or a condition holds.
-const (
-	maxActionBytes = 400
-	maxErrorBytes  = 4000
-)
+// maxErrorBytes keeps an error within what an Event or a condition holds.
+const maxErrorBytes = 4000
 
-// failures is the error of one call.
-type failures []error
+// syncError prints the joined errors of one call on one line.
+type syncError struct{ joined error }
 
-func (f failures) Unwrap() []error { return f }
+func (e syncError) Unwrap() error { return e.joined }
 
-func (f failures) Error() string {
-	texts := make([]string, len(f))
-	for i, err := range f {
-		texts[i] = err.Error()
-	}
-	return "children: " + text.OneLine(strings.Join(texts, "; "), maxErrorBytes)
+func (e syncError) Error() string {
+	return "children: " + text.OneLine(strings.ReplaceAll(e.joined.Error(), "\n", "; "), maxErrorBytes)
 }
 
-// failure says what was being done when cause arose.
-type failure struct {
-	action string
-	cause  error
+// join returns nil if all failures are nil.
+func join(failures ...error) error {
+	if joined := errors.Join(failures...); joined != nil {
+		return syncError{joined}
+	}
+	return nil
 }
 
-func (c child) failure(cause error) error {
-	if apierrors.IsNotFound(cause) {
-		// A missing namespace is no success, as client.IgnoreNotFound would have it.
-		cause = errors.New(cause.Error())
+// describe says what was being done when err arose. It returns nil if err is nil.
+func describe(action string, err error) error {
+	if err == nil {
+		return nil
 	}
-	return failure{c.kind.Kind + " " + strings.TrimPrefix(objects.Key(c).String(), "/"), cause}
+	if apierrors.IsNotFound(err) {
+		// client.IgnoreNotFound would take a missing namespace for success.
+		err = errors.New(err.Error())
+	}
+	return fmt.Errorf("%s: %w", action, err)
 }
 
-func (f failure) Unwrap() error { return f.cause }
-
-// Error leaves out the values that the server quotes when it finds an object
-// invalid. For an immutable pod template, that is the whole template.
-func (f failure) Error() string {
-	reason := f.cause.Error()
-	//nolint:errorlint // A wrapped status has been through this method.
-	if status, ok := f.cause.(*apierrors.StatusError); ok && apierrors.IsInvalid(status) && status.ErrStatus.Details != nil {
-		var reasons []string
-		for _, cause := range status.ErrStatus.Details.Causes {
-			reasons = append(reasons, cause.Field+": "+withoutValue(cause))
-			reason = strings.Join(reasons, ", ")
-		}
-	}
-	return text.OneLine(f.action, maxActionBytes) + ": " + reason
+func (c child) describe(err error) error {
+	return describe(c.kind.Kind+" "+strings.TrimPrefix(objects.Key(c).String(), "/"), err)
 }
 
-// withoutValue cuts the value out of a message like `Invalid value: "a": must be b`.
-func withoutValue(cause metav1.StatusCause) string {
-	message, _, _ := strings.Cut(cause.Message, "\n") // A diff may follow.
-	kind, rest, _ := strings.Cut(message, ": ")
-	if !strings.HasSuffix(kind, " value") || cause.Type == metav1.CauseTypeFieldValueRequired {
-		return message
+// quotedValue matches the start of a message like `Invalid value: "a": must be b`.
+// The value is a string in quotes, an object or a list, or a bare word.
+var quotedValue = regexp.MustCompile(`^((?:Invalid|Unsupported|Duplicate) value): (?:"(?:\\.|[^"\\])*"|(?:.*[}\]])?[^:]*)`)
+
+// withoutValues removes the values that the server quotes when it finds an object
+// invalid. For an immutable pod template, the server quotes the whole template.
+func withoutValues(err error) error {
+	var refusal *apierrors.StatusError
+	if !errors.As(err, &refusal) || !apierrors.IsInvalid(err) || refusal.ErrStatus.Details == nil {
+		return err
 	}
-	if quoted, err := strconv.QuotedPrefix(rest); err == nil {
-		return kind + rest[len(quoted):]
+	status := refusal.Status()
+	var reasons []string
+	for _, cause := range status.Details.Causes {
+		message, _, _ := strings.Cut(cause.Message, "\n") // A diff may follow.
+		reasons = append(reasons, cause.Field+": "+quotedValue.ReplaceAllString(message, "$1"))
+		status.Message = strings.Join(reasons, ", ")
 	}
-	rest = rest[strings.LastIndexAny(rest, "}]")+1:] // the end of an object or a list
-	if _, detail, ok := strings.Cut(rest, ": "); ok {
-		return kind + ": " + detail
-	}
-	return kind
+	return &apierrors.StatusError{ErrStatus: status}
 }

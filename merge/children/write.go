@@ -6,106 +6,75 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/safereconcile/safereconcile/internal/objects"
 	"github.com/safereconcile/safereconcile/merge"
 )
 
-// maxAttempts bounds the writes of one object that lose to other writers.
-const maxAttempts = 5
-
-// write creates or patches c, and returns it as it is stored. The cache is trusted
-// to say that there is nothing to do, since its next event brings another reconcile.
+// write creates or patches c, and returns it as it is stored. It believes the cache if
+// that shows nothing to do, since the cache's next event starts another reconcile.
 func (s *Set) write(ctx context.Context, owner client.Object, c child) (client.Object, error) {
 	live := c.empty()
 	err := s.client.Get(ctx, objects.Key(c), live)
 	if err == nil {
-		if next, changed, err := merge.Sync(live, c.Object, s.annotation); err == nil && !changed && isControlledBy(live, owner) {
+		if next, changed, err := merge.Sync(live, c.Object, s.annotation); err == nil && !changed {
 			return next, nil
 		}
 		live, err = s.read(ctx, c)
 	}
-	for attempt := 1; ; attempt++ {
-		if apierrors.IsNotFound(err) {
-			live, err = s.create(ctx, owner, c)
-		} else if err == nil {
-			live, err = s.patch(ctx, owner, c, live)
-		}
-		if attempt == maxAttempts || !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			return live, err
-		}
-		if attempt == 1 {
-			live, err = s.read(ctx, c)
-		} else {
-			live, err = s.readPastCache(ctx, c)
-		}
-	}
-}
-
-// readPastCache is for a client whose every Get may be stale. No cache answers a patch.
-func (s *Set) readPastCache(ctx context.Context, c child) (client.Object, error) {
-	object, nothing := c.named(&unstructured.Unstructured{}), client.RawPatch(types.MergePatchType, []byte("{}"))
-	err := s.client.Patch(ctx, object, nothing, client.DryRunAll)
-	if err == nil && object.GetResourceVersion() == "" { // The fake client does not answer a dry run.
-		err = s.client.Patch(ctx, object, nothing)
-	}
-	return object, err
-}
-
-func (s *Set) create(ctx context.Context, owner client.Object, c child) (client.Object, error) {
-	next, _, err := merge.Sync(nil, c.Object, s.annotation)
-	if err != nil || owner.GetDeletionTimestamp() != nil {
-		return c.Object, err
-	}
-	if err := s.client.Create(ctx, next, s.fieldManager()); err != nil {
+	if client.IgnoreNotFound(err) != nil {
 		return nil, err
 	}
-	log.FromContext(ctx).Info("Created a child", "kind", c.kind.Kind, "child", objects.Key(c))
+	var written client.Object
+	err = s.retry(ctx, c, live, func(live client.Object) (err error) {
+		written, err = s.createOrPatch(ctx, owner, c, live)
+		return err
+	})
+	if untyped, ok := written.(*unstructured.Unstructured); ok && err == nil {
+		written = c.empty()
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(untyped.Object, written)
+	}
+	return written, err
+}
+
+func (s *Set) createOrPatch(ctx context.Context, owner client.Object, c child, live client.Object) (client.Object, error) {
+	if ok, err := s.mayWrite(ctx, owner, live); !ok {
+		return c.Object, err
+	}
+	next, changed, err := merge.Sync(live, c.Object, s.annotation)
+	if err != nil || !changed {
+		return next, err
+	}
+	if !exists(live) {
+		if err = s.client.Create(ctx, next, s.fieldManager()); err == nil {
+			c.log(ctx, "Created a child")
+		}
+		return next, withoutValues(err)
+	}
+	s.inheritFields(owner, next)
+	paths, _ := merge.SyncDiff(live, c.Object, s.annotation) // Sync has accepted the same arguments.
+	if err := s.client.Patch(ctx, next, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}), s.fieldManager()); err != nil {
+		// Some refusals, such as a StatefulSet's, do not say which field is immutable.
+		return nil, fmt.Errorf("changing %.400s: %w", strings.Join(paths, ", "), withoutValues(err))
+	}
+	c.log(ctx, "Patched a child", "paths", paths)
 	return next, nil
 }
 
-// patch brings live, which is an Unstructured, in line with c.
-func (s *Set) patch(ctx context.Context, owner client.Object, c child, live client.Object) (client.Object, error) {
-	if !isControlledBy(live, owner) {
-		if ok, err := s.mayTake(ctx, owner, live); !ok {
-			return c.Object, err
-		}
-	}
-	next, changed, err := merge.Sync(live, c.Object, s.annotation)
-	if err != nil {
-		return nil, err
-	}
-	if changed {
-		s.inheritFields(owner, next)
-		paths, _ := merge.SyncDiff(live, c.Object, s.annotation) // Sync has accepted the same arguments.
-		if err := s.client.Patch(ctx, next, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}), s.fieldManager()); err != nil {
-			// Some refusals, such as a StatefulSet's, do not say which field is immutable.
-			return nil, failure{"changing " + strings.Join(paths, ", "), err}
-		}
-		log.FromContext(ctx).Info("Patched a child", "kind", c.kind.Kind, "child", objects.Key(c), "paths", paths)
-	}
-	stored := c.empty()
-	if _, untyped := stored.(*unstructured.Unstructured); untyped {
-		return next, nil
-	}
-	return stored, runtime.DefaultUnstructuredConverter.FromUnstructured(next.(*unstructured.Unstructured).Object, stored)
-}
-
-// fieldManager is named after the annotation. The default is the program's name,
-// which is "manager" for every kubebuilder project, so another operator would count as us.
+// fieldManager is the annotation's name, cut to the length that the server accepts. The
+// default would be the program's name, which is "manager" for every kubebuilder project.
+// merge.Sync would then take another operator's fields for ours.
 func (s *Set) fieldManager() client.FieldOwner {
 	return client.FieldOwner(fmt.Sprintf("%.128s", s.annotation))
 }
 
-// inheritFields gives our field manager what the controller wrote before it used this
-// Set. That writer is known by the owner's reference. Its fields could not be dropped otherwise.
+// inheritFields gives our field manager the fields that the controller wrote before it
+// used this Set. Otherwise they would be another writer's, and would stay when desired
+// drops them. The earlier field manager is the one that wrote the reference to owner.
 func (s *Set) inheritFields(owner, object client.Object) {
 	entries, ours := object.GetManagedFields(), string(s.fieldManager())
 	earlier := slices.IndexFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
@@ -117,8 +86,14 @@ func (s *Set) inheritFields(owner, object client.Object) {
 	}
 }
 
-// mayTake reports whether owner may become the controller of live.
-func (s *Set) mayTake(ctx context.Context, owner, live client.Object) (bool, error) {
+// mayWrite reports whether owner may create, change or adopt live.
+func (s *Set) mayWrite(ctx context.Context, owner, live client.Object) (bool, error) {
+	if !exists(live) {
+		return owner.GetDeletionTimestamp() == nil, nil
+	}
+	if isControlledBy(live, owner) {
+		return true, nil
+	}
 	const handOver = "or hand it over by making %s its controller in metadata.ownerReferences"
 	if other := metav1.GetControllerOfNoCopy(live); other != nil {
 		return false, fmt.Errorf("%w: %s %s with UID %s controls the object; use another name, "+handOver, ErrNameTaken, other.Kind, other.Name, other.UID, owner.GetName())
@@ -126,8 +101,8 @@ func (s *Set) mayTake(ctx context.Context, owner, live client.Object) (bool, err
 	if !s.wrote(live) {
 		return false, fmt.Errorf("%w: the object has no controller, and lacks the annotation %s; delete it, "+handOver, ErrNameTaken, s.annotation, owner.GetName())
 	}
-	// The reference may be gone because the owner was deleted with --cascade=orphan,
-	// which the cache may not show yet. Putting it back would get the child deleted.
+	// The reference may be gone because the owner was deleted with --cascade=orphan, which
+	// the cache may not show yet. With the reference, the garbage collector would delete the child.
 	current, err := s.readOwner(ctx, owner)
-	return current != nil && current.GetDeletionTimestamp() == nil, err
+	return err == nil && current != nil && current.GetDeletionTimestamp() == nil, err
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// copyOf makes a deep copy for mergo to work on. It stops at handles, and notes
-// their types so that mergo does too.
+// copyOf makes a deep copy for mergo to work on. It does not copy handles. It notes
+// their types, so that the transformers keep mergo from writing to them.
 func (r *rules) copyOf(argument string, v reflect.Value) (reflect.Value, error) {
 	out, err := tree.Copy(v, r.entered, r.share)
 	if err != nil {
@@ -22,7 +22,7 @@ func (r *rules) copyOf(argument string, v reflect.Value) (reflect.Value, error) 
 }
 
 // share reports whether v is a handle, and refuses a struct that a copy would damage.
-// At the top, assign spares the unexported fields that a copy lacks.
+// A struct that is part of dst itself is not damaged, since assign keeps its unexported fields.
 func (r *rules) share(v reflect.Value, atTop bool) (bool, error) {
 	switch v.Kind() {
 	case reflect.Interface:
@@ -41,8 +41,8 @@ func (r *rules) share(v reflect.Value, atTop bool) (bool, error) {
 	return r.isHandle(v, false), nil
 }
 
-// isHandle reports whether v points to something that a copy cannot stand in
-// for. A service is a value held in an interface that has methods.
+// isHandle reports whether v points to something that must not be copied.
+// service says that v is held in an interface that has methods.
 func (r *rules) isHandle(v reflect.Value, service bool) bool {
 	if v.Kind() != reflect.Pointer || v.Elem().Kind() != reflect.Struct {
 		return false
@@ -63,7 +63,7 @@ func isOpaque(g *schema.GoType) bool {
 	return len(g.Fields) == 0 && g.Size() > 0 && !g.Decodes && !isMessage(g) && len(g.CopyMethods) == 0
 }
 
-// isMessage spots a protobuf message, whose unexported fields are its runtime's bookkeeping.
+// isMessage reports whether g is a protobuf message. A copy does not need its unexported fields.
 func isMessage(g *schema.GoType) bool {
 	return reflect.New(g.Type).MethodByName("ProtoReflect").IsValid()
 }

@@ -1,60 +1,62 @@
-// Package mergocompat makes existing calls to dario.cat/mergo safe for
-// Kubernetes types, without changing how they merge lists.
-//
-// mergo silently keeps the old Quantity outside a map, mixes the halves of two
-// IntOrStrings, takes a pointer to false for unset, and leaves its result
-// sharing memory with its input. Moving to merge.Overlay fixes all that, but
-// also merges lists by key, which can change pod templates and so roll pods.
-// This package is the step before it. Change the package name, keep the options:
+// Package mergocompat makes existing calls to dario.cat/mergo safe for Kubernetes
+// types. Change the package name, and keep the options:
 //
 //	err := mergocompat.Merge(&dst, src, mergo.WithOverride)
 //
-// # Guarantees
+// mergo has four faults with these types. It keeps the old Quantity outside a map,
+// mixes the fields of two IntOrStrings, and treats a pointer to false as unset. Its
+// result also shares memory with its input.
 //
-// The result is mergo's, with these exceptions:
+// merge.Overlay has none of these faults, but it merges lists by key. That can change
+// pod templates, and so restart pods. This package merges lists as mergo does.
 //
-//   - A whole value is taken or kept as one, never entered or appended to. Whole
-//     values are []byte, structs with their own JSON or text form (Quantity,
-//     Time, IntOrString, RawExtension), and structs with only unexported fields.
-//     That includes a struct of yours that has or embeds a MarshalJSON,
-//     UnmarshalJSON, MarshalText or UnmarshalText method, unless it is dst's own
-//     type. Unstructured is entered all the same.
-//   - A non-nil pointer to a bool, a number, a string or a whole value is set,
-//     also to false, 0 or "". Filling keeps it in dst; overriding takes it from
-//     src. The same goes for such pointers as map entries.
-//   - dst gains no map, slice or pointer of src, outside unexported fields and
-//     handles.
-//   - After any error dst is unchanged. A panic in mergo or in a transformer is
-//     an error, and so is a value that contains itself.
+// # Differences from mergo
 //
-// Your transformers come before these rules. As in mergo, none is called for a
+//   - A whole value is taken from src or kept in dst as one piece. Whole values are
+//     []byte, structs with only unexported fields, and structs with their own JSON or
+//     text form, such as Quantity, Time, IntOrString and RawExtension.
+//   - Your own struct is a whole value if it has or embeds a MarshalJSON, UnmarshalJSON,
+//     MarshalText or UnmarshalText method. dst's own type and Unstructured still merge
+//     by field.
+//   - A non-nil pointer to a bool, a number, a string or a whole value counts as set,
+//     even if it points to false, 0 or "". This also holds for the entries of a map.
+//   - dst shares no map, slice or pointer with src, except in unexported fields and handles.
+//   - After an error, dst is unchanged. A panic in mergo or in a transformer becomes an
+//     error. A value that contains itself is an error too.
+//
+// Your transformers come before these rules. As in mergo, no transformer is called for a
 // nil destination.
 //
 // # Handles
 //
-// A copy cannot stand in for a client, a context, a file or a sentinel error. So
-// these pointers are taken or kept as they are, and never written through:
+// A handle is a pointer to something live that must not be copied, such as a client, a
+// context, a file or a sentinel error. Handles stay shared: Merge takes or keeps the
+// pointer itself, and never writes to its target. A pointer to a struct is a handle in
+// these cases:
 //
-//   - one to a struct with only unexported fields, unless it decodes itself from
-//     JSON or text or has a DeepCopy or Clone method;
-//   - one to a struct with a lock and a unexported field that is set;
-//   - one held in an interface that has methods, to a struct with a lock or a
-//     unexported field, Kubernetes objects aside.
+//   - The struct has only unexported fields. It does not decode itself from JSON or text,
+//     and has no DeepCopy or Clone method.
+//   - The struct has a lock, and an unexported field that is set.
+//   - The pointer is in an interface that has methods, and the struct has a lock or an
+//     unexported field. A Kubernetes object is never such a handle.
 //
-// Where mergo would merge the exported fields of two different handles, Merge
-// returns an error, except that filling keeps a handle held in an interface.
+// Merge returns an error where mergo would merge the exported fields of two different
+// handles. The exception is a handle in an interface, which dst keeps unless the options
+// override it.
 //
 // # Limits
 //
-// The entries of a map[string]any, and other values held in an interface, keep
-// mergo's behaviour: filling replaces an entry that is false, 0 or a pointer to one.
+// Values in an interface, such as the entries of a map[string]any, merge as in mergo. So
+// an entry that is false, 0 or a pointer to one of those counts as empty.
 //
-// The merge runs on deep copies, so everything inside dst gets new maps, slices
-// and pointers: take pointers into dst after the merge, not before. If dst is
-// itself a map, that map is updated in place, as by mergo.
+// Merge works on deep copies, so all maps, slices and pointers inside dst are new
+// afterwards. Take pointers into dst after the merge. If dst itself is a map, Merge
+// updates that map in place, as mergo does. dst keeps its own locks and unexported fields.
 //
-// dst's own locks and unexported fields stay as they are. Two things cannot be
-// copied and are refused: a struct with both a lock and unexported state that is
-// held by value in a map, slice or interface, and an embedded pointer to an
-// unexported struct. Nesting is limited to 10,000 levels.
+// Merge returns an error for these values, which it cannot copy:
+//
+//   - a struct that has both a lock and unexported state, and is held by value in a map,
+//     a slice or an interface;
+//   - an embedded pointer to an unexported struct;
+//   - a value that is nested more than 10,000 levels deep.
 package mergocompat

@@ -12,19 +12,19 @@ import (
 
 type transformer = func(dst, src reflect.Value) error
 
-// rules are the transformers that correct mergo, behind the caller's own.
+// rules are the transformers that correct mergo. The caller's transformers come first.
 //
-// mergo calls them only for a destination that is not nil, which suits: it
-// fills a nil one with src's value as it is. It also calls them for unexported
-// fields, and inside interfaces with a src of another type.
+// mergo calls a transformer only if the destination is not nil. That is enough, since
+// mergo fills a nil destination with src's value unchanged. mergo also calls transformers
+// for unexported fields. Inside an interface, it may pass a src of another type.
 type rules struct {
 	user    mergo.Transformers
-	entered reflect.Type
-	handles map[reflect.Type]bool // pointer types of which the copies hold an original
+	entered reflect.Type          // dst's own type, if it merges by field even with a JSON form of its own
+	handles map[reflect.Type]bool // the pointer types of the handles in dst and src
 
 	override     bool
-	clearsValues bool // an empty src overrides
-	clearsSlices bool
+	clearsValues bool // An empty value in src overrides.
+	clearsSlices bool // An empty slice in src overrides.
 }
 
 func newRules(config mergo.Config, root reflect.Type) *rules {
@@ -33,7 +33,7 @@ func newRules(config mergo.Config, root reflect.Type) *rules {
 		r.entered = root
 	}
 
-	// The options for empty values are unexported to mergo, so watch what they do.
+	// mergo keeps the options for empty values in unexported fields, so a trial merge reveals them.
 	type probe struct {
 		Value int
 		Slice []int
@@ -55,7 +55,7 @@ func (r *rules) Transformer(t reflect.Type) func(dst, src reflect.Value) error {
 	case r.isLeafPointer(t):
 		return r.mergePointer
 	case t.Kind() == reflect.Map && (r.isWhole(t.Elem()) || r.isLeafPointer(t.Elem())):
-		// mergo judges map entries itself, whatever their transformer did.
+		// mergo overwrites a map's entry by its own rules, after the entry's transformer has run.
 		return r.mergeMap
 	}
 	return nil
@@ -81,18 +81,8 @@ func (r *rules) isLeafPointer(t reflect.Type) bool {
 
 func (r *rules) mergeWhole(dst, src reflect.Value) error {
 	clears := r.clearsValues || r.clearsSlices && dst.Kind() == reflect.Slice
-	if dst.Type() != src.Type() || !r.override && !tree.IsUnset(dst) || !clears && tree.IsUnset(src) {
-		return nil
-	}
-	if dst.CanSet() {
-		dst.Set(src)
-	} else if dst.Kind() == reflect.Struct {
-		// An embedded unexported struct can be written only by its exported fields.
-		for i := range dst.NumField() {
-			if field := dst.Field(i); field.CanSet() {
-				field.Set(src.Field(i))
-			}
-		}
+	if dst.Type() == src.Type() && (r.override || tree.IsUnset(dst)) && (clears || !tree.IsUnset(src)) {
+		r.assign(dst, src)
 	}
 	return nil
 }
@@ -116,7 +106,7 @@ func (r *rules) mergePointer(dst, src reflect.Value) error {
 	case dst.CanSet():
 		dst.Set(src)
 	case dst.Elem().CanSet() && !r.handles[dst.Type()]:
-		// A list entry under WithSliceDeepCopy.
+		// This is an entry of a list, under WithSliceDeepCopy.
 		dst.Elem().Set(src.Elem())
 	}
 	return nil
@@ -157,7 +147,7 @@ func (r *rules) mergeEntry(dst, src reflect.Value) (reflect.Value, error) {
 	case isPointer && src.IsNil():
 		return dst, nil
 	case !isPointer && r.override && r.usersFor(src.Type()) == nil:
-		return src, nil // As in mergo, an entry overrides by being present, even if zero.
+		return src, nil // As in mergo, an entry that is present overrides, even if it is zero.
 	}
 	entry := reflect.New(dst.Type()).Elem()
 	entry.Set(dst)

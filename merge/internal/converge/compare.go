@@ -9,9 +9,9 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// covers reports whether live is want with the server's defaults. With mayExtend,
-// the server may also have appended to lists and added to maps.
-func (p place) covers(live, want *tree.Node, mayExtend bool) bool {
+// matches reports whether live equals want, apart from the server's defaults. With
+// mayExtend, live may also have more entries in maps and at the end of lists.
+func (p place) matches(live, want *tree.Node, mayExtend bool) bool {
 	switch {
 	case want.Kind == tree.Null, p.asksForDefault(want):
 		return true
@@ -28,26 +28,26 @@ func (p place) covers(live, want *tree.Node, mayExtend bool) bool {
 	}
 	if want.Kind == tree.List {
 		for i, entry := range want.Items {
-			if i >= len(live.Items) || !p.entry().covers(live.Items[i], entry, mayExtend) {
+			if i >= len(live.Items) || !p.entry().matches(live.Items[i], entry, mayExtend) {
 				return false
 			}
 		}
 		return mayExtend || len(live.Items) == len(want.Items)
 	}
 	return !slices.ContainsFunc(want.Items, func(field *tree.Node) bool {
-		return !p.field(field.Name).covers(get(live, field.Name), field, mayExtend)
+		return !p.field(field.Name).matches(get(live, field.Name), field, mayExtend)
 	}) && !slices.ContainsFunc(live.Items, func(field *tree.Node) bool {
 		return !mayExtend && field.Kind != tree.Null && get(want, field.Name) == nil && p.field(field.Name).hasNoDefault()
 	})
 }
 
-// meansSame compares two spellings of a scalar, like 0.5 and 500m.
+// meansSame reports whether two scalars are spellings of one value, like 0.5 and 500m.
 func (p place) meansSame(live, want *tree.Node) bool {
 	stored := want
 	if p.Kind == schema.Leaf && p.Go.Whole {
 		if value, err := tree.Decode(p.Go, want); err == nil {
 			if quantity, ok := value.Value.Addr().Interface().(*resource.Quantity); ok {
-				quantity.RoundUp(resource.Milli) // as the server does with requests and limits
+				quantity.RoundUp(resource.Milli) // The server rounds requests and limits in this way.
 			}
 			stored = value
 		}

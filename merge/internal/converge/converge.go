@@ -1,10 +1,14 @@
 // Package converge is the three-way merge behind Sync.
 //
-// It walks the objects in their JSON form, which is what the server sees, and is the
-// same for a struct and an Unstructured. Three sources decide what happens to a value.
-// The annotation's record says what desired set last time. The live object's
-// managedFields say who owns it now, and whether the server tracks it whole or by
-// part. The schema stands in where managedFields are silent.
+// It walks the objects in their JSON form. That is what the server sees, and it is the
+// same for a struct and an Unstructured. Three sources decide what happens to a value:
+//
+//   - The record in the annotation says whether desired set the value last time.
+//   - The live object's managedFields say who owns the value now. They also say whether
+//     the server tracks it as a whole, or by field or entry.
+//   - The schema says how the value merges if managedFields do not.
+//
+// In this package, "we" and "us" are the field managers of Sync's caller.
 package converge
 
 import (
@@ -22,16 +26,16 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// Object returns live brought in line with desired, and the sorted paths at
-// which that differs from live. Both are pointers; live may be a nil interface.
-// The result has live's type, or else desired's. s is the schema of desired's type.
+// Object returns a copy of live that has the fields of desired, and the sorted paths at
+// which the copy differs from live. Both objects are pointers, but live may be a nil
+// interface. The copy then has desired's type. s is the schema of desired's type.
 func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (next metav1.Object, changed []string, err error) {
 	arena := new(tree.Arena)
 	defer arena.Release()
-	next, want, err := open(arena, s, desired)
+	next, want, err := copyAndParse(arena, s, desired)
 	have := newObject()
 	if live != nil && err == nil {
-		next, have, err = open(arena, s, live)
+		next, have, err = copyAndParse(arena, s, live)
 	}
 	if err == nil {
 		s, err = tree.Refine(s, want)
@@ -43,43 +47,41 @@ func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (n
 	text := have.Get("metadata", "annotations", annotation).Text()
 	last, managers := parseAnnotation(arena, text)
 	root := place{depth: -1, inBuiltinGroup: isBuiltinGroup(want.Get("apiVersion").Text())}.below(s)
-	const references = "ownerReferences"
-	if err := cmp.Or(root.spellOut(want), shareIdentity(have, want),
-		shareOwners(have.Get("metadata", references), child(want, "metadata"), last.Get("metadata", references))); err != nil {
+	if err := cmp.Or(root.addImpliedFields(want), copyIdentity(have, want), keepOtherOwners(have, want, last)); err != nil {
 		return nil, nil, err
 	}
 	dropNewFinalizers(have.Get("metadata"), want.Get("metadata"))
 	removeUnsynced(want, annotation)
 	removeUnsynced(last, annotation)
 
-	record := root.record(want)
-	root.keepDirections(have, want)
 	owned, managers := readOwners(have.Get("metadata", "managedFields"), annotation, last == nil, managers)
-	differences := root.syncObject(sides{live: have, want: want, last: last, owners: owned})
-	if !equal(record, last) {
+	if record := root.record(want); !equal(record, last) {
 		text = formatAnnotation(record, managers)
-		differences = append(differences, fieldpath.Path{fieldpath.Field("metadata"), fieldpath.Field("annotations"), fieldpath.Field(annotation)})
 	}
+	// The annotation is synced like any other field, but is not part of the record.
+	child(want, "metadata", "annotations").Set(annotation, tree.NewLeaf(text))
+	child(have, "metadata", "annotations")
+	root.keepDirections(have, want)
+	differences := root.syncFields(versions{live: have, want: want, last: last, owners: owned})
 	if differences == nil {
 		return next, nil, nil
 	}
-	child(child(have, "metadata"), "annotations").Set(annotation, tree.NewLeaf(text))
 	for _, path := range differences {
 		changed = append(changed, path.String())
 	}
 	slices.Sort(changed)
-	return next, slices.Compact(changed), cmp.Or(refill(next, have), checkAnnotations(next, annotation))
+	return next, slices.Compact(changed), cmp.Or(decodeInto(next, have), checkAnnotations(next, annotation))
 }
 
-// open returns a deep copy of object, and the tree of its JSON form. The text of an
-// error from encoding/json is left out, since it may quote a value.
-func open(arena *tree.Arena, s *schema.Schema, object metav1.Object) (_ metav1.Object, _ *tree.Node, err error) {
+// copyAndParse returns a deep copy of object, and the tree of its JSON form. It leaves out
+// the text of an error from encoding/json, since that may quote a value.
+func copyAndParse(arena *tree.Arena, s *schema.Schema, object metav1.Object) (_ metav1.Object, _ *tree.Node, err error) {
 	defer fieldpath.Recover(&err, reflect.TypeOf(object), "marshal")
 	inGo, err := arena.From(s, object, false)
 	if err != nil {
 		return nil, nil, err
 	}
-	// The copy is what gets encoded, since marshal methods may write to their receiver.
+	// The copy is encoded in place of the argument, since a marshal method may write to its receiver.
 	copied, err := tree.Build(s, inGo, reflect.TypeOf(object))
 	if err != nil {
 		return nil, nil, err
@@ -90,7 +92,7 @@ func open(arena *tree.Arena, s *schema.Schema, object metav1.Object) (_ metav1.O
 		return nil, nil, fieldpath.Errorf("the object cannot be encoded as JSON (%T); json.Marshal tells why", err)
 	}
 	if text[0] != '{' {
-		return nil, nil, fieldpath.Errorf("the JSON form of a %T is no object; fill it, or fix its marshal method", object)
+		return nil, nil, fieldpath.Errorf("the JSON form of a %T is not an object; fill it, or fix its marshal method", object)
 	}
 	inJSON, err := arena.ParseJSON(string(text))
 	if err != nil {
@@ -100,15 +102,15 @@ func open(arena *tree.Arena, s *schema.Schema, object metav1.Object) (_ metav1.O
 	return object, inJSON, nil
 }
 
-// refill replaces all that object holds with n.
-func refill(object metav1.Object, n *tree.Node) (err error) {
+// decodeInto replaces the content of object with n.
+func decodeInto(object metav1.Object, n *tree.Node) (err error) {
 	defer fieldpath.Recover(&err, reflect.TypeOf(object), "unmarshal")
 	reflect.ValueOf(object).Elem().SetZero()
 	var into any = object
 	if u, ok := object.(runtime.Unstructured); ok {
 		content := map[string]any{}
 		u.SetUnstructuredContent(content)
-		into = &content // Its own unmarshal method insists on a kind.
+		into = &content // An Unstructured's own unmarshal method requires a kind.
 	}
 	if err := utiljson.Unmarshal([]byte(encode(n)), into); err != nil {
 		return fieldpath.Errorf("the result cannot be decoded into a %T (%T); make its JSON methods agree", object, err)

@@ -22,8 +22,8 @@ func isBuiltinGroup(apiVersion string) bool {
 	return group != "" && !strings.Contains(group, ".") || isKubernetes && builtinGroups.Has(name)
 }
 
-// spellOut writes into a desired object what its kind implies.
-func (p place) spellOut(want *tree.Node) error {
+// addImpliedFields rewrites a desired object to say what it implies for its kind.
+func (p place) addImpliedFields(want *tree.Node) error {
 	switch spec := want.Get("spec"); {
 	case p.Is("core.Secret"):
 		return foldStringData(want)
@@ -44,8 +44,9 @@ func (p place) spellOut(want *tree.Node) error {
 	return nil
 }
 
-// keepDirections makes a NetworkPolicy govern the directions that want implies by leaving
-// out policyTypes. The server derives them only once, and an edit could open one.
+// keepDirections is for a desired NetworkPolicy without policyTypes. The server derives them
+// from the rules only at creation. If live lacks a direction that want implies, all traffic
+// in that direction is allowed, so keepDirections adds it.
 func (p place) keepDirections(live, want *tree.Node) {
 	spec, directions := want.Get("spec"), texts(live.Get("spec", "policyTypes"))
 	if !p.Is("networking.NetworkPolicy") || !is(spec, tree.Object) || spec.Has("policyTypes") || directions == nil {
@@ -53,17 +54,17 @@ func (p place) keepDirections(live, want *tree.Node) {
 	}
 	lacksIngress, lacksEgress := !slices.Contains(directions, "Ingress"), spec.Has("egress") && !slices.Contains(directions, "Egress")
 	if lacksIngress || lacksEgress {
-		spec.Set("policyTypes", textList([]string{"Ingress", "Egress"})) // Live has the other one.
+		spec.Set("policyTypes", textList([]string{"Ingress", "Egress"})) // live already has the other direction.
 	}
 }
 
-// foldStringData does to a Secret what the server would.
+// foldStringData moves a Secret's stringData into its data, as the server would.
 func foldStringData(secret *tree.Node) error {
 	for _, value := range secret.Get("stringData").Children() {
 		if value.IsString() {
 			child(secret, "data").Set(value.Name, tree.NewLeaf(base64.StdEncoding.EncodeToString([]byte(value.Text()))))
 		} else if value.Kind != tree.Null {
-			return fieldpath.In(fieldpath.Errorf("this is no string; put it in quotes"), fieldpath.Field("stringData"), fieldpath.Field(value.Name))
+			return fieldpath.In(fieldpath.Errorf("this is not a string; put it in quotes"), fieldpath.Field("stringData"), fieldpath.Field(value.Name))
 		}
 	}
 	secret.DeleteFunc(func(field *tree.Node) bool { return field.Name == "stringData" && field.Kind == tree.Object })

@@ -11,17 +11,17 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// syncList merges a list by entry. The entries of want come in want's order, and
-// those of others stand where server-side apply leaves them.
-func (p place) syncList(s sides) (changed paths) {
+// syncEntries merges a list by key. The entries of want keep want's order. The entries of
+// other writers go where server-side apply would put them.
+func (p place) syncEntries(s versions) (changed changes) {
 	want, at := s.want.Children(), p.entry()
 	isUnnamed := func(entry *tree.Node) bool { return !entry.Has("name") }
 	if p.keys == nil && (slices.ContainsFunc(want, isUnnamed) || len(want) == 0 && slices.ContainsFunc(s.live.Items, isUnnamed)) {
 		return p.syncUnnamed(s)
 	}
-	serverKeys, live := s.owners.listKeys(), make([]sides, len(s.live.Items))
+	serverKeys, live := s.owners.listKeys(), make([]versions, len(s.live.Items))
 	for i, entry := range s.live.Items {
-		live[i] = sides{live: entry, owners: s.owners.entry(serverKeys, entry)}
+		live[i] = versions{live: entry, owners: s.owners.entry(serverKeys, entry)}
 	}
 	recorded, asRecorded := recordedEntries(s.last), p
 	if s.isSummary() {
@@ -35,7 +35,7 @@ func (p place) syncList(s sides) (changed paths) {
 			live[i].last = s.last
 		}
 	}
-	wantedAt, wanted := p.find(identify(p.keysOrName(), s.want), live), make([]sides, len(want))
+	wantedAt, wanted := p.find(identify(p.keysOrName(), s.want), live), make([]versions, len(want))
 	for i, j := range wantedAt {
 		if j >= 0 {
 			wanted[j] = live[i]
@@ -43,7 +43,7 @@ func (p place) syncList(s sides) (changed paths) {
 	}
 
 	var next []*tree.Node
-	add := func(entry sides, index int) {
+	add := func(entry versions, index int) {
 		value, below := at.sync(entry)
 		next, changed = append(next, value), append(changed, below.under(p.step(value, index))...)
 	}
@@ -56,18 +56,19 @@ func (p place) syncList(s sides) (changed paths) {
 	}
 	for i, entry := range live {
 		if is(s.recorded, tree.List) && entry.recorded == nil {
-			entry.last = nil // Another program may have our manager's name, so the record must agree.
+			entry.last = nil // Another program may use our field manager's name, so the record must have the entry too.
 		}
 		wasOurs := entry.last != nil && (!s.isSummary() || entry.owners.include(us))
 		switch j := wantedAt[i]; {
-		case j >= added && !slices.ContainsFunc(wanted[added:j], func(earlier sides) bool { return earlier.live != nil }):
+		case j >= added && !slices.ContainsFunc(wanted[added:j], func(earlier versions) bool { return earlier.live != nil }):
 			addWantedUpTo(j + 1)
 		case j >= 0:
-			// The order of finalizers and owners means nothing, and several writers share them.
+			// The entry is out of order. That is no change for finalizers and owner references,
+			// since their order has no meaning and several writers share them.
 			if p.parentType != "meta.ObjectMeta" {
 				changed = append(changed, nil)
 			}
-		case j == surplus && p.keys != nil, wasOurs && !entry.owners.othersAdded(), p.isDisplaced(entry.live, want):
+		case j == surplus && p.keys != nil, wasOurs && !entry.owners.othersAdded(), p.conflictsWith(entry.live, want):
 			changed = append(changed, fieldpath.Path{p.step(entry.live, i)})
 		default:
 			add(entry, i)
@@ -80,14 +81,14 @@ func (p place) syncList(s sides) (changed paths) {
 	return changed
 }
 
-// syncUnnamed merges a list whose entries have no name, and whose keys neither the
-// schema nor managedFields tell. The entries that want lacks are removed only if
-// there are no more of them than were set last time. Otherwise any may be another writer's.
-func (p place) syncUnnamed(s sides) paths {
+// syncUnnamed merges a list whose entries have no name, and whose keys neither the schema
+// nor managedFields give. It removes the entries that want lacks only if the list is no
+// longer than desired made it last time. In a longer list, any entry may be another writer's.
+func (p place) syncUnnamed(s versions) changes {
 	want, rest := s.want.Children(), slices.Clone(s.live.Items)
 	found, inOrder, previous := 0, true, 0
 	for _, wanted := range want {
-		if i := slices.IndexFunc(rest, func(entry *tree.Node) bool { return p.entry().covers(entry, wanted, true) }); i >= 0 {
+		if i := slices.IndexFunc(rest, func(entry *tree.Node) bool { return p.entry().matches(entry, wanted, true) }); i >= 0 {
 			rest, found, inOrder, previous = slices.Delete(rest, i, i+1), found+1, inOrder && i >= previous, i
 		}
 	}
@@ -105,7 +106,7 @@ func (p place) syncUnnamed(s sides) paths {
 	return here
 }
 
-// step shows an entry's name, but no other key, since that could be a secret.
+// step returns the path to an entry. It shows a name but no other key, since a key could be a secret.
 func (p place) step(entry *tree.Node, index int) fieldpath.Step {
 	if key := p.keysOrName()[0]; (key == "name" || key == "metadata.name") && keyOf(entry, key) != nil {
 		return fieldpath.Match(key, keyOf(entry, key).Text())
@@ -113,7 +114,7 @@ func (p place) step(entry *tree.Node, index int) fieldpath.Step {
 	return fieldpath.Index(index)
 }
 
-// keyOf returns one key of an entry, or nil. In a set, the entry is its own key.
+// keyOf returns one key of an entry, or nil if that is absent or empty. In a set, the entry is its own key.
 func keyOf(entry *tree.Node, key string) *tree.Node {
 	if key == "" {
 		return entry
@@ -130,7 +131,7 @@ type entry struct {
 	id string
 }
 
-// identify gives each entry an ID: the digest of its keys, which may be secret.
+// identify gives each entry an ID. The ID is a digest of the keys, since they may be secret.
 // The second entry with the same keys has ".1" appended, and so on.
 func identify(keys []string, list *tree.Node) (entries []entry) {
 	seen := map[string]int{}
@@ -149,6 +150,7 @@ func repeatID(id string, earlier int) string {
 	return id + "." + strconv.Itoa(earlier)
 }
 
+// keyDigest returns the digest that entry would have without the omitted keys.
 func keyDigest(keys, omitted []string, entry *tree.Node) string {
 	values := newList()
 	for i, key := range keys {
@@ -163,22 +165,24 @@ func keyDigest(keys, omitted []string, entry *tree.Node) string {
 	return digest(values)
 }
 
-// What find returns in place of a position.
+// find returns these in place of a position.
 const (
 	missing = -1 // No entry has these keys.
-	surplus = -2 // Fewer entries have these keys.
+	surplus = -2 // live repeats these keys more often than entries does.
 )
 
-// find returns, for each entry of live, its position in entries. An entry that
-// omits a key may have come back with the server's default for it.
-func (p place) find(entries []entry, live []sides) []int {
+// find returns, for each entry of live, its position in entries.
+//
+// If one of entries omits a key, live has the server's default for that key. So find first
+// matches on all keys, and then once more for each set of keys that some entry omits.
+func (p place) find(entries []entry, live []versions) []int {
 	keys, positions, omissions := p.keysOrName(), map[string]int{}, [][]string{nil}
 	omittedBy := func(e entry) []string {
 		return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return keyOf(e.Node, key) != nil })
 	}
 	for at, e := range entries {
 		positions[e.id] = at
-		// Kubernetes defaults no key of its own types but the protocol.
+		// In Kubernetes' own types only the protocol has a default, and keyDigest knows that one.
 		if omitted := omittedBy(e); p.Elem.Builtin == nil && len(omitted) < len(keys) &&
 			!slices.ContainsFunc(omissions, func(o []string) bool { return slices.Equal(o, omitted) }) {
 			omissions = append(omissions, omitted)
@@ -186,8 +190,9 @@ func (p place) find(entries []entry, live []sides) []int {
 	}
 	found, taken := slices.Repeat([]int{missing}, len(live)), map[string]int{}
 	for _, omitted := range omissions {
-		// Our entries that omitted these keys before come first, and show what the
-		// defaults are. Any other entry must have those. UDP is never a default.
+		// The first pass matches our own entries that omitted these keys last time. They show
+		// what the defaults are. The second pass matches other entries that have those defaults.
+		// If no default is known, it accepts any value but UDP.
 		defaults := sets.New[string]()
 		for _, first := range []bool{true, false} {
 			for i, entry := range live {

@@ -12,11 +12,11 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// syncedMetadata is the part of metadata that writers share. The rest names the
-// object or is the server's.
+// syncedMetadata is the part of metadata that writers share. The other fields
+// name the object, or belong to the server.
 var syncedMetadata = sets.New("labels", "annotations", "finalizers", "ownerReferences")
 
-// removeUnsynced takes what Sync never writes out of a desired object or a record.
+// removeUnsynced removes the fields that Sync never writes from a desired object or a record.
 func removeUnsynced(object *tree.Node, annotation string) {
 	if object != nil {
 		object.Delete("apiVersion", "kind", "status")
@@ -25,8 +25,9 @@ func removeUnsynced(object *tree.Node, annotation string) {
 	object.Get("metadata", "annotations").DeleteFunc(func(field *tree.Node) bool { return field.Name == annotation })
 }
 
-// shareIdentity gives live the kind and name that it lacks, and refuses two different objects.
-func shareIdentity(live, want *tree.Node) error {
+// copyIdentity gives live the kind and name of want, if it lacks them. It returns an error
+// if live and want are different objects.
+func copyIdentity(live, want *tree.Node) error {
 	liveMeta := child(live, "metadata")
 	for _, path := range []string{"apiVersion", "kind", "metadata.name", "metadata.namespace", "metadata.generateName"} {
 		have, wanted := keyOf(live, path), keyOf(want, path)
@@ -43,39 +44,41 @@ func shareIdentity(live, want *tree.Node) error {
 	return nil
 }
 
-// dropNewFinalizers is for an object that is being deleted, on which the server refuses them.
+// dropNewFinalizers removes the finalizers that an object does not have yet, if the object
+// is being deleted. The server would refuse them.
 func dropNewFinalizers(liveMeta, wantMeta *tree.Node) {
 	wantMeta.Get("finalizers").DeleteFunc(func(name *tree.Node) bool {
 		return liveMeta.Has("deletionTimestamp") && !slices.Contains(texts(liveMeta.Get("finalizers")), name.Text())
 	})
 }
 
-// shareOwners adds to want the references that were set last time and are still
-// there. Several owners may each sync one object with their own reference, under
-// one annotation. It refuses to take the object from its controller.
-func shareOwners(live, wantMeta, last *tree.Node) error {
-	own, recorded := wantMeta.Get("ownerReferences").Children(), recordedEntries(last)
+// keepOtherOwners adds to want the owner references that were set last time and that live
+// still has. Several owners may sync one object under one annotation, each with its own
+// reference. It returns an error if want would replace the object's controller.
+func keepOtherOwners(live, want, last *tree.Node) error {
+	const references = "ownerReferences"
+	wantMeta := child(want, "metadata")
+	own, recorded := wantMeta.Get(references).Children(), recordedEntries(last.Get("metadata", references))
 	if len(own) == 0 && len(recorded) < 2 {
-		return nil // A sole owner may withdraw. Among several, nothing tells which one is calling.
+		return nil // A sole reference is removed. Of several, it is unknown which one is the caller's.
 	}
-	want := newList()
-	wantMeta.Set("ownerReferences", want)
+	var kept []*tree.Node
 	isController := func(ref *tree.Node) bool { return ref.Get("controller").Text() == "true" }
-	for _, ref := range identify([]string{"uid"}, live) {
+	for _, ref := range identify([]string{"uid"}, live.Get("metadata", references)) {
 		isWantedBy := func(keys ...string) bool {
 			return slices.ContainsFunc(own, func(wanted *tree.Node) bool { return keyDigest(keys, nil, wanted) == keyDigest(keys, nil, ref.Node) })
 		}
 		switch {
 		case isWantedBy("uid"):
 		case isController(ref.Node) && slices.ContainsFunc(own, isController):
-			return inMetadata("ownerReferences", "the object is controlled by %s %s with UID %s; remove that reference to hand the object over",
+			return inMetadata(references, "the object is controlled by %s %s with UID %s; remove that reference to hand the object over",
 				ref.Get("kind").Text(), ref.Get("name").Text(), ref.Get("uid").Text())
-		case isWantedBy("apiVersion", "kind", "name"): // The owner was created again.
+		case isWantedBy("apiVersion", "kind", "name"): // The owner was deleted and created again.
 		case slices.ContainsFunc(recorded, func(r entry) bool { return r.id == ref.id }):
-			want.Items = append(want.Items, ref.Node)
+			kept = append(kept, ref.Node)
 		}
 	}
-	want.Items = append(want.Items, own...)
+	wantMeta.Set(references, newList(append(kept, own...)...))
 	return nil
 }
 

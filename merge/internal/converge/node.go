@@ -1,10 +1,9 @@
 package converge
 
 import (
+	"bytes"
 	"encoding/json"
-	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
@@ -15,47 +14,21 @@ import (
 
 // encode returns compact JSON with sorted names, exactly as encoding/json writes it.
 // Digests are made of this text, and managedFields name entries by it.
-func encode(n *tree.Node) string { return string(appendJSON(make([]byte, 0, 64), n)) }
-
-func appendJSON(text []byte, n *tree.Node) []byte {
-	items, brackets := n.Items, "[]"
-	switch {
-	case n.Kind == tree.Null:
-		return append(text, "null"...)
-	case n.IsString():
-		return appendString(text, n.Text())
-	case n.Kind == tree.Leaf:
-		return fmt.Append(text, n.Value)
-	case n.Kind == tree.Object:
-		items, brackets = slices.SortedFunc(slices.Values(items), func(a, b *tree.Node) int { return strings.Compare(a.Name, b.Name) }), "{}"
-	}
-	text = append(text, brackets[0])
-	for i, item := range items {
-		if i > 0 {
-			text = append(text, ',')
-		}
-		if n.Kind == tree.Object {
-			text = append(appendString(text, item.Name), ':')
-		}
-		text = appendJSON(text, item)
-	}
-	return append(text, brackets[1])
+func encode(n *tree.Node) string {
+	text, _ := n.JSON() // Strings, booleans and numbers can always be encoded.
+	var escaped bytes.Buffer
+	json.HTMLEscape(&escaped, text)
+	return escaped.String()
 }
 
-func appendString(text []byte, s string) []byte {
-	if !strings.ContainsFunc(s, func(r rune) bool { return r < '-' || r > 'z' || r == '<' || r == '>' || r == '\\' }) {
-		return append(append(append(text, '"'), s...), '"') // Nothing needs escaping.
-	}
-	quoted, _ := json.Marshal(s) // A string can always be encoded.
-	return append(text, quoted...)
-}
-
-// normalize spells an object's JSON one way. It also adds the lists and maps that are empty
-// but not nil in its Go value: omitempty drops them, although their author wrote them out.
+// normalize gives equal values the same JSON form, such as 5 for 5.0. It also adds the lists
+// and maps that are empty but not nil in the Go value. omitempty drops those from the JSON,
+// although their author wrote them out.
 func normalize(inJSON, inGo *tree.Node) {
 	if is(inGo, tree.Leaf) {
 		inGo = nil // The fields of a whole value are not those of its JSON form.
 	}
+	inJSON.Line = 0 // Node.JSON does not sort the names of an object that has a line.
 	if inJSON.Kind == tree.Leaf && !inJSON.IsString() && inJSON.Value.Kind() == reflect.String {
 		inJSON.Value = reflect.ValueOf(json.Number(strings.TrimSuffix(inJSON.Text(), ".0")))
 	}
@@ -72,12 +45,12 @@ func normalize(inJSON, inGo *tree.Node) {
 		case item.Kind >= tree.Object && item.Indirect().Kind() != reflect.Struct && len(item.Items) == 0:
 			inJSON.Set(item.Name, item)
 		case inGo.Indirect().Type() == reflect.TypeFor[map[string][]byte]():
-			inJSON.Set(item.Name, tree.NewLeaf("")) // An empty value in a Secret is nil or not, by how it was decoded.
+			inJSON.Set(item.Name, tree.NewLeaf("")) // Some decoders turn an empty value of a Secret into nil.
 		}
 	}
 }
 
-// get takes null for absent.
+// get is Node.Get, but returns nil for null.
 func get(n *tree.Node, path ...string) *tree.Node {
 	if n = n.Get(path...); is(n, tree.Null) {
 		return nil
@@ -114,12 +87,15 @@ func newObject() *tree.Node { return &tree.Node{Kind: tree.Object} }
 
 func newList(entries ...*tree.Node) *tree.Node { return &tree.Node{Kind: tree.List, Items: entries} }
 
-// child returns the object under name, which it adds if there is none.
-func child(object *tree.Node, name string) *tree.Node {
-	if !is(object.Get(name), tree.Object) {
-		object.Set(name, newObject())
+// child returns the object at a path of names, and adds the objects that are missing.
+func child(object *tree.Node, path ...string) *tree.Node {
+	for _, name := range path {
+		if !is(object.Get(name), tree.Object) {
+			object.Set(name, newObject())
+		}
+		object = object.Get(name)
 	}
-	return object.Get(name)
+	return object
 }
 
 func textList(texts []string) *tree.Node {

@@ -17,17 +17,21 @@ type owners struct {
 	claims []*claim
 }
 
-// claim is one field manager's fieldsV1 at one value. The name of an item is "f:" and
-// a field's name, "k:" and an entry's keys, "v:" and a member of a set, or "." for the
-// value itself. A claim without items also stands for the value itself.
+// claim is the part of one field manager's fieldsV1 that is about one value. A claim without
+// items is a claim on the value itself. The name of an item has one of these forms:
+//
+//	f:<name>  a field
+//	k:<keys>  an entry of a keyed list
+//	v:<value> an entry of a set
+//	.         the value itself
 type claim struct {
 	*tree.Node
 	ours   bool
 	parent *claim
 }
 
-// readOwners returns the owners of the whole object. The caller of Sync is known by
-// the managers that wrote its annotation, so this adds the present one to managers.
+// readOwners returns the owners of the whole object, and the names of our field managers.
+// Every manager that has written the annotation is ours. The argument managers holds the earlier ones.
 func readOwners(managed *tree.Node, annotation string, adopting bool, managers []string) (owners, []string) {
 	all := owners{}
 	for _, entry := range managed.Children() {
@@ -36,7 +40,7 @@ func readOwners(managed *tree.Node, annotation string, adopting bool, managers [
 			managers = append(managers, manager)
 		}
 	}
-	// Without such a manager, nothing tells our writes from those of others.
+	// If no manager is known to be ours, our writes cannot be distinguished from those of others.
 	if adopting || managers != nil {
 		for _, entry := range managed.Children() {
 			ours := !entry.Has("subresource") && slices.Contains(managers, entry.Get("manager").Text())
@@ -93,6 +97,7 @@ func (o owners) trackedByPart() bool {
 
 func (o owners) trackedWhole() bool { return o.claims != nil && !o.trackedByPart() }
 
+// These are the arguments of include and revoke.
 const us, others = true, false
 
 // include reports whether we, or other writers, own the value or a part of it.
@@ -106,10 +111,10 @@ func (o owners) othersAdded() bool {
 }
 
 // revoke removes our claims on the value, or those of other writers, as a forced apply
-// would. An update alone moves the ownership only of a value that it changes.
+// would. An update does that only for a value that it changes.
 func (o owners) revoke(who bool) {
 	for _, c := range o.claims {
-		// A parent that is left without items would claim its own value, so it goes too.
+		// A parent without items would be a claim on its own value, so it is removed too.
 		for remove := c.ours == who; remove && c.parent != nil; c = c.parent {
 			c.parent.Delete(c.Name)
 			remove = len(c.parent.Items) == 0

@@ -3,7 +3,6 @@ package converge
 import (
 	"reflect"
 	"slices"
-	"sync"
 
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
@@ -19,20 +18,20 @@ type place struct {
 	pointer    bool
 	omitEmpty  bool // The Go type that the server or the kind's controller uses may drop a zero here.
 
-	keys   []string // of a list that merges by entry; a set has one that is empty
-	atomic bool
-	chosen bool // keys and atomic come from the user's option or tag
+	keys     []string // of a list that merges by entry. A set has one key, which is empty.
+	atomic   bool
+	explicit bool // An option or a tag has set keys and atomic, so managedFields do not change them.
 
-	inStringMap    bool
-	inChosenAtomic bool // within a value that the user has made atomic
-	inBuiltinGroup bool // The server keeps the whole object in a Go type.
+	inStringMap      bool
+	inExplicitAtomic bool // within a value that the user has made atomic
+	inBuiltinGroup   bool // The server keeps the whole object in a Go type.
 }
 
 func (p place) below(s *schema.Schema) place {
 	at := place{
 		Schema: s, depth: p.depth + 1, omitEmpty: p.inBuiltinGroup && s.Kind == schema.Any,
-		atomic: s.Atomic || s.Replace || s.Kind == schema.Leaf, chosen: s.ByOption,
-		inChosenAtomic: p.inChosenAtomic || p.chosen && p.atomic, inBuiltinGroup: p.inBuiltinGroup,
+		atomic: s.Atomic || s.Replace || s.Kind == schema.Leaf, explicit: s.ByOption,
+		inExplicitAtomic: p.inExplicitAtomic || p.explicit && p.atomic, inBuiltinGroup: p.inBuiltinGroup,
 	}
 	for _, key := range s.Keys {
 		at.keys = append(at.keys, key.Name)
@@ -47,45 +46,33 @@ func (p place) field(name string) place {
 	at.name, at.inStringMap = name, p.Kind == schema.Map && at.Go.Kind() == reflect.String
 	if field := p.Fields[name]; field != nil && field.Declared != nil {
 		f := field.Declared
-		at.parentType, at.pointer = builtinName(f.Owner), f.Type.Kind() == reflect.Pointer
+		at.parentType, at.pointer = f.OwnerName, f.Type.Kind() == reflect.Pointer
 		at.omitEmpty = !at.pointer && (f.OmitEmpty || at.parentType != "")
-		at.chosen = at.chosen || at.parentType == "" && f.Tag.Get("patchStrategy")+f.Tag.Get("patchMergeKey") != ""
+		at.explicit = at.explicit || at.parentType == "" && f.Tag.Get("patchStrategy")+f.Tag.Get("patchMergeKey") != ""
 	}
 	// Platforms add a pull secret of their own to this atomic list, and put it back if it is removed.
-	if at.parentType == "core.ServiceAccount" && name == "imagePullSecrets" && !at.chosen {
-		at.keys, at.atomic, at.chosen = byName, false, true
+	if at.parentType == "core.ServiceAccount" && name == "imagePullSecrets" && !at.explicit {
+		at.keys, at.atomic, at.explicit = byName, false, true
 	}
-	// The server refuses any change to these, so what others have put in one must stay.
-	at.chosen = at.chosen || at.parentType == "apps.StatefulSetSpec" && name == "volumeClaimTemplates"
+	// The server refuses any change to a claim template, so fields that others have set there must stay.
+	at.explicit = at.explicit || at.parentType == "apps.StatefulSetSpec" && name == "volumeClaimTemplates"
 	return at
 }
 
-var builtinNames sync.Map // reflect.Type to string
-
-// builtinName remembers its results, since the walk asks at every field.
-func builtinName(t reflect.Type) string {
-	name, ok := builtinNames.Load(t)
-	if !ok {
-		name, _ = builtinNames.LoadOrStore(t, schema.BuiltinName(t))
-	}
-	return name.(string)
-}
-
-// asTracked lets managedFields correct the schema, unless the user has chosen how
-// the value merges.
-func (p place) asTracked(s sides) place {
+// asTracked returns p as the server tracks it in managedFields. Options and tags come first.
+func (p place) asTracked(s versions) place {
 	switch {
-	case p.chosen:
+	case p.explicit:
 	case s.owners.trackedByPart():
 		p.atomic = false
-		// The schema's order of the same keys is the one in the record.
+		// If the schema has the same keys, their order must stay, since the record depends on it.
 		if keys := s.owners.listKeys(); !slices.Equal(keys, slices.Sorted(slices.Values(p.keys))) {
 			p.keys = keys
 		}
 	case s.owners.trackedWhole() && !isZero(s.live):
-		// An object also looks so if it was created empty and a webhook filled it,
-		// so the schema is trusted for those of Kubernetes. It departs from the
-		// server only for nodeSelector.
+		// An object also has a claim without items if it was created empty and a webhook filled
+		// it. So the schema decides for Kubernetes' own objects. nodeSelector is the only one
+		// that the server tracks as a whole while the schema merges it by key.
 		if s.live.Kind == tree.List || p.parentType == "" || p.name == "nodeSelector" {
 			p.atomic, p.keys = true, nil
 		}
@@ -93,15 +80,15 @@ func (p place) asTracked(s sides) place {
 	return p
 }
 
-// mergesByPart reports whether value merges by field or by entry. A list that is
-// not Kubernetes' own does, since it may have keys that only its CRD knows.
+// mergesByPart reports whether value merges by field or by entry. A list outside Kubernetes'
+// own types merges by entry, since it may have keys that only its CRD knows.
 func (p place) mergesByPart(value *tree.Node) bool {
 	return is(value, tree.Object) && !p.atomic || is(value, tree.List) && (p.keys != nil || !p.atomic && p.parentType == "")
 }
 
 var byName = []string{"name"}
 
-// keysOrName returns the list's keys. If they are unknown, name is the usual one.
+// keysOrName returns the list's keys. If they are unknown, it returns name, which is the most common key.
 func (p place) keysOrName() []string {
 	if p.keys == nil {
 		return byName

@@ -10,11 +10,11 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// A record says which fields desired sets, and holds none of their values. It is
-// stored in users' clusters, and docs/sync.md gives its format.
+// A record says which fields desired sets. It holds none of their values. Records are
+// stored in users' clusters, so their format must not change. docs/sync.md describes it.
 
 // parseAnnotation returns the record, and the field managers that wrote earlier
-// versions of it. Text that is damaged or of an unknown version has neither.
+// versions of it. It returns neither if the text is damaged or has an unknown version.
 func parseAnnotation(arena *tree.Arena, text string) (record *tree.Node, managers []string) {
 	stored := (&tree.Walk{Arena: arena}).Parse([]byte(text))
 	if record = stored.Get("v1"); !is(record, tree.Object) || isDamaged(record) {
@@ -52,7 +52,7 @@ func (p place) record(value *tree.Node) *tree.Node {
 	at, ids, records := p.entry(), map[string][]string{}, map[string]*tree.Node{}
 	var text string
 	for _, e := range identify(p.keysOrName(), value) {
-		if record := at.record(e.Node); !equal(record, records[text]) { // Neighbours are mostly alike.
+		if record := at.record(e.Node); !equal(record, records[text]) { // Most entries have the same record as the one before.
 			text = encode(record)
 			records[text] = record
 		}
@@ -75,7 +75,7 @@ func (p place) recordKeys() *tree.Node {
 
 func (p place) recordWhole(value *tree.Node) *tree.Node { return tree.NewLeaf(digest(p.shape(value))) }
 
-// recordFields leaves out the fields that the server cannot tell from absent ones.
+// recordFields leaves out the fields that the server treats as absent.
 func (p place) recordFields(object *tree.Node, record func(place, *tree.Node) *tree.Node) *tree.Node {
 	fields := newObject()
 	for _, value := range object.Items {
@@ -88,7 +88,7 @@ func (p place) recordFields(object *tree.Node, record func(place, *tree.Node) *t
 	return fields
 }
 
-// shape returns what is set in value, with 1 for every scalar.
+// shape returns value with 1 in place of every scalar.
 func (p place) shape(value *tree.Node) *tree.Node {
 	switch value.Kind {
 	case tree.Object:
@@ -116,9 +116,9 @@ func recordedEntries(record *tree.Node) (entries []entry) {
 	return entries
 }
 
-// setsSameFields reports whether desired sets the fields that it set last time. The
-// value may have been recorded whole then, under other options or by an earlier release.
-func (p place) setsSameFields(s sides) bool {
+// setsSameFields reports whether desired sets the fields that it set last time. The old
+// record may be a single digest, if other options or an earlier release wrote it.
+func (p place) setsSameFields(s versions) bool {
 	return s.last == sameFields || s.want != nil && (equal(s.last, p.record(s.want)) || equal(s.last, p.recordWhole(s.want)))
 }
 

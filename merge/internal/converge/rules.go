@@ -14,7 +14,8 @@ import (
 
 // This file holds what Sync knows about Kubernetes' own types, beyond their schema.
 
-// isBuiltinValue reports whether the server cannot tell a zero here from an absent field.
+// isBuiltinValue reports whether this is a field of Kubernetes' own that is not a pointer.
+// The server treats a zero in such a field as absent.
 func (p place) isBuiltinValue() bool { return p.parentType != "" && !p.pointer }
 
 // asksForDefault reports whether value is a zero that the server may replace, like clusterIP: "".
@@ -27,51 +28,51 @@ func (p place) isInGroup(groups ...string) bool {
 	return slices.Contains(groups, group)
 }
 
-// isNeverExtended reports whether the server appends to no list here. These grant
-// access, so an addition is removed even if it was made under our manager's name.
+// isNeverExtended reports whether the server appends to no list here. These types grant
+// access, so an added entry is removed even if it was written under our field manager's name.
 func (p place) isNeverExtended() bool { return p.isInGroup("networking", "rbac", "meta") }
 
-// hasNoDefault reports whether a field within an atomic value can only have come from
-// a writer. That holds for the entry of a map of strings, and for most of Kubernetes'
-// fields. It keeps selectors, roles and policies right where managedFields are missing.
+// hasNoDefault reports whether the server never fills in this field of an atomic value.
+// That holds for the entries of a map of strings, and for most of Kubernetes' own fields.
+// It lets Sync repair selectors, roles and policies even without managedFields.
 func (p place) hasNoDefault() bool {
-	return p.inStringMap || (p.isNeverExtended() || p.isInGroup("core", "autoscaling")) && !p.inChosenAtomic && !defaultedFields.Has(p.name)
+	return p.inStringMap || (p.isNeverExtended() || p.isInGroup("core", "autoscaling")) && !p.inExplicitAtomic && !defaultedFields.Has(p.name)
 }
 
-// defaultedFields are all that the server fills in within the atomic values of those groups.
+// defaultedFields are the only fields that the server fills in within the atomic values of those groups.
 var defaultedFields = sets.New("apiGroup", "apiVersion", "default", "defaultRequest", "divisor", "expirationSeconds", "pathType", "protocol")
 
-// sharedTypes have no defaults, and fields that make sense without each other.
-var sharedTypes = sets.New("core.Affinity", "core.Capabilities", "core.Lifecycle", "core.NodeAffinity", "core.PodAffinity",
+// independentTypes have no defaults, and each of their fields is valid without the others.
+var independentTypes = sets.New("core.Affinity", "core.Capabilities", "core.Lifecycle", "core.NodeAffinity", "core.PodAffinity",
 	"core.PodAntiAffinity", "core.PodDNSConfig", "core.PodSecurityContext", "core.SecurityContext")
 
-// goesWhole reports whether an object that desired has dropped takes along the
-// fields that desired never set. Those are the server's defaults, unless another
-// writer owns one. Alone they could be invalid, or leave a feature turned on.
-func (p place) goesWhole(o owners) bool {
+// isRemovedWhole reports whether an object that desired has dropped is removed with the
+// fields that desired never set. Unless another writer owns one of those, they are the
+// server's defaults. If they stayed, they could be invalid or leave a feature turned on.
+func (p place) isRemovedWhole(o owners) bool {
 	builtin := schema.BuiltinName(p.Go.Type)
-	shared := p.Kind == schema.Map && !p.Untyped || p.depth == 1 && !p.pointer || p.name == "metadata" || p.isBuiltinValue() || sharedTypes.Has(builtin)
+	shared := p.Kind == schema.Map && !p.Untyped || p.depth == 1 && !p.pointer || p.name == "metadata" || p.isBuiltinValue() || independentTypes.Has(builtin)
 	return !shared && !o.include(others) && (o.known || builtin != "")
 }
 
-// lacksHandler reports whether only the timings of a probe are left, which the server refuses.
+// lacksHandler reports whether a probe has only its timings left. The server refuses such a probe.
 func (p place) lacksHandler(left *tree.Node) bool {
 	return p.Is("core.Probe") && !slices.ContainsFunc(left.Items, func(field *tree.Node) bool { return field.Kind == tree.Object })
 }
 
-// isDisplaced reports whether the server would refuse another writer's entry beside
-// want. A port whose number was edited still has its name, and only a Service's
-// sole port may lack one.
-func (p place) isDisplaced(entry *tree.Node, want []*tree.Node) bool {
+// conflictsWith reports whether the server would refuse another writer's entry beside want.
+// For example, a port whose number was edited has the same name as the desired port.
+// And a Service's port may lack a name only if it is the only port.
+func (p place) conflictsWith(entry *tree.Node, want []*tree.Node) bool {
 	return len(want) > 0 && p.Elem.Is("core.ServicePort") && !entry.Has("name") || slices.ContainsFunc(p.Uniques, func(u schema.Unique) bool {
 		text := apply.UniqueText(u, entry)
 		return u.Identifies && text != "" && slices.ContainsFunc(want, func(wanted *tree.Node) bool { return apply.UniqueText(u, wanted) == text })
 	})
 }
 
-// edit gives live the results for its fields, of which nil means none, and removes
-// what cannot stay beside those that were edited.
-func (p place) edit(live, want *tree.Node, results map[string]*tree.Node, edited map[string]bool) {
+// applyEdits sets the fields of live to their results, and removes those whose result is nil.
+// It also removes the fields that the server would refuse beside the edited ones.
+func (p place) applyEdits(live, want *tree.Node, results map[string]*tree.Node, edited map[string]bool) {
 	set := newObject()
 	for _, field := range want.Children() {
 		if !p.field(field.Name).asksForDefault(field) {
@@ -91,7 +92,7 @@ func (p place) edit(live, want *tree.Node, results map[string]*tree.Node, edited
 		}
 	}
 	for name, result := range results {
-		// What desired sets stays, even if it is at odds with itself.
+		// A field that desired sets stays, even if it contradicts another desired field.
 		if result != nil && (edited[name] || set.Has(name)) {
 			live.Set(name, result)
 		}

@@ -7,49 +7,51 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// sides is all that is known about one value. A side is nil if it lacks the value.
-type sides struct {
+// versions is what is known about one value. A version is nil if the value is absent there.
+type versions struct {
 	live, want *tree.Node
-	last       *tree.Node // the record of what desired set last time, or a summary
+	last       *tree.Node // the record of what desired set last time, or else sameFields or otherFields
 	owners     owners
-	// recorded is the record that a summary stands for, where that is at hand.
+	// recorded is the real record if last is a summary. It is nil below the fields of an object.
 	recorded *tree.Node
 }
 
-// A summary stands for the record within a value that was recorded in other parts
-// than the server tracks it in. managedFields then say which parts are ours.
+// The record and the server can divide a value into different parts. For example, the record
+// may have one digest for a list that the server tracks by key. Within such a value, one of
+// these two summaries replaces the record, and managedFields say which parts are ours.
 var (
 	sameFields  = &tree.Node{} // Desired sets the fields that it set last time.
-	otherFields = &tree.Node{} // Any field that we own may have been dropped.
+	otherFields = &tree.Node{} // Desired may have dropped any field that we own.
 )
 
-func (s sides) isSummary() bool { return s.last == sameFields || s.last == otherFields }
+func (s versions) isSummary() bool { return s.last == sameFields || s.last == otherFields }
 
-// wasSet reports whether desired set the value last time, given that it does not now.
-func (s sides) wasSet() bool {
+// wasSet reports whether desired set the value last time. Call it only if desired does not set it now.
+func (s versions) wasSet() bool {
 	return s.last != nil && s.last != sameFields && (s.last != otherFields || s.owners.include(us))
 }
 
-// paths lists where a value changes, relative to it. It is empty if nowhere.
-type paths []fieldpath.Path
+// changes lists the paths at which a value changes, relative to the value. It is nil if nothing changes.
+type changes []fieldpath.Path
 
-var here = paths{nil}
+// here is a change to the value itself.
+var here = changes{nil}
 
-func (ps paths) under(step fieldpath.Step) (all paths) {
-	for _, path := range ps {
+func (c changes) under(step fieldpath.Step) (all changes) {
+	for _, path := range c {
 		all = append(all, append(fieldpath.Path{step}, path...))
 	}
 	return all
 }
 
-// sync returns what s.live must become, or nil if it must go. It edits s.live in
-// place, and moves parts of s.want into it.
-func (p place) sync(s sides) (*tree.Node, paths) {
+// sync returns the new value of s.live, or nil if the value is to be removed. It edits
+// s.live in place, and moves parts of s.want into it.
+func (p place) sync(s versions) (*tree.Node, changes) {
 	if s.want == nil && !s.wasSet() || equal(s.live, s.want) {
 		return s.live, nil
 	}
 	if s.want == nil && s.owners.include(others) {
-		defer s.owners.revoke(us) // What stays is theirs alone, so that they can remove it.
+		defer s.owners.revoke(us) // The other writers then own what stays, and can remove it.
 	}
 	tracked := p.asTracked(s)
 	byPart := tracked.mergesByPart(s.live) && (s.want == nil || s.want.Kind == s.live.Kind)
@@ -59,7 +61,7 @@ func (p place) sync(s sides) (*tree.Node, paths) {
 	case !byPart || !s.owners.trackedByPart():
 		return p.syncWhole(s, byPart)
 	}
-	var changed paths
+	var changed changes
 	s.recorded = s.last
 	if p.setsSameFields(s) {
 		s.last = sameFields
@@ -74,53 +76,54 @@ func (p place) sync(s sides) (*tree.Node, paths) {
 }
 
 // canRead reports whether s.last is divided into the same parts as the value.
-func (p place) canRead(s sides) bool {
+func (p place) canRead(s versions) bool {
 	return s.last == nil || s.isSummary() || s.last.Kind == s.live.Kind && (s.last.Kind == tree.Object || equal(s.last.Items[0], p.recordKeys()))
 }
 
-// syncWhole keeps, replaces or removes a value as a whole. One that is shared would
-// merge by part, but neither its record nor managedFields tell the parts.
-func (p place) syncWhole(s sides, shared bool) (*tree.Node, paths) {
-	// A value that we own together with others is the one that we sent.
+// syncWhole keeps, replaces or removes a value as a whole. shared says that other writers
+// may own parts of the value, but that neither the record nor managedFields say which.
+func (p place) syncWhole(s versions, shared bool) (*tree.Node, changes) {
+	// If we and others both own an atomic value, it is still the value that we sent.
 	foreign := s.owners.include(others) && (s.owners.trackedByPart() || !s.owners.include(us))
 	var keep bool
 	switch {
 	case s.want == nil:
 		keep = s.owners.include(others)
 	case s.live == nil:
-		// Outside Kubernetes' own types, only a write can tell whether a zero is stored.
-		keep = p.covers(nil, s.want, false) && (s.last != nil || p.parentType != "")
+		// Outside Kubernetes' own types, only a write shows whether the server stores a zero.
+		keep = p.matches(nil, s.want, false) && (s.last != nil || p.parentType != "")
 	case p.asksForDefault(s.want):
 		keep = !foreign && !s.wasSet()
 	case s.want.Kind == tree.Leaf:
-		keep, foreign = p.covers(s.live, s.want, false), false
+		keep, foreign = p.matches(s.live, s.want, false), false
 	case s.last == nil:
-		keep = !s.owners.known && p.covers(s.live, s.want, false)
+		keep = !s.owners.known && p.matches(s.live, s.want, false)
 	default:
-		// What live has beyond want was added by another writer, or is left from
-		// last time, or else was added by the server.
-		keep = !foreign && p.setsSameFields(s) && p.covers(s.live, s.want, shared || s.owners.known && !p.isNeverExtended())
+		// live may have more than want. That is kept only if the server added it, which is
+		// so if no other writer has changed the value and desired has dropped nothing from it.
+		keep = !foreign && p.setsSameFields(s) && p.matches(s.live, s.want, shared || s.owners.known && !p.isNeverExtended())
 	}
 	if keep {
 		return s.live, nil
 	}
 	if foreign {
-		// The defaults may bring back the same value. If that stayed theirs, Sync would write it for ever.
+		// The server's defaults may restore the same value. The update would then leave the
+		// ownership as it is, and Sync would write the value again in every call.
 		s.owners.revoke(others)
 	}
 	return s.want, here
 }
 
-// syncParts goes through a value's fields or entries.
-func (p place) syncParts(s sides) (*tree.Node, paths) {
-	var changed paths
+// syncParts syncs a value's fields or entries one by one.
+func (p place) syncParts(s versions) (*tree.Node, changes) {
+	var changed changes
 	switch {
 	case s.live.Kind == tree.List:
-		changed = p.syncList(s)
-	case s.want == nil && p.goesWhole(s.owners):
+		changed = p.syncEntries(s)
+	case s.want == nil && p.isRemovedWhole(s.owners):
 		return nil, here
 	default:
-		changed = p.syncObject(s)
+		changed = p.syncFields(s)
 	}
 	if s.want != nil || !p.lacksHandler(s.live) && (!isZero(s.live) || s.owners.include(others)) {
 		return s.live, changed
@@ -131,7 +134,7 @@ func (p place) syncParts(s sides) (*tree.Node, paths) {
 	return nil, changed
 }
 
-func (p place) syncObject(s sides) (changed paths) {
+func (p place) syncFields(s versions) (changed changes) {
 	results, edited := map[string]*tree.Node{}, map[string]bool{}
 	for _, field := range slices.Concat(s.want.Children(), s.live.Items) {
 		name := field.Name
@@ -142,12 +145,12 @@ func (p place) syncObject(s sides) (changed paths) {
 		if !s.isSummary() {
 			last = last.Get(name)
 		}
-		var below paths
-		results[name], below = p.field(name).sync(sides{live: get(s.live, name), want: get(s.want, name), last: last, owners: s.owners.child("f:" + name)})
+		var below changes
+		results[name], below = p.field(name).sync(versions{live: get(s.live, name), want: get(s.want, name), last: last, owners: s.owners.child("f:" + name)})
 		edited[name], changed = below != nil, append(changed, below.under(fieldpath.Field(name))...)
 	}
 	if changed != nil {
-		p.edit(s.live, s.want, results, edited)
+		p.applyEdits(s.live, s.want, results, edited)
 	}
 	return changed
 }

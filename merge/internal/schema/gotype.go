@@ -46,6 +46,7 @@ type GoField struct {
 	reflect.StructField
 	JSONName  string       // the name in its tag, or else its Go name
 	Owner     reflect.Type // the struct that declares it
+	OwnerName string       // the BuiltinName of Owner
 	Struct    *GoType      // the struct that Index starts from
 	Hidden    bool         // It is tagged json:"-".
 	OmitEmpty bool         // It is tagged omitempty or omitzero.
@@ -93,7 +94,7 @@ func TypeOf(t reflect.Type) *GoType {
 
 func directFields(t reflect.Type, prefix []int) (fields []*GoField) {
 	for i := range t.NumField() {
-		f := &GoField{StructField: t.Field(i), Owner: t}
+		f := &GoField{StructField: t.Field(i), Owner: t, OwnerName: BuiltinName(t)}
 		tag := f.Tag.Get("json")
 		name, flags, _ := strings.Cut(tag, ",")
 		if f.Hidden = tag == "-"; f.Hidden {
