@@ -20,12 +20,15 @@
 package children
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"reflect"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -63,6 +66,7 @@ func New(c client.Client, annotation string, prune ...client.Object) *Set {
 //
 // If no object failed, Sync then deletes the objects that owner controls, that this
 // Set wrote, and that are not in desired. It deletes only the kinds named in [New].
+// It deletes nothing if the server has a newer spec of owner, which may want those objects.
 //
 // Sync creates no child for an owner that is being deleted. The result then holds a
 // copy of the desired object.
@@ -132,9 +136,12 @@ func (c child) log(ctx context.Context, message string, keysAndValues ...any) {
 
 // prepare checks a desired object, and returns a copy of it that owner controls.
 func (s *Set) prepare(owner, object client.Object) (c child, err error) {
-	c.Object = objects.Copy(object)
+	c.Object = object
 	if c.kind, err = s.client.GroupVersionKindFor(object); err != nil {
 		return c, err
+	}
+	if c.Object, err = deepCopy(object); err != nil {
+		return child{object, c.kind}, err
 	}
 	if c.GetName() == "" {
 		return c, errors.New("it has no name, so it could not be found again; set metadata.name")
@@ -147,6 +154,17 @@ func (s *Set) prepare(owner, object client.Object) (c child, err error) {
 		return c, errors.New("it has no namespace; set metadata.namespace")
 	}
 	return c, controllerutil.SetControllerReference(owner, c.Object, s.client.Scheme())
+}
+
+// deepCopy copies an Unstructured through JSON. Its DeepCopy method panics on values that
+// people write by hand and that a client accepts, such as an int or a []string.
+func deepCopy(object client.Object) (client.Object, error) {
+	if _, ok := object.(*unstructured.Unstructured); !ok {
+		return objects.Copy(object), nil
+	}
+	copied := &unstructured.Unstructured{}
+	text, err := json.Marshal(object)
+	return copied, cmp.Or(err, copied.UnmarshalJSON(text))
 }
 
 // isControlledBy also compares names, since the fake client gives objects no UID.

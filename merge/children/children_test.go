@@ -13,9 +13,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -225,4 +227,59 @@ func TestAnOwnerThatIsBeingDeletedGetsNoNewChild(t *testing.T) {
 		t.Errorf("got %v", stored)
 	}
 	f.assertConfigMaps()
+}
+
+func TestSyncAcceptsAnUnstructuredThatWasWrittenByHand(t *testing.T) {
+	f := newFixture(t)
+	service := &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "Service",
+		"metadata": map[string]string{"namespace": "ns", "name": "a"},
+		"spec":     map[string]any{"ports": []map[string]any{{"port": 80}}, "externalIPs": []string{"192.0.2.1"}},
+	}}
+	created := f.sync(service)[0]
+	if again := f.sync(service)[0]; again.GetResourceVersion() != created.GetResourceVersion() {
+		t.Error("the second call wrote")
+	}
+	var stored corev1.Service
+	f.must(f.Get(f.ctx, client.ObjectKeyFromObject(created), &stored))
+	if stored.Spec.Ports[0].Port != 80 || len(stored.Spec.ExternalIPs) != 1 {
+		t.Errorf("got %v", stored.Spec)
+	}
+
+	service.Object["spec"] = func() {}
+	_ = f.assertFails([]client.Object{service}, "Service", "unsupported type")
+}
+
+func TestAnOutdatedOwnerWithoutAGenerationDeletesNothing(t *testing.T) {
+	for patch, want := range map[string][]string{
+		`{"spec":{"externalName":"new"}}`:                 {"a="},
+		`{"metadata":{"labels":{"new":"new"}}}`:           {"a="},
+		`{"metadata":{"annotations":{"new":"new"}}}`:      {"a="},
+		`{"metadata":{"finalizers":["example.com/new"]}}`: nil, // This cannot change which children are wanted.
+	} {
+		t.Run(patch, func(t *testing.T) {
+			f, owner := newFixture(t), &corev1.Service{ObjectMeta: named("owner")}
+			f.must(f.Create(f.ctx, owner))
+			_, err := f.set.Sync(f.ctx, owner, configMap("a", ""))
+			f.must(err)
+			current := owner.DeepCopy()
+			f.must(f.Patch(f.ctx, current, client.RawPatch(types.MergePatchType, []byte(patch))))
+
+			_, err = f.set.Sync(f.ctx, owner)
+			f.must(err)
+			f.assertConfigMaps(want...)
+			_, err = f.set.Sync(f.ctx, current)
+			f.must(err)
+			f.assertConfigMaps()
+		})
+	}
+}
+
+func TestAKindThatIsNotInstalledHasNothingToDelete(t *testing.T) {
+	// A client that has seen the kind before it was uninstalled gets NotFound.
+	for _, missing := range []error{&meta.NoKindMatchError{}, apierrors.NewNotFound(corev1.Resource("configmaps"), "")} {
+		f := newFixture(t)
+		f.intercept(interceptor.Funcs{List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { return missing }})
+		f.sync()
+	}
 }

@@ -3,11 +3,15 @@ package children
 import (
 	"context"
 	"errors"
+	"maps"
+	"reflect"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -32,8 +36,8 @@ func (s *Set) deleteUnwanted(ctx context.Context, owner, sample client.Object, k
 	}
 	list.GetObjectKind().SetGroupVersionKind(listKind)
 	err = s.client.List(ctx, list.(client.ObjectList), client.InNamespace(owner.GetNamespace()), client.UnsafeDisableDeepCopy)
-	if meta.IsNoMatchError(err) {
-		return nil // The kind is not installed, so it has no objects.
+	if meta.IsNoMatchError(err) || apierrors.IsNotFound(err) {
+		return nil // The kind is not installed, or no longer is, so it has no objects.
 	}
 	if err != nil {
 		return err
@@ -56,7 +60,7 @@ func (s *Set) delete(ctx context.Context, owner client.Object, c child) error {
 	// If the owner has a newer spec, that may want the child, and its event starts another
 	// reconcile. If the owner is being deleted with --cascade=orphan, its children must stay.
 	current, err := s.readOwner(ctx, owner)
-	if err != nil || current != nil && (current.GetGeneration() > owner.GetGeneration() || slices.Contains(current.GetFinalizers(), metav1.FinalizerOrphanDependents)) {
+	if err != nil || current != nil && (hasNewerSpec(current, owner) || slices.Contains(current.GetFinalizers(), metav1.FinalizerOrphanDependents)) {
 		return err
 	}
 	return s.retry(ctx, c, c.Object, func(live client.Object) error {
@@ -71,4 +75,23 @@ func (s *Set) delete(ctx context.Context, owner client.Object, c child) error {
 		}
 		return client.IgnoreNotFound(err)
 	})
+}
+
+// hasNewerSpec reports whether the stored owner may want other children than the caller's copy.
+func hasNewerSpec(stored, owner client.Object) bool {
+	if stored.GetGeneration() > 0 {
+		return stored.GetGeneration() > owner.GetGeneration()
+	}
+	// Kinds like Secret, Service and Namespace have no generation.
+	return exists(owner) && stored.GetResourceVersion() != owner.GetResourceVersion() && !reflect.DeepEqual(specOf(stored), specOf(owner))
+}
+
+// specOf returns an object's labels and annotations, and its fields outside metadata and status.
+func specOf(object client.Object) []any {
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(object) // The object was read from the server.
+	fields = maps.Clone(fields)
+	for _, name := range []string{"apiVersion", "kind", "metadata", "status"} {
+		delete(fields, name)
+	}
+	return []any{fields, object.GetLabels(), object.GetAnnotations()}
 }

@@ -2,6 +2,8 @@ package children
 
 import (
 	"context"
+	"errors"
+	"net"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -31,8 +33,9 @@ func (s *Set) retry(ctx context.Context, c child, live client.Object, write func
 		}
 		tried := live.GetResourceVersion()
 		current, readErr := s.read(ctx, c)
-		if current.GetResourceVersion() == tried {
-			current, readErr = s.readPastCache(ctx, c)
+		if lostRace && current.GetResourceVersion() == tried {
+			// read had to use Get, and that is out of date too. An empty patch returns the stored object.
+			readErr = s.client.Patch(ctx, current, client.RawPatch(types.MergePatchType, []byte("{}")))
 		}
 		if client.IgnoreNotFound(readErr) != nil || !lostRace && current.GetResourceVersion() == tried {
 			return err
@@ -41,20 +44,17 @@ func (s *Set) retry(ctx context.Context, c child, live client.Object, write func
 	}
 }
 
-// read gets an object with all its fields, including those that its Go type lacks.
-// By default, a manager's client reads an Unstructured from the server.
+// read gets an object from the server. The result has the fields that the object's Go type
+// lacks, and the managedFields that a cache may strip.
+//
+// A client may answer any Get from its cache, but it never caches a subresource. The
+// subresource without a name is the object itself. read uses Get only for a client that
+// refuses to send that request, as the fake client does.
 func (s *Set) read(ctx context.Context, c child) (client.Object, error) {
 	object := c.named(&unstructured.Unstructured{})
-	return object, s.client.Get(ctx, objects.Key(c), object)
-}
-
-// readPastCache is for a client that answers every Get from a cache. It sends an empty
-// patch as a dry run, which only the server can answer.
-func (s *Set) readPastCache(ctx context.Context, c child) (client.Object, error) {
-	object, nothing := c.named(&unstructured.Unstructured{}), client.RawPatch(types.MergePatchType, []byte("{}"))
-	err := s.client.Patch(ctx, object, nothing, client.DryRunAll)
-	if err == nil && !exists(object) { // The fake client does not answer a dry run.
-		err = s.client.Patch(ctx, object, nothing)
+	err := s.client.SubResource("").Get(ctx, object, object)
+	if err != nil && !errors.As(err, new(apierrors.APIStatus)) && !errors.As(err, new(net.Error)) {
+		err = s.client.Get(ctx, objects.Key(c), object)
 	}
 	return object, err
 }

@@ -43,6 +43,11 @@ func (c *cached) Get(ctx context.Context, key client.ObjectKey, into client.Obje
 	return c.Client.Get(ctx, key, into, opts...)
 }
 
+func (c *cached) SubResource(name string) client.SubResourceClient {
+	c.requests++
+	return c.Client.SubResource(name)
+}
+
 func (c *cached) Update(ctx context.Context, object client.Object, opts ...client.UpdateOption) error {
 	c.requests++
 	return c.Client.Update(ctx, object, opts...)

@@ -44,6 +44,8 @@ func (s *server) testChildren(t *testing.T) {
 		"a concurrent edit is not lost":                     family.testConcurrentEdit,
 		"a cache that lags does no harm":                    family.testLag,
 		"an owner that lags deletes and takes back nothing": family.testStaleOwner,
+		"a cache that lags causes no clash of node ports":   family.testLagOnCreate,
+		"a cache without managedFields undoes no edit":      family.testStrippedCache,
 		"an immutable field is named, without its value":    family.testImmutable,
 		"a program of the same name is another writer":      family.testSameProgramName,
 		"a crash at any write changes nothing":              family.testCrashes,
@@ -218,9 +220,16 @@ func (f family) testSameProgramName() {
 	}
 }
 
+// withFrozenCache returns a client whose cache has only these objects, and never changes.
+func (f family) withFrozenCache(cachesUnstructured bool, objects ...client.Object) client.Client {
+	frozen := fake.NewClientBuilder().WithObjects(objects...).Build()
+	c, err := client.New(f.config, client.Options{Cache: &client.CacheOptions{Reader: frozen, Unstructured: cachesUnstructured}})
+	f.must(err)
+	return c
+}
+
 func (f family) testLag() {
 	before := f.sync(f.Client, f.configMap("changed", "1"), f.configMap("deleted", "1"), f.configMap("replaced", "1"), f.configMap("orphaned", "1"), f.configMap("touched", "1"))
-	frozen := fake.NewClientBuilder().WithObjects(before...).Build()
 	f.edit(f.configMap("changed", ""), `{"data":{"theirs":"z"}}`)
 	f.edit(f.configMap("touched", ""), `{"data":{"theirs":"z"}}`)
 	f.edit(f.configMap("orphaned", ""), `{"metadata":{"ownerReferences":null}}`)
@@ -229,8 +238,7 @@ func (f family) testLag() {
 	f.must(f.Create(f.Context(), f.configMap("replaced", "theirs")))
 
 	for _, cachesUnstructured := range []bool{true, false} {
-		c, err := client.New(f.config, client.Options{Cache: &client.CacheOptions{Reader: frozen, Unstructured: cachesUnstructured}})
-		f.must(err)
+		c := f.withFrozenCache(cachesUnstructured, before...)
 		for _, value := range []string{"2", "3"} {
 			f.sync(c, f.configMap("changed", value), f.configMap("deleted", value), f.configMap("new", value))
 			for _, name := range []string{"changed", "deleted", "new"} {
@@ -248,11 +256,35 @@ func (f family) testLag() {
 	}
 }
 
+// The server allocates the node port before it sees that the Service exists.
+func (f family) testLagOnCreate() {
+	service := &corev1.Service{ObjectMeta: f.named("a"), Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort, Ports: []corev1.ServicePort{{Port: 80}}}}
+	created := f.sync(f.Client, service)[0].(*corev1.Service)
+	service.Spec.Ports[0].NodePort = created.Spec.Ports[0].NodePort
+	if stored := f.sync(f.withFrozenCache(true), service)[0]; stored.GetUID() != created.UID {
+		f.Errorf("got %v, want the Service that exists", stored)
+	}
+}
+
+func (f family) testStrippedCache() {
+	desired := f.configMap("a", "ours")
+	cached := f.sync(f.Client, desired)[0]
+	f.edit(cached, `{"data":{"key":"theirs"}}`)
+	cached.SetManagedFields(nil)
+	desired.Data = nil
+	f.sync(f.withFrozenCache(true, cached), desired)
+	if data := f.get("a").Data; data["key"] != "theirs" {
+		f.Errorf("got %v, want the value of the other writer", data)
+	}
+}
+
 func (f family) testStaleOwner() {
-	f.sync(f.Client, f.configMap("a", ""), f.configMap("b", ""))
+	before := f.sync(f.Client, f.configMap("a", ""), f.configMap("b", ""))
 	f.edit(&widget{ObjectMeta: f.named("owner")}, `{"spec":{"size":2}}`)
-	f.sync(f.Client, f.configMap("a", ""))
-	f.get("b")
+	for _, cachesUnstructured := range []bool{true, false} {
+		f.sync(f.withFrozenCache(cachesUnstructured, before[0], before[1], f.owner.DeepCopyObject().(*widget)), f.configMap("a", ""))
+		f.get("b")
+	}
 
 	// This server has no garbage collector, so the test does its work.
 	owner := &unstructured.Unstructured{}
