@@ -1,13 +1,10 @@
 package finalizer
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"strings"
 	"testing"
-
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
@@ -59,29 +56,5 @@ func TestForgedRecordReleasesToNoParentInAnotherNamespace(t *testing.T) {
 				}
 			})
 		}
-	}
-}
-
-func TestParentThatHoldsItsOwnChildDrains(t *testing.T) {
-	for _, watched := range []bool{false, true} {
-		r := newHoldRig(t)
-		relation := Relate(r.store, r.keys.store, Link[node]{Policy: DeleteOwned, Owner: ownerLink(Block).Owner})
-		r.opts = []Option[node]{relation.WaitForChildren(), Step("last", func(context.Context, node) error {
-			same(t, "the key outlasts the steps", r.keys.get("a") != nil, true)
-			return nil
-		})}
-		r.restart()
-		r.keys.create("a", r.ownedBy(r.create("parent", using("a"))))
-		r.provision("parent")
-		sync := func() bool { return false }
-		if watched {
-			sync = r.keys.nodes.Informer(relation.Handler(func(types.NamespacedName) {})).Sync
-		}
-		r.finish("parent")
-		sync()
-		r.visit("parent")
-		r.isGone("parent")
-		r.wantHeld()
-		same(t, "keys", len(r.keys.nodes.All()), 0)
 	}
 }

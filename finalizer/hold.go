@@ -16,7 +16,7 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer/internal/sharedlist"
 )
 
-// Why a [Hold] keeps an object waiting. These appear in a [Result] and in an [Event].
+// These are the reasons why a [Hold] keeps an object waiting. They appear in a [Result] and in an [Event].
 const (
 	ReferenceMissing     Reason = "ReferenceMissing"     // An object that this one uses, or may have used, does not exist.
 	ReferenceTerminating Reason = "ReferenceTerminating" // It was being deleted before this one could hold it.
@@ -24,29 +24,38 @@ const (
 	InUse                Reason = "InUse"                // This object is being deleted, and others still use it.
 )
 
-// What else a [Hold] did. These appear only in an [Event].
+// These are the other things that a [Hold] does. They appear only in an [Event].
 const (
 	Acquired Reason = "Acquired" // The object recorded what it holds.
-	Released Reason = "Released" // It gave up what it no longer refers to.
-	HoldLost Reason = "HoldLost" // Something that it held had lost the hold, or was replaced, and is held again.
+	Released Reason = "Released" // It released what it no longer refers to.
+	HoldLost Reason = "HoldLost" // An object that it held had lost the hold or was replaced, and is held again.
 )
 
-// A Hold keeps objects of type U, such as Secrets, from being removed while
-// objects of type T, their users, refer to them. It puts a finalizer on each
-// object in use, takes it off when the last user is done, and never deletes
-// anything. It is safe for concurrent use.
+// A Hold keeps objects of type U, such as Secrets, from being removed while objects of
+// type T refer to them. Those are called its users. The Hold adds a finalizer to each
+// object in use, and removes it when the last user is done. It never deletes anything.
+// It is safe for concurrent use.
 //
-// Give [Hold.Acquire] to the users' Finalizer, call [Hold.Each] in its cleanup
-// steps, and ctrlruntime.Complete does the rest. Without Complete, call
-// [Hold.Handlers], [Hold.Reconcile] and [Finalizer.Provisioned] yourself.
+//	secrets := finalizer.NewHold("example.com/used-by-buckets", buckets, ctrlruntime.Store(mgr, &corev1.Secret{}),
+//		func(b *v1.Bucket) []types.NamespacedName {
+//			return []types.NamespacedName{{Namespace: b.Namespace, Name: b.Spec.SecretName}}
+//		})
+//	fin, err := finalizer.New("example.com/cleanup", buckets,
+//		secrets.Acquire(),
+//		finalizer.Step("delete-bucket", r.deleteBucket)) // It calls secrets.Each.
 //
-// The controller needs get, list, watch and patch on both kinds. docs/holds.md
-// has the protocol, what is stored, and the limits.
-type Hold[T, U Object] struct{ inner *hold[T] }
+// ctrlruntime.Complete does the rest. It watches only the metadata of the used kind. To
+// keep a Secret's data out of the cache, read it with the manager's GetAPIReader.
+// Without Complete, call [Hold.Handlers], [Hold.Reconcile] and [Finalizer.Provisioned] yourself.
+//
+// The controller needs get, list, watch and patch on both kinds. The repository's
+// docs/holds.md has the protocol, what is stored, and the limits.
+type Hold[T, U Object] struct{ *hold[T] }
 
-// hold needs only the metadata of what is used, and so not its type.
+// A hold reads only the metadata of used objects, so it does not need their type.
 type hold[T Object] struct {
-	names  names  // The finalizer on used objects; also the annotation on users.
+	// The name is the finalizer on used objects, and also the annotation on users.
+	finalizerName
 	mark   string // The annotation on a used object that is about to be released.
 	refs   func(T) []types.NamespacedName
 	users  backend.Calls[T]
@@ -60,33 +69,35 @@ type hold[T Object] struct {
 	owner atomic.Pointer[Finalizer[T]] // The users' Finalizer.
 	lists sharedlist.Lister[usage]
 
-	// What the handlers have seen can make an object wait and spare a request. It never lets a hold go.
-	watchedSince atomic.Int64 // In Unix seconds, or zero if there are no handlers.
+	// The rest is what the handlers have seen. It can make an object wait and can spare
+	// a request, but it is never enough to release a hold.
+	watchedSince atomic.Int64 // In Unix seconds. It is zero if there are no handlers.
 	seenUsers    index.Index[use, usage]
 	seenUsed     index.Index[struct{}, usedState] // Only objects with the hold or its mark.
-	namespaces   sync.Map                         // Those in which a user has held something.
+	namespaces   sync.Map                         // Those in which there has been a user.
 }
-
-const rbacGroup = "rbac.authorization.k8s.io"
 
 // NewHold returns a Hold on the objects that refs names for each user.
 //
-// name, such as "example.com/used-by-buckets", becomes the finalizer on those
-// objects and an annotation key on the users. Each kind of user needs a name of
-// its own: two Holds of one name would release each other's objects.
+// name, such as "example.com/used-by-buckets", becomes the finalizer on those objects
+// and an annotation key on the users. Each kind of user needs its own name, since two
+// Holds of one name would release each other's objects. Shards of one controller may
+// share a name.
 //
-// refs returns up to 256 different objects, in any order. Give each its
-// namespace, or none if it is cluster-scoped, and leave out references that are
-// not set. refs must depend only on its argument, and not change it. If it names
-// other namespaces, check that the user may refer to them: whoever can create
-// a user can delay the deletion of what it names.
+// refs returns up to 256 different objects, in any order. Set each one's namespace,
+// unless it is cluster-scoped, and leave out references that are not set. refs must
+// depend only on its argument, and not change it. If it panics or returns an invalid
+// name, that user waits with [ReferenceInvalid] and keeps what it already holds.
 //
-// A bad argument is reported by [New]. So is a hold on Roles or their bindings.
+// If refs names other namespaces, check that the user may refer to them. Whoever can
+// create a user can delay the deletion of what it names.
+//
+// [New] reports a bad argument. It also refuses a hold on Roles or their bindings.
 func NewHold[T, U Object](name string, users *Store[T], used *Store[U], refs func(T) []types.NamespacedName) *Hold[T, U] {
 	userCalls, usersErr := users.open("NewHold's store of users")
 	usedCalls, usedErr := used.open("NewHold's store of used objects")
 	h := &hold[T]{
-		names: names{current: name}, mark: holdrecord.MarkPrefix + name, refs: refs,
+		finalizerName: finalizerName{name: name}, mark: holdrecord.MarkPrefix + name, refs: refs,
 		users: userCalls,
 		used: backend.Calls[Object]{
 			Origin: usedCalls.Origin,
@@ -109,28 +120,32 @@ func NewHold[T, U Object](name string, users *Store[T], used *Store[U], refs fun
 	return &Hold[T, U]{h}
 }
 
-// check is for the methods that have to tell users from other objects.
+// check is for the methods that need the users' Finalizer.
 func (h *Hold[T, U]) check() error {
-	if h == nil || h.inner == nil || h.inner.owner.Load() == nil {
+	if h == nil || h.hold == nil || h.owner.Load() == nil {
 		return errors.New("this Hold has no users: give its Acquire to New first")
 	}
 	return nil
 }
 
-// Acquire makes a Finalizer hold everything that an object refers to before the
-// [Result] says Proceed, and until all of the object's cleanup steps have
-// succeeded. It is a setting and not a step, so its place among them does not matter.
+// Acquire makes a Finalizer hold everything that an object refers to. The holds are
+// taken before the [Result] says Proceed, and last until all of the object's cleanup
+// steps have succeeded. Acquire is not a step, so its position among them does not matter.
 //
-// While something is missing, or is being deleted and was not held in time, the
-// Result names it. After an edit, the new object is held first, and the old one
-// stays held until [Finalizer.Provisioned].
+// If a referenced object is missing, or began terminating before it was held, the user
+// waits and the Result names that object. After a reference is edited, the new object is
+// held first. The old one stays held until [Finalizer.Provisioned] is called.
 func (h *Hold[T, U]) Acquire() Option[T] {
 	return Option[T]{func(f *Finalizer[T]) error {
-		if h == nil || h.inner == nil {
+		if h == nil || h.hold == nil {
 			return errors.New("this Hold was not made by NewHold")
 		}
-		f.holds = append(f.holds, h.inner)
-		f.wiring.Holds = append(f.wiring.Holds, h.inner.describe())
-		return h.inner.misuse
+		f.holds = append(f.holds, h.hold)
+		f.wiring.Holds = append(f.wiring.Holds, h.describe())
+		f.onBuilt = append(f.onBuilt, func() { h.owner.Store(f) })
+		if owner := h.owner.Load(); owner != nil && owner.name != f.name {
+			return fmt.Errorf("the hold %s is already acquired by %s: make one for each finalizer", h.name, owner.name)
+		}
+		return cmp.Or(h.misuse, f.reserveAnnotation(h.name))
 	}}
 }

@@ -3,7 +3,6 @@ package finalizer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,7 +11,11 @@ import (
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
 	"github.com/safereconcile/safereconcile/finalizer/internal/patch"
+	"github.com/safereconcile/safereconcile/internal/objects"
 )
+
+// This file has what a user's reconcile does with a Hold: it takes the objects that the
+// user names, and after provisioning it gives up those that the user no longer names.
 
 // A claim is one hold's part in an admission.
 type claim[T Object] struct {
@@ -24,20 +27,20 @@ type claim[T Object] struct {
 	found []Object
 }
 
-// readReferences reads each named object that the watch does not show held.
+// readReferences reads each named object that the informer does not show as held.
 func (h *hold[T]) readReferences(ctx context.Context, a *admission[T]) *claim[T] {
 	u := h.usageOf(ctx, a.obj)
 	c := &claim[T]{hold: h, admission: a, old: u, next: holdrecord.Record{Held: slices.Clone(u.Held)}}
 	if u.problem != nil {
 		// Only an edit can fix this, and an edit is an event.
-		a.refuse(waitFor(ReferenceInvalid, 0, "hold %s: %v", h.names.current, u.problem))
+		a.refuse(waitFor(ReferenceInvalid, 0, "hold %s: %v", h.name, u.problem))
 		return c
 	}
 	for _, key := range u.named {
 		if h.isSeenHeld(u, key) {
 			continue
 		}
-		used, found, err := readByName(ctx, h.used, key)
+		used, found, err := h.used.Read(ctx, key)
 		switch {
 		case err != nil:
 			a.refuse(h.failedToHold(key, err))
@@ -45,7 +48,7 @@ func (h *hold[T]) readReferences(ctx context.Context, a *admission[T]) *claim[T]
 			c.refuseMissing(key)
 		case used.GetNamespace() != key.Namespace:
 			a.refuse(waitFor(ReferenceInvalid, 0, "%s %s is cluster-scoped, so the reference must have no namespace", h.usedKind, key.Name))
-		case isTerminating(used) && !c.mayTakeLate(used):
+		case isTerminating(used) && !c.mayHaveHeld(ctx, used):
 			c.refuseTerminating(used)
 		case !isTerminating(used) || !slices.Contains(u.Held, holdrecord.RefTo(used)):
 			c.found = append(c.found, used)
@@ -54,11 +57,12 @@ func (h *hold[T]) readReferences(ctx context.Context, a *admission[T]) *claim[T]
 	return c
 }
 
-// mayTakeLate reports whether the user has held an object that is now terminating, or may have.
-func (c *claim[T]) mayTakeLate(used Object) bool {
-	held, _ := holdrecord.Find(c.old.Held, refTo(used).key)
-	return c.names.carriedBy(used) &&
-		(held == holdrecord.RefTo(used) || held.UID == holdrecord.Presumed || c.admission.isNew && c.old.mayHaveLost(used))
+// mayHaveHeld reports whether the user has held an object that is now terminating, or may have.
+// Only then may it take that object.
+func (c *claim[T]) mayHaveHeld(ctx context.Context, used Object) bool {
+	held, _ := holdrecord.Find(c.old.Held, objects.Key(used))
+	return c.hasFinalizer(used) &&
+		(held == holdrecord.RefTo(used) || held.IsPresumed() || c.usageOf(ctx, c.admission.initial).mayHaveLost(used))
 }
 
 // takeAll stores the hold on the objects that were found, and plans the user's record.
@@ -68,22 +72,27 @@ func (c *claim[T]) takeAll(ctx context.Context) error {
 		return nil
 	}
 	for _, used := range c.found {
-		taken := holdrecord.RefTo(used)
+		taken, state := holdrecord.RefTo(used), c.stateOf(used)
 		held, had := holdrecord.Find(c.old.Held, taken.Key())
-		if a.refusal != nil && !had && !isTerminating(used) {
+		if a.refusal != nil && !had && !state.terminating {
 			continue
 		}
-		newest, err := c.take(ctx, used, []string{a.id.key.Namespace}, isTerminating(used), a.confirmLive)
+		if state.terminating || state.token != "" || !state.covers(c.old) { // Taking it needs a write.
+			if err := a.confirmLive(ctx); err != nil {
+				return err
+			}
+		}
+		newest, err := c.take(ctx, used, []string{a.id.key.Namespace}, state.terminating)
 		switch {
-		case err == errUnavailable && isTerminating(newest):
+		case err == errFinished && isTerminating(newest):
 			c.refuseTerminating(newest)
-		case err == errUnavailable:
+		case err == errFinished:
 			c.refuseMissing(taken.Key())
 		case err != nil:
 			return err
 		case had:
 			c.next.Held[slices.Index(c.next.Held, held)] = taken
-			if held.UID != holdrecord.Presumed && (held != taken || !c.names.carriedBy(used)) {
+			if !held.IsPresumed() && (held != taken || !state.held) {
 				a.report(ctx, HoldLost)
 			}
 		default:
@@ -91,54 +100,43 @@ func (c *claim[T]) takeAll(ctx context.Context) error {
 		}
 	}
 	if !c.old.hasRecord || !c.next.Equal(c.old.Record) {
-		a.record(c.names.current, c.next.Encode(a.id.uid), c.old.hasRecord, Acquired)
+		a.record(c.name, c.next.Encode(a.id.uid), c.old.hasRecord, Acquired)
 	}
 	return nil
 }
 
-// errUnavailable means that a used object has gone, or has become terminating.
-var errUnavailable = errors.New("the object takes no new users")
-
-// take stores the hold on an object for users in the given namespaces. It also
-// changes the object's mark, which fails a release that is under way. A terminating
-// object is taken only if late is true. confirm is called before any write.
-func (h *hold[T]) take(ctx context.Context, used Object, namespaces []string, late bool, confirm func(context.Context) error) (Object, error) {
-	var confirmErr error
-	wasBare, token := false, h.newToken()
-	newest, _, err := write(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
+// take stores the hold on an object, for users in the given namespaces. It also changes
+// the object's mark, which makes a release that is in progress fail.
+//
+// It returns errFinished if the object no longer exists. It does so for a terminating
+// object too, unless late is true and the object still has the hold.
+func (h *hold[T]) take(ctx context.Context, used Object, namespaces []string, late bool) (Object, error) {
+	isFirstFinalizer, token := false, h.newToken()
+	newest, _, err := patch.Apply(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
 		state := h.stateOf(used)
-		wasBare, edit.IfUnchanged = len(edit.Finalizers) == 0, state.held
-		switch {
-		case state.terminating && (!late || !state.held):
-			return errFinished
-		case state.terminating:
-			edit.Annotations[h.mark] = token
-		default:
-			edit.Annotations[h.mark], edit.Finalizers = "", h.names.addedTo(edit.Finalizers)
-		}
+		isFirstFinalizer, edit.IfUnchanged = len(edit.Finalizers) == 0, state.held
 		for _, namespace := range namespaces {
 			if state.namespaces.Lacks(namespace, used.GetNamespace()) {
 				state.namespaces = append(state.namespaces, cmp.Or(namespace, holdrecord.Anywhere))
-				edit.Annotations[holdrecord.NamespacesPrefix+h.names.current] = state.namespaces.Encode()
+				edit.Annotations[holdrecord.NamespacesPrefix+h.name] = state.namespaces.Encode()
 			}
 		}
-		if edit.Changes(used) {
-			confirmErr = confirm(ctx)
+		if late && state.held {
+			edit.Annotations[h.mark] = token
+			return nil
 		}
-		return confirmErr
+		edit.Annotations[h.mark] = ""
+		return h.addFinalizer(used, edit)
 	})
-	if err == nil && wasBare {
-		// A delete in flight can remove an object in spite of its first
-		// finalizer. One more read notices most such cases before any work is done.
-		_, err = reread(ctx, h.used, refTo(used))
+	if err == nil && isFirstFinalizer {
+		// A concurrent delete can remove an object in spite of its first finalizer. One
+		// more read notices most such cases before anything is provisioned.
+		_, err = h.used.Reread(ctx, used)
 	}
-	switch {
-	case confirmErr != nil || err == nil:
-		return newest, err
-	case isFinished(err):
-		return newest, errUnavailable
+	if err != nil && err != errFinished {
+		err = h.failedToHold(objects.Key(used), err)
 	}
-	return newest, h.failedToHold(refTo(used).key, err)
+	return newest, err
 }
 
 func (h *hold[T]) failedToHold(key types.NamespacedName, err error) error {
@@ -147,41 +145,41 @@ func (h *hold[T]) failedToHold(key types.NamespacedName, err error) error {
 
 func (c *claim[T]) refuseMissing(key types.NamespacedName) {
 	problem := "does not exist: create it"
-	if held, had := holdrecord.Find(c.old.Held, key); had && held.UID != holdrecord.Presumed {
+	if held, had := holdrecord.Find(c.old.Held, key); had && !held.IsPresumed() {
 		problem = "was removed although it was held: create it again"
 	}
 	c.refuse(ReferenceMissing, key, problem)
 }
 
-// refuseTerminating records the refusal, without which used would wait for this
-// object, and could never be replaced.
+// refuseTerminating also records the refusal. Otherwise used would wait for this user,
+// and so could never be replaced.
 func (c *claim[T]) refuseTerminating(used Object) {
 	problem := "is being deleted and takes no new users: create it again once it is gone, or refer to another"
-	if c.names.carriedBy(used) {
+	if c.hasFinalizer(used) {
 		c.next.Refused = append(c.next.Refused, holdrecord.RefTo(used))
 		problem = "is being deleted and takes no new users, and it stays for as long as earlier users refer to it: " +
-			"refer to another or, to replace it, remove its finalizer " + c.names.current + " and create it again"
+			"refer to another or, to replace it, remove its finalizer " + c.name + " and create it again"
 	}
-	c.refuse(ReferenceTerminating, refTo(used).key, problem)
+	c.refuse(ReferenceTerminating, objects.Key(used), problem)
 }
 
 func (c *claim[T]) refuse(reason Reason, key types.NamespacedName, problem string) {
 	delay := pollInterval
 	if slices.Contains(c.seenUsers.Get(c.old.key).named, key) {
-		// An event will wake the user. The watch may be limited by label or namespace, so a poll remains.
-		delay = min(max(time.Since(c.old.created.Time), pollInterval), wiredPollInterval)
+		// A handler will enqueue the user. It still polls, since the watch may be limited by label or namespace.
+		delay = min(max(time.Since(c.old.created.Time), pollInterval), watchedPollInterval)
 	}
 	c.admission.refuse(waitFor(reason, delay, "%s %q %s", c.usedKind, ref{key: key}, problem))
 }
 
-// Provisioned tells the Finalizer that obj is provisioned as its spec asks, so
-// that each [Hold] can give up the objects that obj no longer refers to.
+// Provisioned tells the Finalizer that obj is provisioned as its spec asks. Each
+// [Hold] then releases the objects that obj no longer refers to.
 // ctrlruntime.Complete calls it for you.
 //
-// Call it once nothing uses those objects any more, not while a detach is still
-// under way. Pass the object as [Finalizer.Reconcile] returned it, since a later
-// copy may show an edit that was not provisioned. It sends nothing unless a
-// reference was removed, and returns a copy of the newest state seen.
+// Call it only once nothing uses those objects, so not while a detach is in progress.
+// Pass the object that [Finalizer.Reconcile] returned, since a later copy may show an
+// edit that was not provisioned. It sends no request unless a reference was removed.
+// It returns a copy of the newest state seen.
 func (f *Finalizer[T]) Provisioned(ctx context.Context, obj T) (newest T, err error) {
 	if err := checkObject(obj); err != nil {
 		return newest, misuse(err)
@@ -196,21 +194,20 @@ func (p *pass[T]) dropFormerReferences(ctx context.Context) error {
 	for _, h := range p.holds {
 		u := h.usageOf(ctx, p.obj)
 		former, current := u.split()
-		isPresumed := func(held holdrecord.Ref) bool { return held.UID == holdrecord.Presumed }
-		if u.problem != nil || !u.hasFinalizer || len(current) < len(u.named) || slices.ContainsFunc(current, isPresumed) {
+		if u.problem != nil || !u.hasFinalizer || len(current) < len(u.named) || slices.ContainsFunc(current, holdrecord.Ref.IsPresumed) {
 			return nil // Reconcile did not say Proceed for this copy.
 		}
 		if len(former) > 0 {
-			formerByHold[h.names.current] = former
+			formerByHold[h.name] = former
 		}
 	}
-	return p.apply(ctx, func(user T, edit *patch.Edit) error {
+	return p.apply(ctx, Released, func(edit *patch.Edit) error {
 		for name, former := range formerByHold {
-			if record, isOwn, err := holdrecord.Read(user, name); isOwn && err == nil && !isTerminating(user) {
+			if record, isOwn, err := holdrecord.Read(p.obj, name); isOwn && err == nil && !isTerminating(p.obj) {
 				record.Held = slices.DeleteFunc(record.Held, func(held holdrecord.Ref) bool { return slices.Contains(former, held) })
 				edit.Annotations[name] = record.Encode(p.id.uid)
 			}
 		}
 		return nil
-	}, Released)
+	})
 }

@@ -348,16 +348,16 @@ func TestHoldMisuse(t *testing.T) {
 		t.Fatal(err)
 	}
 	for words, opts := range map[string][]Option[node]{
-		"not made by NewHold":      {new(Hold[node, node]).Acquire()},
-		"needs a domain prefix":    {hold("used").Acquire()},
-		"prefix of its mark":       {hold(strings.Repeat("x.", 124) + "io/used").Acquire()},
-		"store of users":           {NewHold(holdName, nil, r.store, usesOf).Acquire()},
-		"store of used objects":    {NewHold[node, node](holdName, r.store, nil, usesOf).Acquire()},
-		"nil function":             {NewHold(holdName, r.store, r.store, nil).Acquire()},
-		"shares its annotation":    {hold(holdName).Acquire(), hold(holdName).Acquire()},
-		"or a relation":            {hold(parentKey).Acquire(), Relate(r.store, r.store, fieldLink(Block)).Admit()},
-		"named like the finalizer": {hold(holdName).Acquire(), WithFormerNames[node](holdName)},
-		"already acquired by":      {taken.Acquire()},
+		"not made by NewHold":             {new(Hold[node, node]).Acquire()},
+		"needs a domain prefix":           {hold("used").Acquire()},
+		"prefix of its mark":              {hold(strings.Repeat("x.", 124) + "io/used").Acquire()},
+		"store of users":                  {NewHold(holdName, nil, r.store, usesOf).Acquire()},
+		"store of used objects":           {NewHold[node, node](holdName, r.store, nil, usesOf).Acquire()},
+		"nil function":                    {NewHold(holdName, r.store, r.store, nil).Acquire()},
+		`annotation "example.com/used"`:   {hold(holdName).Acquire(), hold(holdName).Acquire()},
+		`annotation "example.com/parent"`: {hold(parentKey).Acquire(), Relate(r.store, r.store, fieldLink(Block)).Admit()},
+		"named like the finalizer":        {hold(holdName).Acquire(), WithFormerNames[node](holdName)},
+		"already acquired by":             {taken.Acquire()},
 	} {
 		if _, err := New(ours, r.store, opts...); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("got %v, want %q", err, words)

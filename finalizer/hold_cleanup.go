@@ -8,14 +8,13 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
 	"github.com/safereconcile/safereconcile/internal/nilness"
 )
 
 // Each is for a cleanup step. It calls do for every object that user may have been
-// provisioned with, and not at all if user was never provisioned with any:
+// provisioned with. It does not call do if user was never provisioned with any.
 //
 //	func (r *Reconciler) deleteBucket(ctx context.Context, b *v1.Bucket) error {
 //		return r.secrets.Each(ctx, b, func(ctx context.Context, secret types.NamespacedName) error {
@@ -23,28 +22,29 @@ import (
 //		})
 //	}
 //
-// There is more than one if the reference was edited and provisioning has not
+// There is more than one object if the reference was edited and provisioning has not
 // succeeded since. A user that was restored, or is older than the hold, counts as
-// provisioned with all that it names. For two holds, call one's Each inside the other's.
+// provisioned with everything that it names. For two holds, call one's Each inside the other's.
 //
-// Each goes on after an error, and returns the first. An object that is missing is
-// a wait with the reason [ReferenceMissing], until it is created or the user's
-// annotation "unused." + the hold's name lists it.
+// Each goes on after an error, and returns the first one. If an object is missing, Each
+// returns a wait with the reason [ReferenceMissing]. To end that wait, create the object,
+// or list its name in the user's annotation "unused." + the hold's name.
 func (h *Hold[T, U]) Each(ctx context.Context, user T, do func(ctx context.Context, used types.NamespacedName) error) (err error) {
 	if err := cmp.Or(h.check(), checkObject(user)); err != nil {
 		return misuse(err)
 	}
-	u := h.inner.usageOf(ctx, user)
+	u := h.usageOf(ctx, user)
 	if u.isPresumed && u.problem != nil {
 		return waitFor(ReferenceInvalid, pollInterval, "cannot tell what it was provisioned with: %v", u.problem)
 	}
-	// A preset user without a record is new, or has lost its record unseen. Then what it used is still held.
+	// A preset user without a record is new, or lost its record while no controller ran. In
+	// the second case, what it used is still held. So a missing object can be skipped.
 	mayBeNew := !u.hasRecord && !u.isPresumed && u.hasFinalizer
 	if mayBeNew {
 		u.presume(u.named)
 	}
-	for _, held := range h.inner.unexcused(user, u) {
-		needed, next := h.inner.isNeeded(ctx, u, held)
+	for _, held := range h.needingCleanup(user, u) {
+		needed, next := h.isNeeded(ctx, u, held)
 		if _, isMissing := next.(*wait); isMissing && mayBeNew {
 			continue
 		}
@@ -56,26 +56,27 @@ func (h *Hold[T, U]) Each(ctx context.Context, user T, do func(ctx context.Conte
 	return err
 }
 
-// unexcused returns the entries of the user's record, former ones first, but for
-// those that its owner has listed as unused.
-func (h *hold[T]) unexcused(user T, u usage) []holdrecord.Ref {
-	unused := strings.Fields(strings.ReplaceAll(user.GetAnnotations()[holdrecord.UnusedPrefix+h.names.current], ",", " "))
+// needingCleanup returns the entries of the user's record, former ones first. It leaves out
+// those that the user's owner has listed as unused.
+func (h *hold[T]) needingCleanup(user T, u usage) []holdrecord.Ref {
+	unused := strings.Fields(strings.ReplaceAll(user.GetAnnotations()[holdrecord.UnusedPrefix+h.name], ",", " "))
 	return slices.DeleteFunc(slices.Concat(u.split()), func(held holdrecord.Ref) bool { return slices.Contains(unused, u.nameOf(held)) })
 }
 
-// nameOf gives the namespace too if that is not the user's.
+// nameOf returns the entry's name, with its namespace if that is not the user's.
 func (u usage) nameOf(held holdrecord.Ref) string {
 	return strings.TrimPrefix(ref{key: held.Key()}.String(), u.key.Namespace+"/")
 }
 
-// isNeeded reports whether a cleanup must use an entry of the user's record, or says why it has to wait.
+// isNeeded reports whether a cleanup must use an entry of the user's record.
+// If it cannot tell, or the object is missing, it returns a wait.
 func (h *hold[T]) isNeeded(ctx context.Context, u usage, held holdrecord.Ref) (bool, error) {
 	key := held.Key()
 	trusted := u.trusts(key)
 	if trusted && h.isSeenHeld(u, key) {
 		return true, nil
 	}
-	used, found, err := readByName(ctx, h.used, key)
+	used, found, err := h.used.Read(ctx, key)
 	var state usedState
 	if found {
 		state = h.stateOf(used)
@@ -86,72 +87,61 @@ func (h *hold[T]) isNeeded(ctx context.Context, u usage, held holdrecord.Ref) (b
 		return false, err
 	case found && trusted, state.proves(u, held):
 		return true, nil
-	case trusted && held.UID != holdrecord.Presumed:
+	case trusted && !held.IsPresumed():
 		problem = "was removed by force: create it again"
 	case trusted:
-	case held.UID == "", state.held && held.UID != holdrecord.Presumed && !state.namespaces.IsOpen() && !state.namespaces.Has(u.key.Namespace):
+	case held.UID == "", state.held && !held.IsPresumed() && !state.namespaces.IsOpen() && !state.namespaces.Has(u.key.Namespace):
 		return false, nil // The entry is forged.
 	default:
 		problem = "is in another namespace, where nothing shows that this object has used it: refer to it again"
 	}
 	return false, waitFor(ReferenceMissing, pollInterval, "cleanup needs %s %q, which %s "+
-		"or, if nothing is left that was made with it, annotate this object with %s=%s", h.usedKind, ref{key: key}, problem, holdrecord.UnusedPrefix+h.names.current, u.nameOf(held))
+		"or, if nothing is left that was made with it, annotate this object with %s=%s", h.usedKind, ref{key: key}, problem, holdrecord.UnusedPrefix+h.name, u.nameOf(held))
 }
 
-// Held returns the objects that user holds or may have been provisioned with. Those
-// that an edit has replaced come first, oldest first, and those that it still refers
-// to last. It is empty if user was never provisioned with any.
+// Held returns the objects that user holds or may have been provisioned with. Former
+// references come first, oldest first, and present references last. The result is
+// empty if user was never provisioned with any.
 //
-// A former reference to another namespace is left out unless the handlers or, during
-// cleanup, a read of that object bear it out. If it may be true, the cleanup waits.
+// Provisioning can use Held to find what to detach. In a cleanup step, prefer
+// [Hold.Each]. A step that takes its credentials from the last entry is safe too: if
+// user has one present reference and some former ones, the steps are run once with
+// each of them last.
 //
-// It tells provisioning what to detach. In a cleanup step, prefer [Hold.Each]. A step
-// may also take its credentials from the last entry: if user has one reference and
-// former ones, the steps are run again with each of those last in turn.
+// The owner of user can forge its record. So a former reference to another namespace is
+// returned only if that object confirms it. If it can be neither confirmed nor ruled
+// out, the cleanup waits.
 func (h *Hold[T, U]) Held(user T) (keys []types.NamespacedName) {
 	if h.check() != nil || nilness.IsNil(user) {
 		return nil
 	}
-	u := h.inner.usageOf(context.Background(), user)
-	value, _ := h.inner.owner.Load().rounds.Load(u.ref)
-	round, inCleanup := value.(*cleanupRound)
-	for _, held := range h.inner.unexcused(user, u) {
-		if u.trusts(held.Key()) || inCleanup && round.admits(h.inner.isNeeded(round.ctx, u, held)) {
+	u := h.usageOf(context.Background(), user)
+	cleanup := h.owner.Load().rounds.Get(u.key)
+	for _, held := range h.needingCleanup(user, u) {
+		needed := u.trusts(held.Key())
+		if !needed && cleanup != nil {
+			var err error
+			if needed, err = h.isNeeded(cleanup.ctx, u, held); err != nil {
+				cleanup.unconfirmed.Store(&err)
+			}
+		}
+		if needed {
 			keys = append(keys, held.Key())
 		}
 	}
-	if inCleanup && len(u.named) <= 1 && len(keys) > 1 {
-		if keys = keys[:max(len(keys)-round.done, 1)]; len(keys) > 1 {
-			round.again.Store(true)
+	if cleanup != nil && len(u.named) <= 1 && len(keys) > 1 {
+		if keys = keys[:max(len(keys)-cleanup.earlier, 1)]; len(keys) > 1 {
+			cleanup.again.Store(true)
 		}
 	}
 	return keys
 }
 
-// A cleanupRound is one run of an object's steps. Held, which has no context and
-// returns no error, finds it by the object.
-type cleanupRound struct {
-	ctx   context.Context
-	done  int                   // How many rounds came before.
-	again atomic.Bool           // Held has returned a former reference that has not been last yet.
-	doubt atomic.Pointer[error] // Why Held has left out an entry that may be true.
-}
-
-func (r *cleanupRound) admits(needed bool, doubt error) bool {
-	if doubt != nil {
-		r.doubt.Store(&doubt)
-	}
-	return needed
-}
-
-// runRounds runs the steps once, and again for as long as [Hold.Held] asks for that.
-func (p *pass[T]) runRounds(ctx context.Context) error {
-	defer p.rounds.Delete(p.id)
-	for done := 0; ; done++ {
-		round := &cleanupRound{ctx: ctx, done: done}
-		p.rounds.Store(p.id, round)
-		if err := p.runSteps(ctx); err != nil || !round.again.Load() {
-			return cmp.Or(err, ptr.Deref(round.doubt.Load(), nil))
-		}
-	}
+// A round is one run of an object's steps. Held has no context and returns no error,
+// so it gets the one and reports the other here.
+type round struct {
+	ctx         context.Context
+	earlier     int                   // How many rounds came before this one.
+	again       atomic.Bool           // Held has returned a former reference that has not been last yet.
+	unconfirmed atomic.Pointer[error] // Why Held has left out an entry that may be true.
 }

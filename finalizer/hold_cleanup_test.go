@@ -145,23 +145,36 @@ func testProof(t *testing.T, newRig func() *holdRig) {
 }
 
 func TestStepThatTakesTheLastHeldKeyReachesEveryAccount(t *testing.T) {
-	r := newHoldRig(t)
-	var reached []string
-	r.opts = []Option[node]{Step("delete", func(_ context.Context, user node) error {
-		held := r.hold.Held(user)
-		reached = append(reached, held[len(held)-1].Name)
-		return nil
-	})}
-	r.restart()
-	r.create("user")
-	for _, key := range []string{"first", "second", "third"} {
-		r.keys.create(key)
-		r.edit("user", using(key))
-		r.visit("user")
+	for name, remove := range map[string]func(*holdRig){
+		"deleted": func(r *holdRig) { r.finish("user") },
+		"removed by a delete that raced with its finalizer": func(r *holdRig) {
+			last := r.get("user")
+			r.destroy("user")
+			r.fin.Handler(func(types.NamespacedName) {}).OnDelete(last)
+			_, err := r.fin.ReconcileGone(background, keyOf("user"))
+			r.check(nil, err)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newHoldRig(t)
+			var reached []string
+			r.opts = []Option[node]{Step("delete", func(_ context.Context, user node) error {
+				held := r.hold.Held(user)
+				reached = append(reached, held[len(held)-1].Name)
+				return nil
+			})}
+			r.restart()
+			r.create("user")
+			for _, key := range []string{"first", "second", "third"} {
+				r.keys.create(key)
+				r.edit("user", using(key))
+				r.visit("user")
+			}
+			remove(r)
+			same(t, "accounts", reached, []string{"third", "second", "first"})
+			r.isGone("user")
+		})
 	}
-	r.finish("user")
-	same(t, "accounts", reached, []string{"third", "second", "first"})
-	r.isGone("user")
 }
 
 func TestExcuseIsForOneNamespace(t *testing.T) {

@@ -20,18 +20,20 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer/internal/sharedlist"
 )
 
-// Reconcile looks after one used object: it takes the hold off if the object has
-// no users left, whether or not it is being deleted. Call it for each key that
-// [Hold.Handlers] gives to enqueueUsed, and return the result's RequeueAfter and
-// the error. ctrlruntime.Complete does this for you.
+// This file has the reconcile of a used object.
+
+// Reconcile removes the hold from a used object that has no users left, whether or not
+// the object is being deleted. Call it for each key that [Hold.Handlers] gives to
+// enqueueUsed, and return the result's RequeueAfter and the error.
+// ctrlruntime.Complete does this for you.
 //
-// For an object that is being deleted and still has users, the result has the
-// reason [InUse] and names them. It never says Proceed.
+// If the object is being deleted and still has users, the result has the reason
+// [InUse] and names them. The result never says Proceed.
 func (h *Hold[T, U]) Reconcile(ctx context.Context, key types.NamespacedName) (Result, error) {
 	if err := h.check(); err != nil {
 		return Result{}, misuse(err)
 	}
-	res, _, err := h.inner.reconcile(ctx, key)
+	res, _, err := h.reconcile(ctx, key)
 	return res, err
 }
 
@@ -41,7 +43,7 @@ func (h *hold[T]) reconcile(ctx context.Context, key types.NamespacedName) (res 
 	uid = state.uid
 	first, count := h.seenUsers.First(use{key, true}, maxBlockers)
 	if count > 0 && state.held && state.terminating {
-		return h.inUse(ref{key, uid}, first, count), uid, nil
+		return h.inUse(ref{key, uid}, first, count).Result, uid, nil
 	}
 	var retakeFor []string
 	if !state.held {
@@ -56,15 +58,15 @@ func (h *hold[T]) reconcile(ctx context.Context, key types.NamespacedName) (res 
 	}
 
 	err = contain(ctx, ref{key: key}, func(ctx context.Context) error {
-		used, found, err := readByName(ctx, h.used, key)
+		used, found, err := h.used.Read(ctx, key)
 		if !found || used.GetNamespace() != key.Namespace {
 			return err
 		}
 		switch uid = used.GetUID(); {
 		case retakeFor != nil:
-			_, err = h.take(ctx, used, retakeFor, false, context.Context.Err)
+			_, err = h.take(ctx, used, retakeFor, false)
 			return err
-		case count > 0 || !h.names.carriedBy(used):
+		case count > 0 || !h.hasFinalizer(used):
 			return h.unmark(ctx, used)
 		}
 		return h.release(ctx, used)
@@ -73,22 +75,21 @@ func (h *hold[T]) reconcile(ctx context.Context, key types.NamespacedName) (res 
 	switch {
 	case errors.As(err, &waiting):
 		return waiting.Result, uid, nil
-	case err == nil || isFinished(err) || err == errUnavailable:
+	case err == nil || err == errFinished:
 		return Result{}, uid, nil
 	}
-	err = &failure{finalizer: h.names.current, kind: h.usedKind, object: ref{key: key}, cause: err}
+	err = &failure{finalizer: h.name, kind: h.usedKind, object: ref{key: key}, cause: err}
 	return Result{Reason: RequestFailed, Message: err.Error()}, uid, err
 }
 
-// release takes the hold off unless a list shows a user.
+// release removes the hold unless a list shows a user.
 //
-// Before the list begins, the object must stop taking users unnoticed. So it is
-// marked with a token, and whoever takes it after that changes the mark, which
-// fails the removal. Whoever took it before is in the list. A terminating object
-// needs no mark, since the few that may still take it set one.
+// The object is marked with a token before the list begins. A user that took the object
+// before that is in the list. A user that takes it later changes the mark, which makes the
+// removal fail. A terminating object needs no mark, since a user that still takes it sets one.
 func (h *hold[T]) release(ctx context.Context, used Object) error {
 	token := h.newToken()
-	used, _, err := write(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
+	used, _, err := patch.Apply(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
 		// No token is used twice, so one that is still there at the removal has been there all along.
 		if state := h.stateOf(used); !state.terminating && state.token == "" && state.held {
 			edit.Annotations[h.mark], edit.IfUnchanged = token, true
@@ -104,20 +105,20 @@ func (h *hold[T]) release(ctx context.Context, used Object) error {
 	case err != nil:
 		return err
 	case len(users) > 0 && listed.terminating:
-		return &wait{h.inUse(refTo(used), users[:min(len(users), maxBlockers)], len(users))}
+		return h.inUse(refTo(used), users, len(users))
 	case len(users) > 0:
-		// The watch has yet to show them, or they are another shard's, which will release the object.
+		// The informer has yet to show these users. Or they belong to another shard, which will release the object.
 		if err := h.unmark(ctx, used); err != nil || h.isWatched() {
 			return err
 		}
-		return &wait{Result{RequeueAfter: time.Minute}}
+		return waitSilently(time.Minute)
 	}
-	_, _, err = write(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
+	_, _, err = patch.Apply(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
 		if used.GetAnnotations()[h.mark] != listed.token {
-			return &wait{Result{RequeueAfter: pollInterval}} // A user came just in time.
+			return waitSilently(pollInterval) // A new user has taken the object.
 		}
-		edit.Finalizers = h.names.removedFrom(edit.Finalizers)
-		edit.Annotations[h.mark], edit.Annotations[holdrecord.NamespacesPrefix+h.names.current] = "", ""
+		edit.Finalizers = h.withoutFinalizer(edit.Finalizers)
+		edit.Annotations[h.mark], edit.Annotations[holdrecord.NamespacesPrefix+h.name] = "", ""
 		return nil
 	})
 	return err
@@ -127,11 +128,11 @@ func halfToken() string { return rand.String(8) }
 
 func (h *hold[T]) newToken() string { return h.tokenPrefix + halfToken() }
 
-// unmark leaves the mark of a terminating object that is held, since that may be
-// all that stops a release which missed a late user.
+// unmark removes the mark, except from a terminating object that is held. That mark may
+// be all that stops a release whose list missed a late user.
 func (h *hold[T]) unmark(ctx context.Context, used Object) error {
-	_, _, err := write(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
-		if !isTerminating(used) || !h.names.carriedBy(used) {
+	_, _, err := patch.Apply(ctx, h.used, used, func(used Object, edit *patch.Edit) error {
+		if !isTerminating(used) || !h.hasFinalizer(used) {
 			edit.Annotations[h.mark] = ""
 		}
 		return nil
@@ -145,8 +146,9 @@ func (h *hold[T]) usersOf(ctx context.Context, used Object, lists *sharedlist.Li
 	id, state := refTo(used), h.stateOf(used)
 	question := string(id.uid) + "/" + state.token
 	listed, pause, err := lists.Ask(ctx, state.scope(), id.key, question)
-	// A hold that was stored without its namespaces is this controller's own only if
-	// it has had users beside the object, and no user elsewhere has added a namespace.
+	// An earlier release stored holds without their namespaces. A controller that may not list
+	// all namespaces treats such a hold as its own only if it has seen users in the object's
+	// namespace, and no user elsewhere has added a namespace since.
 	_, hadUsers := h.namespaces.Load(id.key.Namespace)
 	if apierrors.IsForbidden(err) && hadUsers && slices.Equal(state.namespaces, holdrecord.Namespaces{holdrecord.Anywhere}) {
 		listed, pause, err = lists.Ask(ctx, id.key.Namespace, id.key, question)
@@ -157,12 +159,12 @@ func (h *hold[T]) usersOf(ctx context.Context, used Object, lists *sharedlist.Li
 	case err != nil:
 		return nil, fmt.Errorf("listing its users: %w", err)
 	case pause > 0:
-		return nil, &wait{Result{RequeueAfter: pause}}
+		return nil, waitSilently(pause)
 	}
-	// A user that was wiped while no process watched has this long to take the object again.
+	// A user may have lost its finalizer and record while no controller ran. It has a minute to take the object again.
 	isStarting := h.users.Now().Sub(time.Unix(h.watchedSince.Load(), 0)) < time.Minute
 	users := slices.DeleteFunc(slices.Clone(listed), func(u usage) bool {
-		return !u.keeps(id.key, id.uid) && (!isStarting || u.hasFinalizer || u.hasRecord || !u.mayHaveLost(used))
+		return !u.keeps(id.key, id.uid) && (!isStarting || !u.mayHaveLost(used))
 	})
 	slices.SortFunc(users, func(a, b usage) int { return index.Compare(a.key, b.key) })
 	return users, nil
@@ -183,30 +185,27 @@ func (h *hold[T]) listUsers(ctx context.Context, scope string, found *sharedlist
 			found.Add(user, u, u.keys())
 			return nil
 		})
-		// If the watch has worked, the kind is not mistyped: its CRD was deleted, and its objects first.
-		if err != nil && (!isUnknownKind(err) || !h.isWatched()) {
+		// If the watch has worked, the kind is not mistyped. Its CRD was deleted, and so were its objects.
+		if err != nil && (!backend.IsUnknownKind(err) || !h.isWatched()) {
 			return err
 		}
 	}
 	return nil
 }
 
-func (h *hold[T]) inUse(used ref, first []usage, count int) Result {
-	res := Result{Reason: InUse, RequeueAfter: pollInterval, BlockerCount: count}
-	remedy := "it will be deleted when they are deleted or stop referring to it"
-	for _, u := range first {
-		res.Blockers = append(res.Blockers, u.String())
+func (h *hold[T]) inUse(used ref, users []usage, count int) *wait {
+	reason, remedy := InUse, "it will be deleted when they are deleted or stop referring to it"
+	for _, u := range users {
 		isOwned := slices.ContainsFunc(u.owners, func(owner metav1.OwnerReference) bool { return owner.UID == used.uid })
 		switch {
 		case u.terminating:
 		case isOwned:
-			res.Reason = ReferenceCycle
+			reason = ReferenceCycle
 			remedy = fmt.Sprintf("it owns %s, which the garbage collector deletes only afterwards: "+
 				"delete that one, or delete this one again with --cascade=foreground", u.ref)
-		case u.problem == nil && !slices.Contains(u.named, used.key) && res.Reason == InUse:
-			remedy = fmt.Sprintf("%s no longer refers to it, and lets go once its provisioning has finished", u.ref)
+		case u.problem == nil && !slices.Contains(u.named, used.key) && reason == InUse:
+			remedy = fmt.Sprintf("%s no longer refers to it, and releases it once its provisioning has finished", u.ref)
 		}
 	}
-	res.Message = fmt.Sprintf("still used by %s %s; %s", h.userKind, res.blockerList(), oneLine(remedy))
-	return res
+	return waitForBlockers(reason, pollInterval, "still used by "+h.userKind, users, count, remedy)
 }

@@ -22,23 +22,23 @@ const (
 	maxHeld = 2 * maxReferences
 )
 
-// A usage is what one user says about what it uses.
+// A usage is what one user names, and what its record says that it holds.
 type usage struct {
 	ref
-	// Record is the user's own or, if isPresumed, one made up for it.
+	// Record is the user's own. If isPresumed is true, it has what the user may have used instead.
 	holdrecord.Record
 	// named are the valid references, each once.
 	named []types.NamespacedName
 	// proven are the entries of Record that the user is known to have named once.
 	proven []types.NamespacedName
-	// problem stops the user. What it has recorded stays held.
+	// problem keeps the user from being provisioned. What it has recorded stays held.
 	problem error
 
 	created                   metav1.Time
 	owners                    []metav1.OwnerReference
 	hasFinalizer, terminating bool
 	hasRecord, paused         bool
-	// isPresumed means that it has no record of its own and may have been provisioned.
+	// isPresumed means that the user has no record of its own and may have been provisioned.
 	isPresumed bool
 }
 
@@ -47,9 +47,9 @@ func (h *hold[T]) usageOf(ctx context.Context, user T) usage {
 	owner := h.owner.Load()
 	u := usage{
 		ref: refTo(user), created: user.GetCreationTimestamp(), owners: user.GetOwnerReferences(),
-		hasFinalizer: owner.names.carriedBy(user), terminating: isTerminating(user),
+		hasFinalizer: owner.hasFinalizer(user), terminating: isTerminating(user),
 	}
-	record, hasRecord, versionErr := holdrecord.Read(user, h.names.current)
+	record, hasRecord, versionErr := holdrecord.Read(user, h.name)
 	var refs []types.NamespacedName
 	isOurs := u.hasFinalizer
 	if err := contain(ctx, u.ref, func(context.Context) error {
@@ -72,8 +72,8 @@ func (h *hold[T]) usageOf(ctx context.Context, user T) usage {
 	}
 	// Without a record of its own, an object may have been restored or copied, had its
 	// record removed, or got its finalizer before the controller had the hold.
-	_, isAnnotated := user.GetAnnotations()[h.names.current]
-	_, isPreset := user.GetAnnotations()[holdrecord.PresetPrefix+h.names.current]
+	_, isAnnotated := user.GetAnnotations()[h.name]
+	_, isPreset := user.GetAnnotations()[holdrecord.PresetPrefix+h.name]
 	u.isPresumed = !hasRecord && isOurs && (isAnnotated || len(seen.Held) > 0 || u.hasFinalizer && !isPreset)
 	if u.isPresumed {
 		u.presume(slices.Concat(keysOf(record.Held), keysOf(seen.Held), u.named))
@@ -120,8 +120,8 @@ func keysOf(refs []holdrecord.Ref) (keys []types.NamespacedName) {
 	return keys
 }
 
-// trusts reports whether the user's spec could have given it the object. Its owner
-// can write any record, so an entry for another namespace needs more than that.
+// trusts reports whether the user's spec could have named the object. The user's owner
+// can write any record, so a record alone is not enough for another namespace.
 func (u usage) trusts(key types.NamespacedName) bool {
 	return key.Namespace == u.key.Namespace || slices.Contains(u.named, key) || slices.Contains(u.proven, key)
 }
@@ -133,10 +133,9 @@ func (u usage) keys() []types.NamespacedName {
 
 // keeps reports whether the user keeps the hold on an object, whose UID is empty if it is not known.
 //
-// A reference counts from the moment the user has its finalizer, before it is
-// recorded: that is what lets a release see a user who is just taking the hold.
-// Nothing counts once a terminating user has lost its finalizer, whatever else
-// keeps it, since its cleanup is over.
+// A reference counts as soon as the user has its finalizer, even before it is recorded.
+// That lets a release see a user that is just taking the hold. A terminating user
+// without its finalizer keeps nothing, since its cleanup is over.
 func (u usage) keeps(key types.NamespacedName, uid types.UID) bool {
 	held, isHeld := holdrecord.Find(u.Held, key)
 	refused, isRefused := holdrecord.Find(u.Refused, key)
@@ -149,13 +148,14 @@ func (u usage) keeps(key types.NamespacedName, uid types.UID) bool {
 	return u.hasFinalizer && u.problem == nil && slices.Contains(u.named, key)
 }
 
-// mayHaveLost reports whether a user that looks new may in truth have used a terminating
-// object until its finalizer and its record were both removed, as by kubectl replace.
+// mayHaveLost reports whether a user that looks new may have held a terminating object.
+// kubectl replace removes both a user's finalizer and its record.
 func (u usage) mayHaveLost(used Object) bool {
-	return u.problem == nil && slices.Contains(u.named, objects.Key(used)) && u.created.Before(used.GetDeletionTimestamp())
+	return !u.hasFinalizer && !u.hasRecord && u.problem == nil &&
+		slices.Contains(u.named, objects.Key(used)) && u.created.Before(used.GetDeletionTimestamp())
 }
 
-// split divides what is held into what the user no longer names, and the rest.
+// split divides the held objects into those that the user no longer names, and the rest.
 func (u usage) split() (former, current []holdrecord.Ref) {
 	for _, held := range u.Held {
 		if slices.Contains(u.named, held.Key()) {

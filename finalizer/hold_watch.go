@@ -16,19 +16,19 @@ import (
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
-// Handlers returns event handlers for the informer of the users and for that of
-// the used kind, which may watch metadata only. Call it after [New], add both, and
-// wait until they have synced before the first reconcile. ctrlruntime.Complete
-// does this for you.
+// Handlers returns one event handler for the users' informer, and one for the informer
+// of the used kind, which may watch metadata only. Call it after [New], and add both
+// handlers. Wait until both have synced before the first reconcile.
+// ctrlruntime.Complete does this for you.
 //
-// They call enqueueUser when something that a user refers to arrives or goes, and
-// enqueueUsed with each key that [Hold.Reconcile] has to be called for.
+// The handlers call enqueueUser when an object that a user refers to is created or
+// deleted. They call enqueueUsed with each key that needs a call of [Hold.Reconcile].
 func (h *Hold[T, U]) Handlers(enqueueUser, enqueueUsed func(types.NamespacedName)) (users, used cache.ResourceEventHandlerFuncs) {
 	if err := h.check(); err != nil {
 		utilruntime.HandleError(misuse(err)) // There is no error to return.
 		return users, used
 	}
-	return h.inner.userHandler(enqueueUser, enqueueUsed), h.inner.usedHandler(enqueueUser, enqueueUsed)
+	return h.userHandler(enqueueUser, enqueueUsed), h.usedHandler(enqueueUser, enqueueUsed)
 }
 
 // A use is the key under which the index finds the users of an object.
@@ -40,6 +40,7 @@ type use struct {
 
 // A usedState is all that a hold needs to know of a used object.
 type usedState struct {
+	namespace         string
 	uid               types.UID
 	held, terminating bool
 	token             string                // The value of its mark.
@@ -47,31 +48,38 @@ type usedState struct {
 }
 
 func (h *hold[T]) stateOf(used Object) usedState {
-	state := usedState{uid: used.GetUID(), held: h.names.carriedBy(used), terminating: isTerminating(used), token: used.GetAnnotations()[h.mark]}
+	state := usedState{
+		namespace: used.GetNamespace(), uid: used.GetUID(),
+		held: h.hasFinalizer(used), terminating: isTerminating(used), token: used.GetAnnotations()[h.mark],
+	}
 	if state.held {
-		state.namespaces = holdrecord.ReadNamespaces(used, h.names.current)
+		state.namespaces = holdrecord.ReadNamespaces(used, h.name)
 	}
 	return state
 }
 
-// proves reports whether the object bears out an entry of the user's record.
+// covers reports whether the object has the hold, and whether a release would list the user's namespace.
+func (s usedState) covers(u usage) bool {
+	return s.held && !s.namespaces.Lacks(u.key.Namespace, s.namespace)
+}
+
+// proves reports whether the object confirms an entry of the user's record.
 func (s usedState) proves(u usage, held holdrecord.Ref) bool {
 	return s.uid == held.UID && s.namespaces.Has(u.key.Namespace)
 }
 
-// isSeenHeld reports whether an entry of a user's record needs no request. With no
-// watch to say otherwise, it needs none.
+// isSeenHeld reports whether the user has recorded the object, and the informer shows it
+// as held. Without handlers, the record alone is trusted.
 func (h *hold[T]) isSeenHeld(u usage, key types.NamespacedName) bool {
 	held, isHeld := holdrecord.Find(u.Held, key)
 	state := h.seenUsed.Get(key)
-	return isHeld && held.UID != holdrecord.Presumed &&
-		(!h.isWatched() || state.held && state.uid == held.UID && !state.namespaces.Lacks(u.key.Namespace, key.Namespace))
+	return isHeld && !held.IsPresumed() && (!h.isWatched() || state.uid == held.UID && state.covers(u))
 }
 
 func (h *hold[T]) isWatched() bool { return h.watchedSince.Load() != 0 }
 
-// cannotRetake reports whether the user holds an object that its own reconcile
-// would not take again, so that the object's reconcile must.
+// cannotRetake reports whether the user holds an object that its own reconcile would not
+// take again. If that object loses the hold, the object's reconcile must restore it.
 func (u usage) cannotRetake(key types.NamespacedName) bool {
 	_, isHeld := holdrecord.Find(u.Held, key)
 	return isHeld && u.hasFinalizer && (u.terminating || u.paused || u.problem != nil || !slices.Contains(u.named, key))
@@ -79,11 +87,11 @@ func (u usage) cannotRetake(key types.NamespacedName) bool {
 
 func (h *hold[T]) userHandler(enqueueUser, enqueueUsed wiring.Enqueue) cache.ResourceEventHandlerFuncs {
 	h.watchedSince.Store(h.users.Now().Unix())
-	return onChange(func(user T, exists bool) {
-		key := objects.Key(user)
+	return onChange(func(c change[T]) {
+		key := objects.Key(c.obj)
 		old, u := h.seenUsers.Get(key), usage{}
-		if exists {
-			u = h.usageOf(context.Background(), user)
+		if !c.deleted {
+			u = h.usageOf(context.Background(), c.obj)
 		}
 		var uses []use
 		for _, used := range u.keys() {
@@ -99,9 +107,9 @@ func (h *hold[T]) userHandler(enqueueUser, enqueueUsed wiring.Enqueue) cache.Res
 		for _, used := range append(old.keys(), u.keys()...) {
 			state := h.seenUsed.Get(used)
 			_, count := h.seenUsers.First(use{used, true}, 0)
-			// A limited watch may not show an object that a user has held.
+			// An informer with a selector may not show an object that the user has held.
 			held, wasHeld := holdrecord.Find(old.Held, used)
-			// With the UID, an entry counts that a list would count and the index does not.
+			// The index counts without the object's UID and a list counts with it, so either may have changed.
 			changed := old.keeps(used, held.UID) != u.keeps(used, held.UID) || old.keeps(used, "") != u.keeps(used, "")
 			if changed && (state.terminating || count == 0 && (state.held || wasHeld)) ||
 				!state.held && u.cannotRetake(used) && !old.cannotRetake(used) {
@@ -110,8 +118,9 @@ func (h *hold[T]) userHandler(enqueueUser, enqueueUsed wiring.Enqueue) cache.Res
 			}
 		}
 
-		// The controller's predicates decide about the user's other events. What a user waits
-		// for may have come before it was in the index, and a lost record must be stored again.
+		// The user is enqueued in two cases. The object that it waits for may have been created
+		// before the user was in the index. Or its record was removed, and must be stored again.
+		// The controller's predicates decide about its other events.
 		isUnheld := func(used types.NamespacedName) bool { return !h.isSeenHeld(u, used) }
 		if u.hasFinalizer && !u.terminating && (old.key != key || !old.hasFinalizer || old.hasRecord && !u.hasRecord) && slices.ContainsFunc(u.named, isUnheld) {
 			enqueueUser(key)
@@ -120,7 +129,16 @@ func (h *hold[T]) userHandler(enqueueUser, enqueueUsed wiring.Enqueue) cache.Res
 }
 
 func (h *hold[T]) usedHandler(enqueueUser, enqueueUsed wiring.Enqueue) cache.ResourceEventHandlerFuncs {
-	put := func(key types.NamespacedName, old, state usedState) {
+	return onChange(func(c change[Object]) {
+		key, old, state := objects.Key(c.obj), usedState{}, h.stateOf(c.obj)
+		if c.updated {
+			old = h.stateOf(c.old)
+		} else if c.deleted {
+			old, state = state, old
+		}
+		if reflect.DeepEqual(old, state) {
+			return
+		}
 		if state.held || state.token != "" {
 			h.seenUsed.Put(key, state)
 		} else {
@@ -134,36 +152,27 @@ func (h *hold[T]) usedHandler(enqueueUser, enqueueUsed wiring.Enqueue) cache.Res
 				enqueueUser(u.key)
 			}
 		}
-		// Marks wake nothing else, or two shards would mark and unmark an object for ever.
+		// Only a stray mark enqueues the object. Otherwise two shards would mark and unmark it forever.
 		_, count := h.seenUsers.First(use{key, true}, 0)
 		strayMark := state.token != "" && (isNew || !state.held || count > 0 && strings.HasPrefix(state.token, h.tokenPrefix))
 		changed := isNew || old.held != state.held || old.terminating != state.terminating
 		if retake || strayMark || changed && (state.held || old.held && old.terminating) {
 			enqueueUsed(key)
 		}
-	}
-	return cache.ResourceEventHandlerFuncs{
-		AddFunc: onEvent(func(used Object) { put(objects.Key(used), usedState{}, h.stateOf(used)) }),
-		UpdateFunc: onUpdate(func(old, used Object) {
-			if before, after := h.stateOf(old), h.stateOf(used); !reflect.DeepEqual(before, after) {
-				put(objects.Key(used), before, after)
-			}
-		}),
-		DeleteFunc: onEvent(func(used Object) { put(objects.Key(used), h.stateOf(used), usedState{}) }),
-	}
+	})
 }
 
-// describe asks an adapter for what Handlers and Reconcile leave to their caller.
+// describe gives an adapter what it needs to run the hold.
 func (h *hold[T]) describe() wiring.Hold {
 	return wiring.Hold{
-		Name: h.names.current, Origin: h.used.Origin, ID: h,
+		Name: h.name, Origin: h.used.Origin, ID: h,
 		UserHandler: h.userHandler, UsedHandler: h.usedHandler,
 		Reconcile: func(ctx context.Context, key types.NamespacedName) (wiring.Outcome, error) {
 			res, uid, err := h.reconcile(ctx, key)
 			return wiring.Outcome{RequeueAfter: res.RequeueAfter, Reason: string(res.Reason), Message: res.Message, UID: uid}, err
 		},
 		Uses: func(user objects.Object) (current, former []types.NamespacedName) {
-			if !h.owner.Load().names.carriedBy(user) {
+			if !h.owner.Load().hasFinalizer(user) {
 				return nil, nil
 			}
 			u := h.usageOf(context.Background(), user.(T))
@@ -174,10 +183,10 @@ func (h *hold[T]) describe() wiring.Hold {
 			found := h.seenUsers.All(use{objects.Key(used), true})
 			if live {
 				var exists bool
-				if used, exists, err = readByName(ctx, h.used, objects.Key(used)); !exists {
+				if used, exists, err = h.used.Read(ctx, objects.Key(used)); !exists {
 					return nil, err
 				}
-				// A Lister of its own never pauses, which a walk over many objects could not outlast.
+				// A new Lister never pauses. With pauses, a walk over many objects might never finish.
 				found, err = h.usersOf(ctx, used, &sharedlist.Lister[usage]{List: h.listUsers, Now: h.users.Now})
 			}
 			for _, u := range found {

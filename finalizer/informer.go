@@ -11,37 +11,39 @@ import (
 	"github.com/safereconcile/safereconcile/internal/tombstone"
 )
 
-// onEvent adapts handle to an informer's callback. It unwraps tombstones, and
-// keeps a panic in users' code from killing the informer.
-func onEvent[T Object](handle func(T)) func(any) {
-	return func(event any) {
+// A change is one event of an informer.
+type change[T Object] struct {
+	// obj is the object's new state or, if deleted is true, its last known state.
+	obj T
+	// old is the earlier state, if updated is true.
+	old              T
+	updated, deleted bool
+	// missed means that the watch was broken when the object was deleted.
+	missed bool
+}
+
+// onChange adapts handle to an informer. It unwraps tombstones, and keeps a panic in
+// the user's code from crashing the informer.
+func onChange[T Object](handle func(change[T])) cache.ResourceEventHandlerFuncs {
+	deliver := func(event any, c change[T]) {
+		_, c.missed = event.(cache.DeletedFinalStateUnknown)
 		event, _ = tombstone.Unwrap(event)
-		obj, ok := event.(T)
-		if !ok || nilness.IsNil(obj) {
-			utilruntime.HandleError(misuse(fmt.Errorf("Handler got %T: add it to an informer of %T", event, obj)))
+		if c.obj, _ = event.(T); nilness.IsNil(c.obj) {
+			utilruntime.HandleError(misuse(fmt.Errorf("Handler got %T: add it to an informer of %T", event, c.obj)))
 			return
 		}
-		// safe logs the panic, and there is no caller to tell.
-		_ = contain(context.Background(), refTo(obj), func(context.Context) error {
-			handle(obj)
+		// Package safe logs the panic, and there is no caller to return it to.
+		_ = contain(context.Background(), refTo(c.obj), func(context.Context) error {
+			handle(c)
 			return nil
 		})
 	}
-}
-
-// onUpdate is onEvent for a callback that gets two states.
-func onUpdate[T Object](handle func(old, obj T)) func(old, obj any) {
-	return func(before, after any) {
-		onEvent(func(old T) { onEvent(func(obj T) { handle(old, obj) })(after) })(before)
-	}
-}
-
-// onChange calls handle with each state of an object, and with its last when it goes.
-func onChange[T Object](handle func(obj T, exists bool)) cache.ResourceEventHandlerFuncs {
-	put := onEvent(func(obj T) { handle(obj, true) })
 	return cache.ResourceEventHandlerFuncs{
-		AddFunc:    put,
-		UpdateFunc: func(_, obj any) { put(obj) },
-		DeleteFunc: onEvent(func(obj T) { handle(obj, false) }),
+		AddFunc: func(obj any) { deliver(obj, change[T]{}) },
+		UpdateFunc: func(before, obj any) {
+			old, ok := before.(T)
+			deliver(obj, change[T]{old: old, updated: ok})
+		},
+		DeleteFunc: func(obj any) { deliver(obj, change[T]{deleted: true}) },
 	}
 }

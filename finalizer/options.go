@@ -11,16 +11,16 @@ import (
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
-// An Option is a step or a setting for [New]. Steps run in the order given;
-// settings may stand anywhere among them. New refuses the zero Option, which may
-// be a step that was never set.
+// An Option is a step or a setting for [New]. Steps run in the order given.
+// The position of a setting does not matter. New refuses the zero Option, since that
+// may be a step that was never assigned.
 type Option[T Object] struct {
 	apply func(*Finalizer[T]) error
 }
 
 // WithFormerNames declares finalizer names that earlier versions of the controller
-// stored. They are replaced by the current name, and an object that is being
-// deleted with one is cleaned up like any other.
+// stored. They are replaced by the current name. An object that is being deleted
+// and has a former name is cleaned up like any other.
 //
 //	finalizer.WithFormerNames[*v1.Subnet]("subnet.ipam.example.com")
 func WithFormerNames[T Object](names ...string) Option[T] {
@@ -29,19 +29,19 @@ func WithFormerNames[T Object](names ...string) Option[T] {
 			if err := checkOldName("former name", name); err != nil {
 				return err
 			}
-			if f.names.owns(name) {
+			if f.isOwnName(name) {
 				return fmt.Errorf("former name %q is given twice", name)
 			}
-			f.names.former = append(f.names.former, name)
+			f.formerNames = append(f.formerNames, name)
 		}
 		return nil
 	}}
 }
 
-// WithSkip gives an object's owner a way out of a cleanup that cannot succeed. If
-// skip returns true for the object as the API server has it, no step runs, no child
-// is waited for, and the finalizer and the holds go: whatever the object stands
-// for is leaked. To leave out only some steps, use [StepIf].
+// WithSkip lets an object's owner abandon a cleanup that cannot succeed. skip gets the
+// object as the API server has it. If it returns true, no step runs and no child is
+// waited for. The finalizer is removed and the holds are released, so whatever was
+// provisioned for the object is leaked. To skip only some steps, use [StepIf].
 func WithSkip[T Object](skip func(T) bool) Option[T] {
 	return Option[T]{func(f *Finalizer[T]) error { return setOnce("WithSkip", &f.wiring.Skip, skip) }}
 }
@@ -49,12 +49,12 @@ func WithSkip[T Object](skip func(T) bool) Option[T] {
 // WithPause leaves alone the objects for which paused returns true, such as those
 // with cluster-api's pause annotation during a move to another cluster.
 //
-// A paused object gets no write, no step and no provisioning, even if it is being
-// deleted or has lost its finalizer. It keeps what it holds, and its parent waits
-// for it and does not delete it. Its [Result] has the reason [Paused], and asks for
-// another look in ten seconds. paused must not change its argument.
+// A paused object is not written to, cleaned up or provisioned, even if it is being
+// deleted or has lost its finalizer. It keeps its holds. Its parent waits for it, and
+// does not delete it. Its [Result] has the reason [Paused], and a RequeueAfter of ten
+// seconds. paused must not change its argument.
 //
-// The pause binds this Finalizer only. If other objects use the paused one through a
+// The pause applies to this Finalizer only. If other objects use the paused one through a
 // [Hold], they still put that hold on it.
 //
 // A predicate that drops a paused object's events is not enough: no predicate sees
@@ -64,31 +64,32 @@ func WithPause[T Object](paused func(T) bool) Option[T] {
 }
 
 // WithScope limits a Finalizer to the objects for which inScope returns true,
-// such as those of one class, type or label. Others get no finalizer, and their
-// [Result] is zero.
+// such as those of one class, type or label. Other objects get no finalizer, and
+// their [Result] is zero.
 //
-// An object that leaves the scope is cleaned up as if it had been deleted: its
-// steps run, and then its finalizer and its holds go. It starts afresh if it
-// comes back. A step sees the edited object, so find what to clean up from the
-// status or the UID.
+// An object that leaves the scope is cleaned up as if it had been deleted. Its steps
+// run, and then its finalizer is removed and its holds are released. If it comes back,
+// it is treated as a new object. A step gets the edited object, so it should find what
+// to clean up from the status or the UID.
 //
 // inScope must depend only on its argument, and not change it. Controllers with
 // different scopes need different finalizer names, or each would clean up the
-// other's objects; ctrlruntime.Complete can check that only within one manager.
-// [New] refuses WithScope beside [Relation.WaitForChildren]: only
-// a parent that is being deleted can keep new children out. For such a kind, make
-// the class immutable and filter the controller's events by it.
+// other's objects. ctrlruntime.Complete can check that only within one manager.
+//
+// [New] refuses WithScope together with [Relation.WaitForChildren], because a parent
+// refuses new children only while it is being deleted. For a parent kind, make the
+// class immutable and filter the controller's events by it.
 func WithScope[T Object](inScope func(T) bool) Option[T] {
-	// An object may enter the scope by a label, which a generation predicate would hide.
-	wakeOnEntry := func(enqueue wiring.Enqueue) cache.ResourceEventHandlerFuncs {
-		return cache.ResourceEventHandlerFuncs{UpdateFunc: onUpdate(func(old, obj T) {
-			if inScope(obj) && !inScope(old) {
-				enqueue(objects.Key(obj))
+	// An object may enter the scope through a label, and a generation predicate would drop that event.
+	enqueueOnEntry := func(enqueue wiring.Enqueue) cache.ResourceEventHandlerFuncs {
+		return onChange(func(c change[T]) {
+			if c.updated && inScope(c.obj) && !inScope(c.old) {
+				enqueue(objects.Key(c.obj))
 			}
-		})}
+		})
 	}
 	return Option[T]{func(f *Finalizer[T]) error {
-		f.wiring.Watches = append(f.wiring.Watches, wiring.Watch{Origin: f.calls.Origin, Handler: wakeOnEntry})
+		f.wiring.Watches = append(f.wiring.Watches, wiring.Watch{Origin: f.calls.Origin, Handler: enqueueOnEntry})
 		return setOnce("WithScope", &f.wiring.InScope, inScope)
 	}}
 }
@@ -105,8 +106,8 @@ func setOnce[T Object](option string, setting *func(T) bool, test func(T) bool) 
 }
 
 // WithObserver reports every write, step and wait, for logs, metrics and
-// Events. The observer runs on the reconciling goroutine, and a panic in it is
-// logged and contained. Several may be given.
+// Events. The observer runs on the reconciling goroutine. A panic in it is
+// recovered and logged. WithObserver may be given more than once.
 func WithObserver[T Object](observer func(context.Context, Event[T])) Option[T] {
 	return Option[T]{func(f *Finalizer[T]) error {
 		if observer == nil {

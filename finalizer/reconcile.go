@@ -3,44 +3,39 @@ package finalizer
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 
-	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
 
-	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/finalizer/internal/patch"
 	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
 	"github.com/safereconcile/safereconcile/internal/objects"
-	"github.com/safereconcile/safereconcile/safe"
 )
 
 // This file follows an object from its first reconcile to its removal:
 //
-//	it exists        prepare: add the finalizer, be admitted by its parents and hold
-//	                 what it uses. Then the caller may provision.
-//	it is deleted    cleanUp: run the steps in order, and remove the finalizer.
-//	it leaves scope  cleanUp too, which then also removes the annotations.
+//	it exists        prepare adds the finalizer, takes the holds and has the parents
+//	                 admit it. Then the caller may provision.
+//	it is deleted    cleanUp runs the steps in order, and removes the finalizer.
+//	it leaves scope  cleanUp does the same, and also removes the annotations.
 //	it is paused     Nothing happens.
 //
-// An object that is removed in spite of its finalizer is in vanished.go.
+// vanished.go handles an object that is deleted in spite of its finalizer.
 //
-// Each function returns nil to go on. Anything else ends the pass, and pass.run
-// turns it into a Result: errFinished, a wait or a failure.
+// Each function returns nil if the pass may go on. Otherwise it returns errFinished,
+// a wait or a failure, which pass.run turns into a Result.
 
-// Reconcile adds the finalizer to an object or, if the object is being deleted,
-// runs the cleanup steps and removes the finalizer once all have succeeded. Call
-// it first in each reconcile, in place of controllerutil's AddFinalizer and
+// Reconcile adds the finalizer to an object. If the object is being deleted, it
+// runs the cleanup steps instead, and removes the finalizer once all have succeeded.
+// Call it first in each reconcile, in place of controllerutil's AddFinalizer and
 // RemoveFinalizer and the code around them.
 //
-// Provision only if the result says Proceed: the finalizer is then stored, the
-// object's parents have admitted it, and all that it refers to is held. Once that
-// is so, Reconcile sends no request. Otherwise return the result's RequeueAfter
-// and the error.
+// Provision only if the result says Proceed. The finalizer is then stored, the
+// object's parents have admitted it, and all that it refers to is held. Later calls
+// for such an object send no request. If the result does not say Proceed, return
+// its RequeueAfter and the error.
 //
-// obj may come from a cache and is not changed. The returned object is a copy
-// of the newest state seen, also beside an error, unless obj was nil.
+// obj may come from a cache, and is not changed. The returned object is a copy
+// of the newest state seen. It is valid beside an error too, unless obj was nil.
 func (f *Finalizer[T]) Reconcile(ctx context.Context, obj T) (T, Result, error) {
 	if err := checkObject(obj); err != nil {
 		var none T
@@ -52,51 +47,37 @@ func (f *Finalizer[T]) Reconcile(ctx context.Context, obj T) (T, Result, error) 
 	p := f.newPass(obj)
 	res, err := p.run(ctx, p.reconcile)
 	if isTerminating(obj) {
-		f.versions.forget(p.id.key) // The cache never again shows a copy that could be provisioned.
-		f.addedAt.Delete(p.id)
-		f.forgetWaiting(p.id.key)
+		f.forget(p.id.key) // The cache will never again show a copy that could be provisioned.
 	}
 	return p.obj, res, err
 }
 
-// A pass is one attempt to move one object forward.
-type pass[T Object] struct {
-	*Finalizer[T]
-	calls backend.Calls[T] // The Finalizer's, keeping the object's Kind.
-	id    ref
-	obj   T // A private copy of the newest state seen.
-
-	isLive  bool   // obj came from the API server in this pass, and no step has run since.
-	isLost  bool   // obj is the last state of an object that is gone.
-	letGo   bool   // A step has taken the finalizer off its copy, and perhaps off the object.
-	proceed bool   // The caller may provision.
-	step    string // The running step.
-}
-
-func (f *Finalizer[T]) newPass(obj T) *pass[T] {
-	obj, calls := f.calls.For(obj)
-	return &pass[T]{Finalizer: f, calls: calls, id: refTo(obj), obj: obj}
-}
-
 func (p *pass[T]) reconcile(ctx context.Context) error {
-	// A cached copy may predate a write of ours, and show a hold that was given up.
-	if !isTerminating(p.obj) && p.versions.isOutdated(p.obj) {
-		live, err := reread(ctx, p.calls, p.id)
-		if err != nil {
+	// A cached copy may be older than our last write, and show a hold that was given up.
+	if !isTerminating(p.obj) && p.memory.isOutdated(p.obj) {
+		if err := p.reread(ctx); err != nil {
 			return err
 		}
-		p.obj, p.isLive = live, true
-		p.versions.set(p.id, live.GetResourceVersion())
 	}
 	switch {
 	case p.isWanted(p.obj):
 		return p.prepare(ctx)
-	case p.names.carriedBy(p.obj):
+	case p.hasFinalizer(p.obj):
 		return p.cleanUp(ctx)
 	case isTerminating(p.obj):
-		return nil // It cannot gain a finalizer, so even a cached copy is proof.
+		return nil // It can never get a finalizer again, so even a cached copy is proof.
 	}
-	return p.dropRecords(ctx)
+	// The object is out of scope and has no finalizer. If that was removed by
+	// hand, the object's records would keep its holds forever.
+	return p.apply(ctx, Released, func(edit *patch.Edit) error {
+		if !p.hasFinalizer(p.obj) && !p.wiring.InScope(p.obj) {
+			edit.IfUnchanged = true
+			for _, h := range p.holds {
+				edit.Annotations[h.name] = ""
+			}
+		}
+		return nil
+	})
 }
 
 // isWanted reports whether obj is to be provisioned, and not to be cleaned up.
@@ -104,32 +85,49 @@ func (f *Finalizer[T]) isWanted(obj T) bool { return !isTerminating(obj) && f.wi
 
 // prepare does what must come before provisioning.
 func (p *pass[T]) prepare(ctx context.Context) error {
-	if !p.names.carriedBy(p.obj) {
-		p.addedAt.Store(p.id, p.calls.Now()) // The watch may show the race before the patch returns.
+	initial := p.obj
+	if !p.hasFinalizer(initial) {
+		// This comes first, since the watch may show a deletion before the patch returns.
+		p.vanished.justAdded.Set(p.id, true, raceWindow)
 	}
-	if err := p.admit(ctx); err != nil {
+	err := p.apply(ctx, Added, func(edit *patch.Edit) error {
+		// Each hold's first record is stored with the finalizer. So an object that has
+		// the finalizer and no record is not a new one.
+		for _, h := range p.holds {
+			if !p.hasFinalizer(p.obj) {
+				if u := h.usageOf(ctx, p.obj); !u.hasRecord {
+					edit.Annotations[h.name] = u.Encode(p.id.uid)
+				}
+			}
+		}
+		return p.addFinalizer(p.obj, edit)
+	})
+	if err != nil {
 		return err
 	}
-	err := p.stillWanted(p.obj)
+	if err := p.admit(ctx, initial); err != nil {
+		return err
+	}
+	err = p.checkStillWanted()
 	p.proceed = err == nil
 	return err
 }
 
-// stillWanted returns nil if the pass may go on preparing with a newer copy of its object.
-func (p *pass[T]) stillWanted(obj T) error {
-	if !p.isWanted(obj) || !p.names.carriedBy(obj) {
+// checkStillWanted returns nil if the object, which may be a newer copy by now, can still be provisioned.
+func (p *pass[T]) checkStillWanted() error {
+	if !p.isWanted(p.obj) || !p.hasFinalizer(p.obj) {
 		return errFinished
 	}
-	return p.checkPaused(obj)
+	return p.checkPaused()
 }
 
-func (p *pass[T]) checkPaused(obj T) error {
-	if !p.wiring.Paused(obj) {
+func (p *pass[T]) checkPaused() error {
+	if !p.wiring.Paused(p.obj) {
 		return nil
 	}
 	p.step = ""
-	// The pause may end with no event that the controller's predicates let through.
-	return &wait{Result{Reason: Paused, RequeueAfter: pollInterval, Message: "paused: nothing is provisioned or cleaned up until the pause ends"}}
+	// The controller's predicates may drop the event that ends the pause.
+	return waitFor(Paused, pollInterval, "paused: nothing is provisioned or cleaned up until the pause ends")
 }
 
 // cleanUp runs the steps and then removes the finalizer, which also ends the holds.
@@ -141,223 +139,112 @@ func (p *pass[T]) cleanUp(ctx context.Context) error {
 	if isTerminating(p.obj) {
 		done = Removed
 	}
-	return p.apply(ctx, func(_ T, edit *patch.Edit) error {
-		edit.Finalizers = p.names.removedFrom(edit.Finalizers)
-		if done == Left { // The object lives on, so its records go too.
-			p.removeHoldRecords(edit)
-			for _, relation := range p.parents {
-				edit.Annotations[relation.annotation()] = ""
+	return p.apply(ctx, done, func(edit *patch.Edit) error {
+		edit.Finalizers = p.withoutFinalizer(edit.Finalizers)
+		if done == Left { // The object will still exist, so its records are removed too.
+			for _, key := range p.annotations {
+				edit.Annotations[key] = ""
 			}
 		}
 		return nil
-	}, done)
+	})
 }
 
-// runSteps returns nil only if every step succeeded or the user chose to skip them.
-func (p *pass[T]) runSteps(ctx context.Context) error {
-	err := p.runEachStep(ctx)
-	if err == errSkipped {
-		p.step = ""
-		p.report(ctx, Skipped)
-		return nil
+// runRounds returns nil only if every step has succeeded or the user chose to skip them.
+// It runs the steps once, and again for as long as [Hold.Held] asks for another round.
+func (p *pass[T]) runRounds(ctx context.Context) error {
+	defer p.rounds.Delete(p.id.key)
+	for earlier := 0; ; earlier++ {
+		current := &round{ctx: ctx, earlier: earlier}
+		p.rounds.Put(p.id.key, current)
+		err := p.runSteps(ctx)
+		if err == errSkipped {
+			p.step = ""
+			p.report(ctx, Skipped)
+			return nil
+		}
+		if err != nil || !current.again.Load() {
+			return cmp.Or(err, ptr.Deref(current.unconfirmed.Load(), nil))
+		}
 	}
-	return err
 }
 
-func (p *pass[T]) runEachStep(ctx context.Context) error {
-	if err := p.checkPaused(p.obj); err != nil {
+func (p *pass[T]) runSteps(ctx context.Context) error {
+	if err := p.checkPaused(); err != nil {
 		return err
 	}
-	// Each step reads the object when it needs to, so that a parent whose cache shows
-	// children waits at no cost. A wish to skip must not wait behind those children.
+	// Each step reads the object only when it needs to, so that a parent whose cache shows
+	// children waits with no request. A request to skip must not wait for those children.
 	if len(p.steps) == 0 || p.wiring.Skip(objects.Copy(p.obj)) {
 		if err := p.ensureLive(ctx); err != nil {
 			return err
 		}
 	}
-	var waitedFor []string
-	for i, s := range p.steps {
+	p.waitedFor = nil
+	for _, s := range p.steps {
 		p.step = s.name
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if check := p.wiring.BeforeChildren; s.forChildren && check != nil && !p.isLost {
-			if err := check(ctx, p.obj); err != nil {
-				return err
-			}
-		}
-		run, err := s.begin(ctx, p)
-		if err == errNotApplicable {
+		switch err := s.run(ctx, p); err {
+		case nil:
+			p.report(ctx, StepSucceeded)
+		case errNotApplicable:
 			p.report(ctx, StepSkipped)
-			continue
-		}
-		if err == nil && run != nil {
-			err = p.callUser(ctx, run, wiring.Step[T]{
-				Name: s.name, Object: p.obj, Vanished: p.isLost, WaitedFor: waitedFor,
-				ChildrenFollow: slices.ContainsFunc(p.steps[i:], func(later step[T]) bool { return later.forChildren }),
-			})
-		}
-		if err != nil {
+		default:
 			return err
-		}
-		p.report(ctx, StepSucceeded)
-		if s.waitsFor != "" {
-			waitedFor = append(waitedFor, s.waitsFor)
 		}
 	}
 	p.step = ""
-	// A step that was cut short may have returned nil all the same.
+	// A step whose context ended may have returned nil before it was done.
 	return ctx.Err()
 }
 
-// ensureLive reads the object from the API server unless it has just come from
+// ensureLive reads the object from the API server, unless it has just come from
 // there. It returns nil only if the object is still to be cleaned up.
 func (p *pass[T]) ensureLive(ctx context.Context) error {
-	if p.isLive || p.isLost {
-		return p.useLive(p.obj)
+	if !p.isLive && !p.hasVanished {
+		switch err := p.reread(ctx); {
+		case err == errFinished && p.stepRemovedFinalizer:
+			return nil
+		case err != nil:
+			p.step = "" // The failure is not the step's.
+			return err
+		}
 	}
-	live, err := reread(ctx, p.calls, p.id)
-	switch {
-	case err == nil:
-		return p.useLive(live)
-	case isFinished(err) && p.letGo:
-		return nil
-	}
-	p.step = "" // The step is not to blame.
-	return err
-}
-
-// useLive is ensureLive for a copy that the API server has just returned.
-func (p *pass[T]) useLive(live T) error {
-	p.obj, p.isLive = live, true
-	// If a step removed the finalizer, the later steps are still owed. If anyone
-	// else did, they have called the cleanup off.
-	if !p.isLost && (p.isWanted(live) || !p.names.carriedBy(live) && !p.letGo) {
+	// If a step removed the finalizer, the later steps must still run. If anyone
+	// else removed it, they have cancelled the cleanup.
+	if !p.hasVanished && (p.isWanted(p.obj) || !p.hasFinalizer(p.obj) && !p.stepRemovedFinalizer) {
 		return errFinished
 	}
-	if err := p.checkPaused(live); err != nil {
+	if err := p.checkPaused(); err != nil {
 		return err
 	}
-	if p.wiring.Skip(objects.Copy(live)) {
+	if p.wiring.Skip(objects.Copy(p.obj)) {
 		return errSkipped
 	}
 	return nil
 }
 
-// callUser runs a step's function on a copy of its own, so that edits in memory
+// callUser runs a step's function on a copy of the object, so that unsaved edits
 // cannot mislead later steps or the final patch.
-func (p *pass[T]) callUser(ctx context.Context, run userFunc[T], step wiring.Step[T]) (err error) {
+func (p *pass[T]) callUser(ctx context.Context, run func(context.Context, T) error) (err error) {
 	given := objects.Copy(p.obj)
 	if around := p.wiring.AroundStep; around != nil {
-		err = around(ctx, step, func() error { return run(ctx, given) })
+		err = around(ctx, wiring.Step[T]{
+			Name: p.step, Object: p.obj, Vanished: p.hasVanished,
+			WaitedFor: p.waitedFor, ChildrenFollow: len(p.waitedFor) < len(p.wiring.Children),
+		}, func() error { return run(ctx, given) })
 	} else {
 		err = run(ctx, given)
 	}
-	// A step may take long, and the owner may change the policy meanwhile.
+	// A step may take long, and the owner may change the retain policy meanwhile.
 	p.isLive = false
-	p.letGo = p.letGo || !p.names.carriedBy(given)
-	if err != nil && !p.isLost && given.GetResourceVersion() != p.obj.GetResourceVersion() {
-		// The step wrote its object, and the caller needs that version to save a condition.
-		if stored, err := reread(ctx, p.calls, p.id); err == nil {
-			p.obj = stored
-		}
+	p.stepRemovedFinalizer = p.stepRemovedFinalizer || !p.hasFinalizer(given)
+	if err != nil && !p.hasVanished && given.GetResourceVersion() != p.obj.GetResourceVersion() {
+		// The step wrote its object, and the caller needs that version to save a
+		// condition. If the read fails, the step's error is the one to report.
+		_ = p.reread(ctx)
 	}
 	return err
-}
-
-// dropRecords is for an object that is out of scope and has no finalizer. If that
-// was removed by hand, the object's records would keep its holds for good.
-func (p *pass[T]) dropRecords(ctx context.Context) error {
-	return p.apply(ctx, func(obj T, edit *patch.Edit) error {
-		if !p.names.carriedBy(obj) && !p.wiring.InScope(obj) {
-			edit.IfUnchanged = true
-			p.removeHoldRecords(edit)
-		}
-		return nil
-	}, Released)
-}
-
-func (f *Finalizer[T]) removeHoldRecords(edit *patch.Edit) {
-	for _, h := range f.holds {
-		edit.Annotations[h.names.current] = ""
-	}
-}
-
-// apply makes a change to the object unless it is paused. It reports done, if
-// that is not empty and the change took a request.
-func (p *pass[T]) apply(ctx context.Context, plan patch.Plan[T], done Reason) error {
-	newest, wrote, err := write(ctx, p.calls, p.obj, func(obj T, edit *patch.Edit) error {
-		if err := p.checkPaused(obj); err != nil {
-			return err
-		}
-		return plan(obj, edit)
-	})
-	p.obj, p.isLive = newest, p.isLive || wrote
-	if wrote && done != "" {
-		p.report(ctx, done)
-	}
-	return err
-}
-
-// run does the work, and turns its outcome into what the caller and observers see.
-func (p *pass[T]) run(ctx context.Context, work func(context.Context) error) (Result, error) {
-	wasOurs := p.names.carriedBy(p.obj)
-	var res Result
-	err := contain(ctx, p.id, func(ctx context.Context) error {
-		err := work(ctx)
-		var own *wait
-		switch waiting := wiring.AsWait(err); { // An error's methods are users' code too.
-		case errors.As(err, &own) && own.Reason != StepWaiting:
-			res = own.Result
-		case waiting != nil:
-			res = Result{
-				Reason: cmp.Or(Reason(waiting.ConditionReason()), StepWaiting), RequeueAfter: waiting.RetryAfter(),
-				Message: fmt.Sprintf("step %q is waiting: %s", p.step, oneLine(err.Error())),
-			}
-		case err == nil || isFinished(err):
-			res.Proceed = p.proceed
-		default:
-			return err
-		}
-		return nil
-	})
-	if err != nil {
-		err = &failure{finalizer: p.names.current, kind: p.obj.GetObjectKind().GroupVersionKind().Kind, object: p.id, step: p.step, cause: err}
-		res = Result{Reason: StepFailed, Message: err.Error()}
-	}
-	switch {
-	case err != nil && p.step == "":
-		res.Reason = RequestFailed
-		p.versions.set(p.id, unknownVersion) // A failed write may have taken effect.
-	case wasOurs || p.names.carriedBy(p.obj):
-		p.versions.remember(p.obj)
-	}
-	res.generation = p.obj.GetGeneration()
-	if res.Stuck() {
-		res.Step = p.step
-		p.observe(ctx, Event[T]{Reason: res.Reason, Result: res, Err: err})
-	}
-	return res, err
-}
-
-func (p *pass[T]) report(ctx context.Context, reason Reason) {
-	p.observe(ctx, Event[T]{Reason: reason})
-}
-
-func (p *pass[T]) observe(ctx context.Context, event Event[T]) {
-	event.Finalizer, event.Step = p.names.current, p.step
-	switch event.Reason {
-	case Skipped, ParentGone, HoldLost, LostCleaned, LostNameInUse, Vanished: // These are no waits, and may still leak something.
-		klog.FromContext(ctx).Info("The usual order of cleanup was not kept",
-			"finalizer", event.Finalizer, "reason", event.Reason, "object", p.id.String(), "uid", p.id.uid)
-	}
-	blockers := event.Result.Blockers
-	for _, observer := range p.observers {
-		event.Object, event.Result.Blockers = objects.Copy(p.obj), slices.Clone(blockers)
-		// safe logs a panic, and an observer has no say in the result.
-		_ = safe.Do(ctx, func(ctx context.Context) error {
-			observer(ctx, event)
-			return nil
-		}, safe.WithOperation("finalizer observer"))
-	}
 }

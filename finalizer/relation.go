@@ -21,6 +21,10 @@ import (
 // type. Give [Relation.WaitForChildren] to the parents' Finalizer, and
 // [Relation.Release] or [Relation.Admit] to the children's. It is safe for
 // concurrent use.
+//
+// The parents' controller needs list and watch on the children. Unless the [Policy] is
+// Block, it needs get and delete too. It needs patch if a child can have a second owner.
+// The children's controller needs get, list and watch on the parents.
 type Relation[P, C Object] struct {
 	link      Link[C]
 	parents   backend.Calls[P]
@@ -29,25 +33,29 @@ type Relation[P, C Object] struct {
 	sameKind  bool
 	misuse    error
 
-	// For the parents' controller, in relation_parent.go.
+	// parentHalf is the Relation that has this one's WaitForChildren, if that runs in this
+	// process. It is this Relation, unless each side has made its own with Relate.
+	parentHalf atomic.Pointer[any]
+
+	// These are for the parents' controller: see relation_parent.go.
+	parentFinalizer atomic.Pointer[Finalizer[P]]
+	childPaused     atomic.Pointer[func(objects.Object) bool]
 	watchesChildren atomic.Bool
-	seenChildren    index.Index[types.NamespacedName, child] // By parent.
+	seenChildren    index.Index[types.NamespacedName, child] // What Handler has seen, by parent.
 	lists           sharedlist.Lister[child]
 	// childless has the ref of each terminating parent for which a list found no
 	// children. That stays true, since a terminating parent admits none.
-	childless   *utilcache.Expiring
-	queues      *utilcache.Expiring        // A *deleteQueue for the ref of each parent that waits.
-	above       atomic.Pointer[[]ancestry] // The relations in which P is the child.
-	childPaused atomic.Pointer[func(objects.Object) bool]
+	childless *utilcache.Expiring
+	queues    *utilcache.Expiring // It has a *deleteQueue for the ref of each parent that waits.
 
-	// For the children's controller, in relation_child.go.
-	watchesParents  atomic.Bool
-	seenParents     index.Index[struct{}, parentState]
-	waitingChildren index.Index[types.NamespacedName, waitingChild] // By parent.
+	// These are for the children's controller: see relation_child.go.
+	watchesParents atomic.Bool
+	seenParents    index.Index[struct{}, parentState]                 // What ParentHandler has seen.
+	reconciled     index.Index[types.NamespacedName, reconciledChild] // By parent.
 }
 
 // Relate returns the relation between two stores. For a tree of one kind, pass
-// the same store twice. A bad argument is reported by [New].
+// the same store twice. [New] reports a bad argument.
 func Relate[P, C Object](parents *Store[P], children *Store[C], link Link[C]) *Relation[P, C] {
 	parentCalls, parentErr := parents.open("Relate's parent store")
 	childCalls, childErr := children.open("Relate's child store")
@@ -72,7 +80,8 @@ func (r *Relation[P, C]) check() error {
 	return r.misuse
 }
 
-// stepName numbers a repeat, since children of several kinds may share one key.
+// stepName adds a number to a name that is taken, since relations with children of
+// different kinds may use the same annotation.
 func (r *Relation[P, C]) stepName(verb string, taken func(string) bool) string {
 	first := verb
 	if r.link.Annotation != "" {
@@ -88,7 +97,8 @@ func (r *Relation[P, C]) stepName(verb string, taken func(string) bool) string {
 func (r *Relation[P, C]) describe() wiring.Relation {
 	return wiring.Relation{
 		Parent: r.parents.Origin, Child: r.children.Origin,
-		Annotation: r.link.Annotation, ParentFinalizer: r.link.ParentFinalizer, ChildPaused: &r.childPaused,
+		Annotation: r.link.Annotation, ParentFinalizer: r.link.ParentFinalizer,
+		ChildPaused: &r.childPaused, ParentHalf: &r.parentHalf,
 		HasParent: func(child objects.Object) bool { return len(r.link.named(child)) > 0 },
 	}
 }

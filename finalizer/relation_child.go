@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -20,53 +21,49 @@ import (
 
 // This file has what the children's controller does with a Relation.
 
-// parentRelation is a relation as its children's Finalizer sees it.
+// parentRelation is a relation as the children's Finalizer sees it.
 type parentRelation[C Object] interface {
-	ancestry
-	annotation() string
-	readParents(ctx context.Context, a *admission[C]) error
-	forgetWaiting(child types.NamespacedName)
+	admitChild(ctx context.Context, a *admission[C]) error
+	forgetChild(key types.NamespacedName)
 }
 
 // Admit keeps a child from being provisioned until its parent is certain to wait
-// for it. Give it to the children's Finalizer; [Relation.Release] includes it.
+// for it. Give it to the children's Finalizer. [Relation.Release] includes it.
 //
 // The child gets its own finalizer first. Then its parent is read from the API
-// server, and must exist, carry Link.ParentFinalizer and not be terminating. The
-// child records that parent in Link.Annotation, and is then called admitted.
+// server. The parent must exist, have Link.ParentFinalizer and not be terminating.
+// The child records that parent in Link.Annotation, and is then called admitted.
 // Until then the Result does not say Proceed, and gives the reason.
 //
-// An admitted child proceeds with no request, also under a terminating parent.
+// An admitted child proceeds with no request, even if its parent is terminating.
 // It cannot move to another parent: see [ParentChanged] and [ParentReplaced].
 func (r *Relation[P, C]) Admit() Option[C] {
 	return Option[C]{func(f *Finalizer[C]) error {
 		if err := r.check(); err != nil || slices.Contains(f.parents, parentRelation[C](r)) {
 			return err
 		}
-		if slices.ContainsFunc(f.parents, func(other parentRelation[C]) bool { return other.annotation() == r.annotation() }) {
-			return fmt.Errorf("two relations have the Link.Annotation %q", r.annotation())
-		}
 		f.parents, f.wiring.Parents = append(f.parents, r), append(f.wiring.Parents, r.describe())
+		// The parent kind is optional, since each child reports that its parent is missing.
+		// A tree of one kind shares its controller's informer.
 		f.wiring.Watches = append(f.wiring.Watches,
-			// The kind is optional, since a child says for itself that it is missing. A
-			// tree of one kind shares its controller's informer.
-			wiring.Watch{Origin: r.parents.Origin, Optional: true, MetadataOnly: !r.sameKind, Handler: r.ParentHandler},
-			wiring.Watch{Origin: r.children.Origin, Handler: r.indexChildren})
-		return checkNewName("Link.Annotation", r.link.Annotation)
+			wiring.Watch{Origin: r.parents.Origin, Optional: true, MetadataOnly: !r.sameKind, Handler: r.ParentHandler})
+		return cmp.Or(checkNewName("Link.Annotation", r.link.Annotation), f.reserveAnnotation(r.link.Annotation))
 	}}
 }
 
-func (r *Relation[P, C]) annotation() string { return r.link.Annotation }
-
-// Release adds a step in which a child gives back what it took from its parent,
-// and includes [Relation.Admit]. release gets copies of both objects, read from the
-// API server, and follows the rules of [Step]. It also runs for a child that was
-// never admitted. The parent has its Kind if its client sets one, as the stores of
-// package ctrlruntime do, or if it is of the child's own store.
+// Release adds a step in which a child gives back what it took from its parent.
+// It includes [Relation.Admit]. release gets copies of both objects, read from the
+// API server, and must follow the rules of [Step]. It also runs for a child that was
+// never admitted.
 //
-// If the parent is gone, or another object has taken its name, release is not
-// called, observers get [ParentGone] and the step succeeds. So cleanup that is owed
-// even then belongs in a Step. A failed read is an error.
+// If the parent no longer exists, or another object has its name, release is not
+// called. The step succeeds, and observers get [ParentGone]. So put any cleanup that
+// is needed even then in a Step. A failed read of the parent is an error. If the parent
+// is in another namespace, and Link.ParentNamespace no longer returns that one, the step
+// waits with [ParentChanged].
+//
+// The parent's Kind is set if its store is from package ctrlruntime, its client sets
+// one, or the child is from the same store.
 func (r *Relation[P, C]) Release(release func(ctx context.Context, parent P, child C) error) Option[C] {
 	return Option[C]{func(f *Finalizer[C]) error {
 		if err := r.Admit().apply(f); err != nil {
@@ -76,25 +73,25 @@ func (r *Relation[P, C]) Release(release func(ctx context.Context, parent P, chi
 		if release == nil {
 			return fmt.Errorf("step %q has a nil function", name)
 		}
-		return f.addStep(step[C]{name: name, begin: func(ctx context.Context, p *pass[C]) (userFunc[C], error) {
+		return f.addStep(name, func(ctx context.Context, p *pass[C]) error {
 			if err := p.ensureLive(ctx); err != nil {
-				return nil, err
+				return err
 			}
 			parent, found, err := r.findParent(ctx, p.obj)
 			switch _, admitted := r.link.recorded(p.obj); {
 			case found:
-				return func(ctx context.Context, child C) error { return release(ctx, parent, child) }, nil
+				return p.callUser(ctx, func(ctx context.Context, child C) error { return release(ctx, parent, child) })
 			case err == nil && (admitted || r.link.named(p.obj) != nil):
 				p.report(ctx, ParentGone)
 			}
-			return nil, err
-		}})
+			return err
+		})
 	}}
 }
 
-// Parent reads child's parent from the API server. It is the very object that
-// accepted the child, never a later one with the same name. found is false if that
-// object is gone or the child has no parent in this relation.
+// Parent reads child's parent from the API server. It returns the object that admitted
+// the child, and never a later one with the same name. found is false if that object
+// no longer exists, or the child has no parent in this relation.
 func (r *Relation[P, C]) Parent(ctx context.Context, child C) (parent P, found bool, err error) {
 	if err := cmp.Or(r.check(), checkObject(child)); err != nil {
 		return parent, false, misuse(err)
@@ -109,7 +106,7 @@ func (r *Relation[P, C]) Parent(ctx context.Context, child C) (parent P, found b
 	return parent, found, err
 }
 
-// findParent returns the parent that has what child may have taken.
+// findParent returns the parent from which child may have taken something.
 func (r *Relation[P, C]) findParent(ctx context.Context, child C) (none P, found bool, err error) {
 	named := r.link.named(child)
 	target, admitted := r.link.recorded(child)
@@ -119,7 +116,7 @@ func (r *Relation[P, C]) findParent(ctx context.Context, child C) (none P, found
 	case !admitted:
 		target = named[0]
 	case r.link.Reparent && isTerminating(child) && slices.Contains(named, ref{key: target.key}):
-		target.uid = "" // It is too late to be admitted under a new parent, which waits for it all the same.
+		target.uid = "" // A terminating child cannot be admitted under a new parent, but that parent waits for it.
 	}
 	parent, state, err := r.readParent(ctx, target.key)
 	if !state.is(target) || target.uid == "" && createdAfterDeletion(parent, child) {
@@ -136,18 +133,20 @@ func (r *Relation[P, C]) findParent(ctx context.Context, child C) (none P, found
 	return parent, true, nil
 }
 
-// createdAfterDeletion is the one test left for a child that never recorded
-// a UID: what was created after the child's deletion cannot be its parent.
+// createdAfterDeletion is for a child that has not recorded its parent's UID. An object
+// that was created after the child's deletion began cannot be its parent.
 func createdAfterDeletion(parent, child Object) bool {
-	// The timestamp is when the grace period ends, not when it began.
+	// The deletion timestamp is the end of the grace period.
 	grace := time.Duration(ptr.Deref(child.GetDeletionGracePeriodSeconds(), 0)) * time.Second
 	return isTerminating(child) && child.GetDeletionTimestamp().Add(-grace).Before(parent.GetCreationTimestamp().Time)
 }
 
-// A parentState is all that decides whether the object with some name takes children.
+// A parentState is what a child needs to know about the object that has its parent's name.
 type parentState struct {
-	ref                // Zero if no object has the name.
-	ready, terminating bool
+	ref                       // It is zero if no object has the name.
+	hasFinalizer, terminating bool
+	// keepsChildren means that the object is not terminating, or is orphaning its children.
+	keepsChildren bool
 }
 
 func (s parentState) is(target ref) bool { return target.pointsAt(s.ref) }
@@ -156,16 +155,20 @@ func (s parentState) is(target ref) bool { return target.pointsAt(s.ref) }
 func (s parentState) replaces(target ref) bool { return s.key == target.key && !s.is(target) }
 
 func (r *Relation[P, C]) stateOf(parent Object) parentState {
-	return parentState{refTo(parent), slices.Contains(parent.GetFinalizers(), r.link.ParentFinalizer), isTerminating(parent)}
+	finalizers, terminating := parent.GetFinalizers(), isTerminating(parent)
+	return parentState{
+		refTo(parent), slices.Contains(finalizers, r.link.ParentFinalizer), terminating,
+		!terminating || slices.Contains(finalizers, metav1.FinalizerOrphanDependents),
+	}
 }
 
 // readParent reads whichever object has the name that a child gives.
 func (r *Relation[P, C]) readParent(ctx context.Context, key types.NamespacedName) (none P, state parentState, err error) {
-	// Clients refuse to ask for such a name, which would hold the child for good.
+	// Clients refuse to send such a name, and their error would block the child forever.
 	if rest.IsValidPathSegmentName(key.Name) != nil || rest.IsValidPathSegmentName(key.Namespace) != nil {
 		return none, state, nil
 	}
-	parent, found, err := readByName(ctx, r.parents, key)
+	parent, found, err := r.parents.Read(ctx, key)
 	switch {
 	case !found:
 		return none, state, err
@@ -179,77 +182,90 @@ func errWrongScope(parent ref) error {
 	return fmt.Errorf("a child looks for the parent %s in the wrong scope: set Link.ParentNamespace to return %q", parent, parent.key.Namespace)
 }
 
-// A waitingChild is a child that is being admitted or was refused.
-type waitingChild struct {
+// A reconciledChild is a child as its last reconcile left it.
+type reconciledChild struct {
 	key types.NamespacedName
-	// The refusal holds until expires, while the child's UID and references are
-	// as in question, and the watch shows the parent as it was read.
-	question string
-	parent   types.NamespacedName
-	state    parentState
-	refusal  Result
-	expires  time.Time
+	// admittedUnder is zero while the child waits to be admitted.
+	admittedUnder ref
+	refusal       *refusal
+}
+
+// A refusal is a wait that can be repeated with no request. It is valid until it expires,
+// for as long as the child's references and the informer's view of the parent stay the same.
+type refusal struct {
+	wait
+	references []ref
+	parent     types.NamespacedName
+	state      parentState
+	expires    time.Time
 }
 
 //lint:ignore U1000 Called through parentRelation; the linter cannot follow a generic interface.
-func (r *Relation[P, C]) forgetWaiting(child types.NamespacedName) { r.waitingChildren.Delete(child) }
+func (r *Relation[P, C]) forgetChild(key types.NamespacedName) { r.reconciled.Delete(key) }
 
-// readParents plans the child's record, or returns a wait or an error. It sends nothing for an admitted one.
+const parentChanged = "the parent reference no longer points at %s: restore it, or delete and re-create this object"
+
+// admitChild plans the child's record, or returns a wait or an error. It sends no
+// request for a child that is already admitted.
 //
 //lint:ignore U1000 Called through parentRelation; the linter cannot follow a generic interface.
-func (r *Relation[P, C]) readParents(ctx context.Context, a *admission[C]) error {
-	named := r.link.named(a.obj)
+func (r *Relation[P, C]) admitChild(ctx context.Context, a *admission[C]) error {
+	key, named := a.id.key, r.link.named(a.obj)
 	former, admitted := r.link.recorded(a.obj)
 	stillNamed := admitted && anyPointsAt(named, former)
-	changed := "the parent reference no longer points at %s: restore it, or delete and re-create this object"
-	if admitted && !stillNamed && r.link.ParentName != nil {
-		return waitFor(ParentChanged, 0, changed, former) // Only an edit can fix this, and an edit is an event.
-	}
-	if named == nil || stillNamed && !r.seenParents.Get(former.key).replaces(former) {
-		r.forgetWaiting(a.id.key)
+	switch {
+	case admitted && !stillNamed && r.link.ParentName != nil:
+		return waitFor(ParentChanged, 0, parentChanged, former) // Only an edit can fix this, and an edit is an event.
+	case named == nil:
+		r.forgetChild(key)
 		return nil
 	}
-
-	w := waitingChild{key: a.id.key, question: fmt.Sprintf("%#v", append(named, former, a.id))}
-	now, last := r.children.Now(), r.waitingChildren.Get(w.key)
-	if last.question == w.question && last.state == r.seenParents.Get(last.parent) && now.Before(last.expires) {
-		last.refusal.RequeueAfter = last.expires.Sub(now)
-		return &wait{last.refusal}
-	}
-	// The child waits from before the reads, so that no event after them is missed.
-	r.waitingChildren.Put(w.key, w, former.key, named[0].key)
-	refuse := func(reason Reason, format string, args ...any) error {
-		// A child that was applied together with its parent retries at once, and an old one costs little.
-		delay := min(max(time.Since(a.obj.GetCreationTimestamp().Time)/4, 100*time.Millisecond), pollInterval)
-		// A watch that agrees with the read is known to cover this parent.
-		if r.watchesParents.Load() && r.seenParents.Get(w.parent) == w.state && reason != LabelsMissing {
-			delay, w.expires = wiredPollInterval, now.Add(wiredPollInterval)
+	// The child enters the index before each look at its parent, so that no later event is missed.
+	last := r.reconciled.Get(key).refusal
+	if stillNamed {
+		r.reconciled.Put(key, reconciledChild{key: key, admittedUnder: former}, former.key)
+		if !r.seenParents.Get(former.key).replaces(former) {
+			return nil
 		}
-		w.refusal = Result{Reason: reason, RequeueAfter: delay, Message: oneLine(fmt.Sprintf(format, args...))}
-		r.waitingChildren.Put(w.key, w, former.key, named[0].key)
-		return &wait{w.refusal}
+	}
+	next := &refusal{references: append(named, former, a.id)}
+	r.reconciled.Put(key, reconciledChild{key: key, refusal: last}, former.key, named[0].key)
+	now := r.children.Now()
+	if last != nil && slices.Equal(last.references, next.references) && last.state == r.seenParents.Get(last.parent) && now.Before(last.expires) {
+		return waitFor(last.Reason, last.expires.Sub(now), "%s", last.Message)
+	}
+	refuse := func(reason Reason, format string, args ...any) error {
+		// A child that was created together with its parent retries soon, and an old one rarely.
+		delay := min(max(time.Since(a.obj.GetCreationTimestamp().Time)/4, 100*time.Millisecond), pollInterval)
+		// An informer that agrees with the read is known to cover this parent.
+		if r.watchesParents.Load() && r.seenParents.Get(next.parent) == next.state && reason != LabelsMissing {
+			delay, next.expires = watchedPollInterval, now.Add(watchedPollInterval)
+		}
+		next.wait = *waitFor(reason, delay, format, args...)
+		r.reconciled.Put(key, reconciledChild{key: key, refusal: next}, former.key, named[0].key)
+		return &next.wait
 	}
 
 	var err error
 	if admitted {
-		w.parent = former.key
-		_, w.state, err = r.readParent(ctx, w.parent)
+		next.parent = former.key
+		_, next.state, err = r.readParent(ctx, former.key)
 		switch {
 		case err != nil:
 			return err
-		case stillNamed && !w.state.replaces(former):
-			return nil // It only seemed to be replaced.
+		case stillNamed && !next.state.replaces(former):
+			return nil // The informer was behind, and showed an earlier object of that name.
 		case stillNamed && (!r.link.Reparent || r.link.ParentName == nil):
 			return refuse(ParentReplaced, "parent %s was replaced by another object of that name: "+
 				"to go on under the new one, remove this object's annotation %s", former, r.link.Annotation)
-		case w.state.is(former) && !w.state.terminating:
-			return refuse(ParentChanged, changed, former)
+		case next.state.is(former) && !next.state.terminating:
+			return refuse(ParentChanged, parentChanged, former)
 		}
 	}
 
 	target := named[0]
 	parent, state, err := r.readParent(ctx, target.key)
-	w.parent, w.state = target.key, state
+	next.parent, next.state = target.key, state
 	switch {
 	case err != nil:
 		return err
@@ -257,57 +273,44 @@ func (r *Relation[P, C]) readParents(ctx context.Context, a *admission[C]) error
 		return refuse(ParentMissing, "parent %s does not exist: create it", target)
 	case state.terminating:
 		return refuse(ParentTerminating, "parent %s is being deleted and takes no new children", target)
-	case !state.ready:
+	case !state.hasFinalizer:
 		return refuse(ParentNotReady, "parent %s does not carry the finalizer %s yet: if this lasts, check its controller", target, r.link.ParentFinalizer)
 	}
 	if want, _ := r.link.selectorFor(parent); !want.AsSelector().Matches(labels.Set(a.obj.GetLabels())) {
 		return refuse(LabelsMissing, "parent %s finds its children by the labels %s: add them to this object", target, want)
 	}
-	r.forgetWaiting(w.key)
+	r.reconciled.Put(key, reconciledChild{key: key, admittedUnder: state.ref}, target.key)
 	admission := record.Admission{UID: a.id.uid, ParentNamespace: target.key.Namespace, ParentName: target.key.Name, ParentUID: state.uid}
 	a.record(r.link.Annotation, admission.Encode(), admitted, Admitted)
 	return nil
 }
 
-// ParentHandler returns an event handler for the parents' informer, which wakes
-// the children that wait for a parent when it is created or gets its finalizer.
-// enqueue must add to the children's queue. The informer may hold metadata only.
+// ParentHandler returns an event handler for the parents' informer. It enqueues the
+// children that wait for a parent when the parent is created or gets its finalizer, and
+// the children of a parent that was replaced. enqueue must add to the children's queue.
+// The informer may watch metadata only.
 //
 //	parentInformer.AddEventHandler(rel.ParentHandler(childQueue.Add))
 //
-// With it, a waiting child reads its parent every five minutes, which is also how
-// long it can take to notice a parent that the informer does not cover. Without
-// it, that is every ten seconds, and an admitted child does not notice that its
-// parent was replaced.
+// With the handler, a waiting child reads its parent every five minutes. So it can take
+// that long to notice a parent that the informer does not cover. Without the handler, it
+// reads every ten seconds, and an admitted child does not notice that its parent was replaced.
 func (r *Relation[P, C]) ParentHandler(enqueue func(child types.NamespacedName)) cache.ResourceEventHandlerFuncs {
 	r.watchesParents.Store(true)
-	return onChange(func(parent Object, exists bool) {
-		key, state := objects.Key(parent), r.stateOf(parent)
+	return onChange(func(c change[Object]) {
+		key, state := objects.Key(c.obj), r.stateOf(c.obj)
 		switch {
-		case !exists:
+		case c.deleted:
 			r.seenParents.Delete(key)
 		case state == r.seenParents.Get(key):
 			return
 		default:
 			r.seenParents.Put(key, state)
-			for _, c := range r.seenChildren.All(key) {
-				if state.replaces(c.recorded) {
-					enqueue(c.key)
-				}
+		}
+		for _, child := range r.reconciled.All(key) {
+			if child.admittedUnder == (ref{}) || state.replaces(child.admittedUnder) {
+				enqueue(child.key)
 			}
 		}
-		for _, w := range r.waitingChildren.All(key) {
-			enqueue(w.key)
-		}
 	})
-}
-
-// indexChildren lets ParentHandler find the children of a replaced parent. It does
-// nothing if the parent's controller runs here: only the first handler to see an
-// event enqueues the parent.
-func (r *Relation[P, C]) indexChildren(wiring.Enqueue) cache.ResourceEventHandlerFuncs {
-	if r.above.Load() != nil {
-		return cache.ResourceEventHandlerFuncs{}
-	}
-	return r.Handler(func(types.NamespacedName) {})
 }

@@ -129,7 +129,6 @@ func TestReplacedParentIsNamedOnBothSides(t *testing.T) {
 func TestReplacedParentWakesItsChildren(t *testing.T) {
 	for reparent, want := range map[bool]Reason{false: ParentReplaced, true: ""} {
 		r := replacedRig(t, reparent)
-		r.watch()
 		informer := r.watchParents()
 		r.create("p", holding(ours))
 		r.wakes(informer, "c")

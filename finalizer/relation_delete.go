@@ -13,52 +13,63 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/finalizer/internal/patch"
 )
 
-// One pass sends a batch and then gives up its worker, and the next reads the
-// parent again, whose deletion can turn to orphaning at any time.
+// A reconcile sends one batch of deletes and then frees its worker. The next reconcile
+// reads the parent again, since its deletion can change to orphaning at any time.
 const (
 	batchSize  = 25
 	batchTime  = 2 * time.Second
 	batchPause = time.Millisecond
 )
 
-// A denial usually has one cause, such as a missing verb. So one denied child at a
-// time is tried again, and all of them only now and then. Both delays double.
+// A denial usually has one cause, such as a missing verb. So denied children are
+// retried one at a time, and all together only rarely. Both delays double.
 const (
 	firstRetry, lastRetry         = 10 * time.Millisecond, pollInterval
 	firstFullRetry, lastFullRetry = 2 * time.Minute, 16 * time.Minute
 )
 
-// A deleteQueue has the children that one terminating parent has yet to send a
-// request for, and what the parent says about its wait. Only that parent's reconcile uses it.
+// A deleteQueue is the state of one terminating parent that waits for children. Only
+// that parent's reconcile uses it.
 type deleteQueue struct {
-	parent ref
-	// pending come first. A child whose request is denied goes to the back of denied.
+	// pending are the children for which a request is yet to be sent. A child whose
+	// request is denied goes to the back of denied.
 	pending, denied []child
-	// handled has the version of each child that needs no further request, which
-	// spares a second one while the informer catches up.
+	// handled has the version of each child that needs no further request. It prevents
+	// a second request while the informer catches up.
 	handled map[ref]string
 	filled  time.Time
 	listed  bool // The children came from a list, and not from the informer.
 
-	denial                            error // The latest.
+	denial                            error // The latest denial.
 	firstDenial, retryAt, fullRetryAt time.Time
 
-	first  []child
-	count  int
-	reason Reason
-	remedy string
+	// These are for the parent's Result. children has at least the first few of count.
+	children []child
+	count    int
+	reason   Reason
+	remedy   string
 }
 
-const leftToOthers = "delete the children to go on"
+// These remedies are shown only if no child has a more specific one.
+const (
+	leftToOthers = "delete the children to go on"
+	underWay     = "deletion is under way"
+)
 
-// whyLeft says why a parent leaves a child that is not terminating alone, or
-// returns "". It goes by what the child says now; a record can only make a parent wait.
+// whyLeft says why the parent sends no request for a child. It returns "" if the child
+// is to be deleted, or handed over to another owner. The child's present references
+// decide that. Its record can only make the parent wait.
 func (r *Relation[P, C]) whyLeft(c child, parent ref) (Reason, string) {
-	isOwned := slices.Contains(c.owners, parent.uid)
 	switch {
+	case c.terminating && c.hold != "":
+		return ChildrenRemain, fmt.Sprintf("%s is kept by the hold %s: delete its users or, if one of them waits for this object, "+
+			"break that cycle by removing the hold's finalizer", c.ref, c.hold)
+	case c.terminating:
+		return ChildrenRemain, underWay
 	case !anyPointsAt(c.named, parent):
 		return ChildrenRemain, fmt.Sprintf("%s no longer names this parent and so is not deleted: "+
 			"delete it, restore its reference, or remove its annotation %s", c.ref, r.link.Annotation)
@@ -67,40 +78,38 @@ func (r *Relation[P, C]) whyLeft(c child, parent ref) (Reason, string) {
 			"delete it, or remove its annotation %s", c.ref, r.link.Annotation)
 	case c.paused:
 		return ChildrenRemain, fmt.Sprintf("%s is paused", c.ref)
-	case r.link.Policy == DeleteAll, r.link.Policy == DeleteOwned && isOwned, r.mayHandOver(c, parent):
+	case r.link.Policy == DeleteAll, r.link.Policy == DeleteOwned && slices.Contains(c.owners, parent.uid), r.mayHandOver(c, parent):
 		return "", ""
 	}
 	return ChildrenRemain, leftToOthers
 }
 
-// mayHandOver reports whether the parent leaves the child to another owner, if that one is staying.
-func (r *Relation[P, C]) mayHandOver(c child, parent ref) bool {
-	byOwner := r.link.ParentName == nil
-	return len(c.owners) > 1 && slices.Contains(c.owners, parent.uid) &&
-		(r.link.Policy == DeleteOwned || byOwner && (r.link.Policy == DeleteAll || r.link.Reparent))
+func (c child) isSharedBy(owner ref) bool {
+	return len(c.owners) > 1 && slices.Contains(c.owners, owner.uid)
 }
 
-// fill gives children to a queue with none pending. Those that were denied keep their places.
-func (r *Relation[P, C]) fill(q *deleteQueue, children []child) {
-	q.first, q.count, q.filled = children[:min(len(children), maxBlockers)], len(children), r.children.Now()
-	q.reason, q.remedy = ChildrenRemain, ""
+// mayHandOver reports whether the parent leaves the child to another owner, if that owner is not being deleted.
+func (r *Relation[P, C]) mayHandOver(c child, parent ref) bool {
+	byOwner := r.link.ParentName == nil
+	return c.isSharedBy(parent) && (r.link.Policy == DeleteOwned || byOwner && (r.link.Policy == DeleteAll || r.link.Reparent))
+}
+
+// fill gives children to a queue that has none pending. Those that were denied keep their places.
+func (r *Relation[P, C]) fill(q *deleteQueue, parent ref, children []child) {
+	q.children, q.count, q.filled = children, len(children), r.children.Now()
+	q.reason, q.remedy = ChildrenRemain, underWay
 	due := map[ref]bool{}
 	for _, c := range children {
-		reason, remedy := r.whyLeft(c, q.parent)
-		switch version, isHandled := q.handled[c.ref]; {
-		case c.terminating:
-		case remedy == "" && (!isHandled || version != c.resourceVersion):
+		reason, remedy := r.whyLeft(c, parent)
+		if version, isHandled := q.handled[c.ref]; remedy == "" && (!isHandled || version != c.resourceVersion) {
 			q.pending, due[c.ref] = append(q.pending, c), true
-		case remedy != "" && (q.remedy == "" || q.remedy == leftToOthers):
+		}
+		if remedy == "" && r.link.Policy == Block {
+			reason, remedy = ChildrenRemain, leftToOthers // It is never deleted, and may have no owner left to take it.
+		}
+		if remedy != "" && remedy != underWay && (q.remedy == underWay || q.remedy == leftToOthers) {
 			q.reason, q.remedy = reason, remedy
 		}
-	}
-	switch {
-	case q.remedy != "":
-	case r.link.Policy == Block && slices.ContainsFunc(children, func(c child) bool { return !c.terminating }):
-		q.remedy = leftToOthers
-	default:
-		q.remedy = "deletion is under way"
 	}
 	q.denied = slices.DeleteFunc(q.denied, func(c child) bool {
 		defer delete(due, c.ref)
@@ -135,9 +144,9 @@ func (q *deleteQueue) deny(c child, err error, now time.Time) {
 	}
 }
 
-// deleteBatch applies the policy to some children. One child that a webhook protects
-// must not shield its siblings, so a denial is returned only when nothing else is left
-// to do. Any other error ends the batch, since a server in trouble should be left alone.
+// deleteBatch applies the policy to some children. A child that a webhook protects must
+// not delay the others, so a denial is returned only when nothing else is left to do.
+// Any other error ends the batch, since a failing server should not get more requests.
 func (r *Relation[P, C]) deleteBatch(ctx context.Context, p *pass[P], q *deleteQueue) (requeueAfter time.Duration, err error) {
 	began := r.children.Now()
 	requeueAfter = pollInterval
@@ -163,13 +172,13 @@ func (r *Relation[P, C]) deleteBatch(ctx context.Context, p *pass[P], q *deleteQ
 		c := (*part)[0]
 		*part = (*part)[1:]
 		if !q.listed {
-			c = r.seenChildren.Get(c.key) // It is zero, and so is left alone, if it has gone.
+			c = r.seenChildren.Get(c.key) // If it no longer exists, it is zero and is skipped.
 		}
-		switch _, remedy := r.whyLeft(c, q.parent); {
-		case c.terminating || remedy != "":
+		switch _, remedy := r.whyLeft(c, p.id); {
+		case remedy != "":
 			continue
-		case len(c.owners) > 1 && slices.Contains(c.owners, q.parent.uid) && slices.Contains(p.obj.GetFinalizers(), metav1.FinalizerDeleteDependents):
-			requeueAfter = recheckInterval // In the foreground, whether it stays is up to the garbage collector.
+		case c.isSharedBy(p.id) && slices.Contains(p.obj.GetFinalizers(), metav1.FinalizerDeleteDependents):
+			requeueAfter = recheckInterval // In a foreground deletion, the garbage collector decides whether it is kept.
 			continue
 		}
 		sent++
@@ -192,9 +201,10 @@ func (r *Relation[P, C]) deleteBatch(ctx context.Context, p *pass[P], q *deleteQ
 	return requeueAfter, nil
 }
 
-// deleteChild acts only on the exact version that was judged, since a cached child may
-// still show an ownerReference that orphaning has stripped. If that version is out of
-// date it judges the live child, once, and returns errStale if that settles nothing.
+// deleteChild acts only on the version of the child that was examined, since a cached
+// child may still show an ownerReference that orphaning has removed. If that version is
+// outdated, it tries once more with the live child. It returns errStale if the live child
+// is not to be deleted, or changes again.
 func (r *Relation[P, C]) deleteChild(ctx context.Context, parent P, c child, staying map[ref]bool) error {
 	id := refTo(parent)
 	for range 2 {
@@ -203,7 +213,7 @@ func (r *Relation[P, C]) deleteChild(ctx context.Context, parent P, c child, sta
 		case err != nil:
 			return err
 		case stays:
-			// The test of the version keeps two owners from each leaving the child to the other.
+			// The patch tests the child's version, so two owners cannot each leave it to the other.
 			_, err = r.children.Patch(ctx, c.key, patch.RemoveOwner(c.uid, c.resourceVersion, slices.Index(c.owners, id.uid)))
 		case r.link.Policy != Block:
 			err = r.children.Delete(ctx, c.key, metav1.DeleteOptions{
@@ -212,7 +222,7 @@ func (r *Relation[P, C]) deleteChild(ctx context.Context, parent P, c child, sta
 			})
 		}
 		switch {
-		case err == nil || isObjectGone(err, c.key.Name):
+		case err == nil || backend.IsGone(err, c.key.Name):
 			return nil
 		case stays:
 			err = fmt.Errorf("leaving child %s to its other owners: %w", c.ref, err)
@@ -221,12 +231,10 @@ func (r *Relation[P, C]) deleteChild(ctx context.Context, parent P, c child, sta
 				return err
 			}
 		}
-		// A webhook's denial can look just like a failed precondition.
-		live, readErr := reread(ctx, r.children, c.ref)
+		// A webhook's denial can be a 409 too. It is a denial if the child has not changed.
+		live, found, readErr := r.children.Read(ctx, c.key)
 		switch {
-		case isFinished(readErr):
-			return nil
-		case readErr != nil:
+		case !found || live.GetUID() != c.uid:
 			return readErr
 		case live.GetResourceVersion() == c.resourceVersion:
 			return err
@@ -241,7 +249,7 @@ func (r *Relation[P, C]) deleteChild(ctx context.Context, parent P, c child, sta
 	return errStale
 }
 
-// propagation is what the garbage collector would use. A delete always names one,
+// propagation returns what the garbage collector would use. Every delete sets it,
 // since some kinds, such as Jobs, orphan their dependents by default.
 func (r *Relation[P, C]) propagation(parent P, c child) metav1.DeletionPropagation {
 	switch {
@@ -255,9 +263,9 @@ func (r *Relation[P, C]) propagation(parent P, c child) metav1.DeletionPropagati
 	return metav1.DeletePropagationBackground
 }
 
-// hasAnotherOwner reports whether the child is left to an owner that is staying. An owner
-// of another kind cannot be read, and is left for the garbage collector to judge.
-// staying has the answer for each owner that the batch has read.
+// hasAnotherOwner reports whether the child is handed over to an owner that will keep it.
+// An owner of another kind cannot be read, so it counts, and the garbage collector checks
+// it afterwards. staying has the answer for each owner that the batch has read.
 func (r *Relation[P, C]) hasAnotherOwner(ctx context.Context, c child, parent ref, staying map[ref]bool) (bool, error) {
 	if !r.mayHandOver(c, parent) {
 		return false, nil
@@ -265,25 +273,25 @@ func (r *Relation[P, C]) hasAnotherOwner(ctx context.Context, c child, parent re
 	stays := len(c.owners) > len(c.named)
 	for _, owner := range c.named {
 		if _, read := staying[owner]; !read && !stays && owner != parent {
-			live, state, err := r.readParent(ctx, owner.key)
+			_, state, err := r.readParent(ctx, owner.key)
 			if err != nil {
 				return false, err
 			}
-			staying[owner] = state.is(owner) && (!state.terminating || slices.Contains(live.GetFinalizers(), metav1.FinalizerOrphanDependents))
+			staying[owner] = state.is(owner) && state.keepsChildren
 		}
 		stays = stays || staying[owner]
 	}
 	return stays, nil
 }
 
-// isDenial tells a refusal of this request from a server that is in trouble.
+// isDenial reports whether the server refused this request, and is not failing in general.
 func isDenial(err error) bool {
 	var failure apierrors.APIStatus
 	if !errors.As(err, &failure) {
 		return false
 	}
 	status := failure.Status()
-	trouble := []int32{http.StatusUnauthorized, http.StatusRequestTimeout, http.StatusTooManyRequests}
+	general := []int32{http.StatusUnauthorized, http.StatusRequestTimeout, http.StatusTooManyRequests}
 	// A webhook may choose any code.
-	return status.Code/100 == 4 && !slices.Contains(trouble, status.Code) || strings.Contains(status.Message, "denied the request")
+	return status.Code/100 == 4 && !slices.Contains(general, status.Code) || strings.Contains(status.Message, "denied the request")
 }

@@ -2,19 +2,18 @@ package finalizer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 
 	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
+	"github.com/safereconcile/safereconcile/finalizer/internal/holdrecord"
 	"github.com/safereconcile/safereconcile/finalizer/internal/index"
 	"github.com/safereconcile/safereconcile/finalizer/internal/sharedlist"
 	"github.com/safereconcile/safereconcile/finalizer/internal/wiring"
@@ -24,35 +23,46 @@ import (
 // This file has how the parents' controller finds and waits for children.
 // relation_delete.go deletes them.
 
-// childRelation is a relation as its parents' Finalizer sees it.
-type childRelation interface{ setAbove([]ancestry) }
-
-// WaitForChildren adds a step to the parents' Finalizer that deletes a parent's
-// children, as far as the [Policy] allows, and waits until they are all gone.
-// Later steps, those for other kinds of children too, start only then. That
-// order binds this package's own deletes; foreground deletion and namespace
-// deletion reach all kinds at once.
+// WaitForChildren adds a step to the parents' Finalizer. The step deletes a parent's
+// children, as far as the [Policy] allows, and waits until none exists. Later steps
+// start only then, including those for other kinds of children. That order applies only
+// to this package's deletes. Foreground deletion and namespace deletion delete all
+// kinds at once.
 //
-// Children are deleted up to 25 in each reconcile. If the server denies a
-// delete, the others go ahead and the denial is returned as the error. A child that
-// the parent also has a [Hold] on is deleted, and then goes after the parent's steps.
+// Up to 25 children are deleted in each reconcile. If the server denies one delete,
+// the others are still sent, and the denial is returned as the error.
 //
-// It asks what [Relation.Handler] has seen first, and lets go only after a
-// consistent list. A list that fails is an error, never "no children".
+// The step first looks at what [Relation.Handler] has seen. It succeeds only after a
+// consistent list from the API server has shown no children. A failed list is an error.
+//
+// The parent or one of its ancestors may have a [Hold] on a child. If that ancestor is
+// being deleted too, the child is deleted but not waited for, and is removed after the
+// ancestor's steps. This works if the controllers in between use [Relation.Admit], and
+// share their Relations or run under ctrlruntime.Complete in one manager. Otherwise the
+// parent waits, and its message names the hold.
 func (r *Relation[P, C]) WaitForChildren() Option[P] {
 	return Option[P]{func(f *Finalizer[P]) error {
 		if err := r.check(); err != nil {
 			return err
 		}
-		if r.link.ParentFinalizer != "" && r.link.ParentFinalizer != f.names.current {
+		if r.link.ParentFinalizer != "" && r.link.ParentFinalizer != f.name {
 			return fmt.Errorf("WaitForChildren belongs to the finalizer in Link.ParentFinalizer, %q", r.link.ParentFinalizer)
 		}
-		f.children, f.wiring.Children = append(f.children, r), append(f.wiring.Children, r.describe())
+		f.wiring.Children = append(f.wiring.Children, r.describe())
 		f.wiring.Watches = append(f.wiring.Watches, wiring.Watch{Origin: r.children.Origin, Optional: r.link.Optional, Handler: r.Handler})
-		return f.addStep(step[P]{
-			name:     r.stepName("wait-for-children", f.hasStep),
-			begin:    func(ctx context.Context, p *pass[P]) (userFunc[P], error) { return nil, r.waitForChildren(ctx, p) },
-			waitsFor: r.link.Annotation, forChildren: true,
+		f.onBuilt = append(f.onBuilt, func() {
+			r.parentFinalizer.Store(f)
+			r.parentHalf.Store(ptr.To[any](r))
+		})
+		return f.addStep(r.stepName("wait-for-children", f.hasStep), func(ctx context.Context, p *pass[P]) error {
+			// A parent that no longer exists has no order left to keep.
+			if !p.hasVanished {
+				if err := r.waitForChildren(ctx, p); err != nil {
+					return err
+				}
+			}
+			p.waitedFor = append(p.waitedFor, r.link.Annotation)
+			return p.ensureLive(ctx)
 		})
 	}}
 }
@@ -60,11 +70,14 @@ func (r *Relation[P, C]) WaitForChildren() Option[P] {
 // A child is what a parent needs to know about one of its children.
 type child struct {
 	ref
-	resourceVersion     string
-	named               []ref // The parents that it points at now.
-	recorded            ref   // The parent that it was admitted under, if that must wait for it.
-	owners              []types.UID
-	finalizers          []string
+	resourceVersion string
+	named           []ref // The parents that it refers to now.
+	recorded        ref   // The parent that it was admitted under, if any.
+	parents         []ref // The parents that must wait for it.
+	owners          []types.UID
+	finalizers      []string
+	hold            string // One of its finalizers that is known to be a Hold.
+
 	terminating, paused bool
 }
 
@@ -77,103 +90,97 @@ func (r *Relation[P, C]) childOf(obj Object) child {
 	for _, owner := range obj.GetOwnerReferences() {
 		c.owners = append(c.owners, owner.UID)
 	}
+	for _, name := range c.finalizers {
+		if obj.GetAnnotations()[holdrecord.NamespacesPrefix+name] != "" {
+			c.hold = name
+		}
+	}
 	if isPaused := r.childPaused.Load(); isPaused != nil {
 		c.paused = (*isPaused)(obj)
 	}
-	// The record outranks an edited reference, since the child still has what it took.
-	parent, admitted := r.link.recorded(obj)
+	// After its reference is edited, a child still has what it took from the recorded parent.
+	recorded, admitted := r.link.recorded(obj)
+	c.recorded, c.parents = recorded, c.named
 	switch controller := metav1.GetControllerOfNoCopy(obj); {
-	case !admitted:
-	case anyPointsAt(c.named, parent):
-		c.recorded = parent
+	case !admitted, anyPointsAt(c.named, recorded):
 	case r.link.ParentName != nil:
-		c.recorded, c.named = parent, nil // It is refused under the new one, and so took nothing there.
+		c.named, c.parents = nil, []ref{recorded} // The new parent refuses it, so it has taken nothing there.
 	case controller != nil && r.link.isOwner(*controller):
-		// Without a new controller, this is how the garbage collector leaves a child behind.
-		c.recorded = parent
+		// Without a new controller, the garbage collector has orphaned it, and the recorded parent does not wait.
+		c.parents = append(c.parents, recorded)
 	}
 	return c
 }
 
-// parents returns every parent that must wait for the child.
-func (c child) parents() []ref {
-	if c.recorded == (ref{}) || anyPointsAt(c.named, c.recorded) {
-		return c.named
-	}
-	return append(slices.Clip(c.named), c.recorded)
-}
-
 func (c child) parentKeys() (keys []types.NamespacedName) {
-	for _, parent := range c.parents() {
+	for _, parent := range c.parents {
 		keys = append(keys, parent.key)
 	}
 	return keys
 }
 
-// Handler returns an event handler for the children's informer, which wakes a
-// waiting parent when one of its children goes. enqueue must add to the parents'
-// queue. The handler remembers which children each parent has, so that a parent
-// waits without requests: keep it on the informer while the Relation is used.
+// Handler returns an event handler for the children's informer. It enqueues a waiting
+// parent when one of its children is deleted. enqueue must add to the parents' queue.
 //
-// Without it, a waiting parent lists its children every ten seconds.
+// The handler remembers each parent's children, so that a parent can wait with no
+// request. Keep it on the informer for as long as the Relation is used. Without it, a
+// waiting parent lists its children every ten seconds.
 func (r *Relation[P, C]) Handler(enqueue func(parent types.NamespacedName)) cache.ResourceEventHandlerFuncs {
 	r.watchesChildren.Store(true)
-	return onChange(func(obj C, exists bool) {
-		key := objects.Key(obj)
+	return onChange(func(event change[C]) {
+		key := objects.Key(event.obj)
 		old, c := r.seenChildren.Get(key), child{}
-		if exists {
-			c = r.childOf(obj)
+		if !event.deleted {
+			c = r.childOf(event.obj)
 		}
-		if parents := c.parentKeys(); parents != nil {
-			r.seenChildren.Put(key, c, parents...)
+		if c.parents != nil {
+			r.seenChildren.Put(key, c, c.parentKeys()...)
 		} else {
 			r.seenChildren.Delete(key)
 		}
-		if old.uid != c.uid || old.paused && !c.paused || !slices.Equal(old.parents(), c.parents()) || !slices.Equal(old.owners, c.owners) {
-			for _, parent := range old.parentKeys() {
-				r.lists.Forget(r.listNamespace(parent), parent)
-				enqueue(parent)
+		// A held child that becomes terminating may no longer have to be waited for.
+		if old.uid != c.uid || old.paused && !c.paused || c.hold != "" && c.terminating && !old.terminating ||
+			!slices.Equal(old.parents, c.parents) || !slices.Equal(old.owners, c.owners) {
+			for _, parent := range old.parents {
+				r.lists.Forget(r.listNamespace(parent.key), parent.key)
+				enqueue(parent.key)
 			}
 		}
 	})
 }
 
 const (
-	// rememberFor outlasts a controller's longest backoff.
+	// rememberFor is longer than a controller's longest backoff.
 	rememberFor = 20 * time.Minute
-	// More children than this are gone through at most once in recheckInterval, however often the parent is woken.
+	// A parent with more children than this examines them at most once in recheckInterval,
+	// however often it is reconciled.
 	manyChildren = 100
 )
 
+// waitForChildren returns nil only if the parent has no children left to wait for.
 func (r *Relation[P, C]) waitForChildren(ctx context.Context, p *pass[P]) error {
-	if p.isLost {
-		return p.ensureLive(ctx) // The parent is gone already, so no order is left to keep.
+	if check := p.wiring.BeforeChildren; check != nil {
+		if err := check(ctx, p.obj); err != nil {
+			return err
+		}
 	}
 	remembered, _ := r.queues.Get(p.id)
 	q, ok := remembered.(*deleteQueue)
 	if !ok {
-		q = &deleteQueue{parent: p.id, handled: map[ref]string{}}
+		q = &deleteQueue{handled: map[ref]string{}}
 	}
-	if err := r.findChildren(ctx, p, q); err != nil {
+	if err := r.findChildren(ctx, p.obj, q); err != nil {
 		return err
 	}
 	if q.count == 0 {
 		r.queues.Delete(p.id)
-		return p.ensureLive(ctx)
+		return nil
 	}
 	r.queues.Set(p.id, q, rememberFor)
 
-	res := Result{BlockerCount: q.count}
-	var err error
-	if res.RequeueAfter, err = r.deleteBatch(ctx, p, q); err != nil {
+	delay, err := r.deleteBatch(ctx, p, q)
+	if err != nil {
 		return err
-	}
-	if cycle := findCycle(ctx, r, p.id); cycle != nil {
-		q.reason, q.remedy = ReferenceCycle, fmt.Sprintf(
-			"each of these is a child of the next, so none can go first: %s; skip the cleanup of one, or remove its finalizer", strings.Join(cycle, " -> "))
-	}
-	for _, c := range q.first {
-		res.Blockers = append(res.Blockers, c.String())
 	}
 	subject, remedy := "1 child", q.remedy
 	if q.count > 1 {
@@ -182,62 +189,60 @@ func (r *Relation[P, C]) waitForChildren(ctx context.Context, p *pass[P]) error 
 	if len(q.denied) > 0 {
 		remedy = q.denial.Error()
 	}
-	res.Reason, res.Message = q.reason, fmt.Sprintf("waiting for %s: %s %s; %s", subject, r.childKind, res.blockerList(), oneLine(remedy))
-	return &wait{res}
+	return waitForBlockers(q.reason, delay, "waiting for "+subject+": "+r.childKind, q.children, q.count, remedy)
 }
 
-// findChildren brings q up to date. It asks the informer, and the API server only
-// if that shows no children.
-func (r *Relation[P, C]) findChildren(ctx context.Context, p *pass[P], q *deleteQueue) error {
-	first, count := r.seenChildren.First(p.id.key, maxBlockers)
+// findChildren brings q up to date. It asks the informer first, and the API server only
+// if the informer shows no children.
+func (r *Relation[P, C]) findChildren(ctx context.Context, obj P, q *deleteQueue) error {
+	parent := refTo(obj)
+	first, count := r.seenChildren.First(parent.key, maxBlockers)
 	if count > manyChildren && q.count > 0 && r.children.Now().Sub(q.filled) < recheckInterval || len(q.pending) > 0 && (count > 0 || q.listed) {
 		if !q.listed {
-			q.first, q.count = first, count
+			q.children, q.count = first, count
 		}
 		return nil
 	}
 	q.pending = nil
-	children := r.blocking(ctx, p, r.seenChildren.All(p.id.key))
-	_, isChildless := r.childless.Get(p.id)
+	children, cycle := r.blockers(ctx, parent, r.seenChildren.All(parent.key))
+	_, isChildless := r.childless.Get(parent)
 	if q.listed = len(children) == 0 && !isChildless; q.listed {
-		listed, pause, err := r.listChildren(ctx, p.obj)
+		listed, pause, err := r.listChildren(ctx, obj)
 		switch {
 		case err != nil:
 			return fmt.Errorf("listing children: %w", err)
 		case pause > 0 && len(q.denied) > 0:
 			return nil // A pause would hide the denial, and reset the caller's backoff.
 		case pause > 0:
-			return &wait{Result{RequeueAfter: pause}}
+			return waitSilently(pause)
 		}
 		for _, c := range listed {
-			if slices.ContainsFunc(c.named, func(parent ref) bool {
-				return parent.key.Name == p.id.key.Name && (parent.key.Namespace == "") != (p.id.key.Namespace == "")
-			}) {
-				return errWrongScope(p.id)
+			for _, named := range c.named {
+				if named.key.Name == parent.key.Name && (named.key.Namespace == "") != (parent.key.Namespace == "") {
+					return errWrongScope(parent)
+				}
 			}
 		}
-		if children = r.blocking(ctx, p, listed); len(children) == 0 {
-			r.noteChildless(p.id)
+		if children, cycle = r.blockers(ctx, parent, listed); len(children) == 0 {
+			r.noteChildless(parent)
 		}
 	}
-	r.fill(q, children)
+	r.fill(q, parent, children)
+	if cycle != "" {
+		q.reason, q.remedy = ReferenceCycle, cycle
+	}
 	return nil
 }
 
-// blocking returns those of children that the parent waits for, in order of name.
-// One that waits for the parent in turn, through a hold, is left out once it is terminating.
-func (r *Relation[P, C]) blocking(ctx context.Context, p *pass[P], children []child) []child {
-	children = slices.DeleteFunc(slices.Clone(children), func(c child) bool {
-		return !anyPointsAt(c.parents(), p.id) || c.terminating && slices.ContainsFunc(p.holds, func(h *hold[P]) bool {
-			return slices.Contains(c.finalizers, h.names.current) && h.usageOf(ctx, p.obj).keeps(c.key, c.uid)
-		})
-	})
+// blockers returns those of children that the parent waits for, in order of name.
+func (r *Relation[P, C]) blockers(ctx context.Context, parent ref, children []child) (blockers []child, cycle string) {
+	children = slices.DeleteFunc(slices.Clone(children), func(c child) bool { return !anyPointsAt(c.parents, parent) })
 	slices.SortFunc(children, func(a, b child) int { return index.Compare(a.key, b.key) })
-	return children
+	return checkAncestors(ctx, r, parent, children)
 }
 
 func (r *Relation[P, C]) noteChildless(parent ref) {
-	if parent.uid != "" { // A fake client's next object of that name would look the same.
+	if parent.uid != "" { // With a fake client, the next object of that name would have the same ref.
 		r.childless.Set(parent, true, rememberFor)
 	}
 }
@@ -249,7 +254,8 @@ func (r *Relation[P, C]) listNamespace(parent types.NamespacedName) string {
 	return parent.Namespace
 }
 
-// listChildren returns what a consistent list shows of the children of all parents with this one's name.
+// listChildren returns children from a consistent list. They may include those of other
+// parents, such as one with the same name in another namespace.
 func (r *Relation[P, C]) listChildren(ctx context.Context, parent P) (children []child, pause time.Duration, err error) {
 	id := refTo(parent)
 	byLabel, byField := r.link.selectorFor(parent)
@@ -261,8 +267,8 @@ func (r *Relation[P, C]) listChildren(ctx context.Context, parent P) (children [
 	return children, 0, err
 }
 
-// listShared also answers for the parents that the list itself shows terminating
-// and childless, when parents and children are of one kind.
+// listShared makes the list that parents share. If parents and children are of one kind,
+// it also notes each object that the list shows to be terminating and without children.
 func (r *Relation[P, C]) listShared(ctx context.Context, namespace string, found *sharedlist.Found[child]) error {
 	var terminating []ref
 	err := r.list(ctx, namespace, metav1.ListOptions{}, func(obj Object, c child) {
@@ -291,22 +297,17 @@ func (r *Relation[P, C]) list(ctx context.Context, namespace string, opts metav1
 			return nil
 		})
 	})
-	if !isUnknownKind(err) {
+	if !backend.IsUnknownKind(err) {
 		return err
 	}
 	if r.link.Optional {
 		// A cluster-scoped kind that is listed in a namespace gives the same 404 as a removed one.
 		switch _, err := list(ctx, metav1.NamespaceAll, metav1.ListOptions{Limit: 1}); {
-		case isUnknownKind(err), apierrors.IsForbidden(err):
+		case backend.IsUnknownKind(err), apierrors.IsForbidden(err):
 			return nil
 		case err != nil:
 			return err
 		}
 	}
 	return fmt.Errorf("%w (if the kind is cluster-scoped, set Link.ParentNamespace; if it may be removed, set Link.Optional)", err)
-}
-
-// isUnknownKind reports whether a list failed because the server does not serve the kind.
-func isUnknownKind(err error) bool {
-	return (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) && !errors.Is(err, backend.ErrLaterPage)
 }

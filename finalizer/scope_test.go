@@ -113,10 +113,10 @@ func TestRetainedObjectSkipsOnlyItsStep(t *testing.T) {
 func TestScopeAndStepIfMisuse(t *testing.T) {
 	r := newRig(t)
 	for words, opts := range map[string][]Option[node]{
-		"WithScope was given a nil": {WithScope[node](nil)},
-		"given twice":               {WithScope(isUnclassed), WithScope(isUnclassed)},
-		"beside WaitForChildren":    {WithScope(isUnclassed), Relate(r.store, r.store, fieldLink(Block)).WaitForChildren()},
-		`"x" has a nil function`:    {StepIf("x", nil, func(context.Context, node) error { return nil })},
+		"WithScope was given a nil":           {WithScope[node](nil)},
+		"given twice":                         {WithScope(isUnclassed), WithScope(isUnclassed)},
+		"cannot be used with WaitForChildren": {WithScope(isUnclassed), Relate(r.store, r.store, fieldLink(Block)).WaitForChildren()},
+		`"x" has a nil function`:              {StepIf("x", nil, func(context.Context, node) error { return nil })},
 	} {
 		if _, err := New(ours, r.store, opts...); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("got %v, want %q", err, words)

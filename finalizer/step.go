@@ -11,34 +11,27 @@ import (
 
 type step[T Object] struct {
 	name string
-	// begin does this package's part of the step, and returns the user's, if it has one.
-	begin func(context.Context, *pass[T]) (userFunc[T], error)
-	// forChildren marks the step of WaitForChildren.
-	forChildren bool
-	// waitsFor is the annotation of the relation whose children the step waits for.
-	waitsFor string
+	run  func(context.Context, *pass[T]) error
 }
 
-type userFunc[T Object] func(context.Context, T) error
-
-// Step adds a cleanup step. Its name appears in errors, results and events,
-// and is not stored on the object.
+// Step adds a cleanup step. Its name appears in errors, results and events.
+// The name is not stored on the object.
 //
-// run gets a copy of the object as the API server has it just before the step. So
-// later steps see a change to it only if it was written to the server.
+// run gets a copy of the object, read from the API server just before the step. Later
+// steps see a change to that copy only if run has written it to the server.
 //
-// run must be idempotent: every reconcile starts again at the first step, so it has
-// to succeed when its work, or that of a later step, is done or was never needed.
-// An error or a panic ends the reconcile and keeps the finalizer; so does [NotYet],
-// without an error.
+// run must be idempotent, since every reconcile starts again at the first step. It has
+// to succeed if its work is done, a later step's work is done, or there never was any.
+// An error or a panic ends the reconcile and keeps the finalizer. [NotYet] does the
+// same without an error.
 func Step[T Object](name string, run func(context.Context, T) error) Option[T] {
 	return StepIf(name, func(T) bool { return true }, run)
 }
 
-// StepIf adds a [Step] that is only for the objects for which applies returns
-// true, such as those whose deletion policy is not Retain. For the others it is
-// passed over, and observers get [StepSkipped]. The remaining steps, the wait for
-// children and the holds are not affected, as they would be by [WithSkip].
+// StepIf adds a [Step] that runs only for the objects for which applies returns
+// true, such as those whose deletion policy is not Retain. For other objects the step
+// is skipped, and observers get [StepSkipped]. Unlike [WithSkip], this does not affect
+// the other steps, the wait for children or the holds.
 //
 // applies gets the object as the API server has it just before the step, so the
 // policy can still be changed while the object is being deleted.
@@ -47,28 +40,28 @@ func StepIf[T Object](name string, applies func(T) bool, run func(context.Contex
 		if applies == nil || run == nil {
 			return fmt.Errorf("step %q has a nil function", name)
 		}
-		return f.addStep(step[T]{name: name, begin: func(ctx context.Context, p *pass[T]) (userFunc[T], error) {
+		return f.addStep(name, func(ctx context.Context, p *pass[T]) error {
 			if err := p.ensureLive(ctx); err != nil {
-				return nil, err
+				return err
 			}
 			if !applies(objects.Copy(p.obj)) {
-				return nil, errNotApplicable
+				return errNotApplicable
 			}
-			return run, nil
-		}})
+			return p.callUser(ctx, run)
+		})
 	}}
 }
 
 const maxStepName = 100
 
-func (f *Finalizer[T]) addStep(s step[T]) error {
+func (f *Finalizer[T]) addStep(name string, run func(context.Context, *pass[T]) error) error {
 	switch {
-	case s.name == "" || len(s.name) > maxStepName || s.name != oneLine(s.name):
-		return fmt.Errorf("step name %q must be one line of 1 to %d bytes", oneLine(s.name), maxStepName)
-	case f.hasStep(s.name):
-		return fmt.Errorf("step %q is given twice", s.name)
+	case name == "" || len(name) > maxStepName || name != oneLine(name):
+		return fmt.Errorf("step name %q must be one line of 1 to %d bytes", oneLine(name), maxStepName)
+	case f.hasStep(name):
+		return fmt.Errorf("step %q is given twice", name)
 	}
-	f.steps = append(f.steps, s)
+	f.steps = append(f.steps, step[T]{name, run})
 	return nil
 }
 
@@ -77,20 +70,20 @@ func (f *Finalizer[T]) hasStep(name string) bool {
 }
 
 // NotYet is what a step, or the provision function of package ctrlruntime, returns
-// while its work is under way. Later steps do not run, and Reconcile returns no error
-// and a [Result] that carries the message and the delay. A delay that is not
-// positive means one second.
+// while its work is in progress. Later steps do not run. Reconcile returns no error,
+// and a [Result] with the message and the delay. A delay that is not positive means
+// one second.
 //
-// Any other error that has these methods, as those of package lazyinit do, counts
-// as such a wait if its delay is positive:
+// Any other error is treated the same way if it has these methods and its delay is
+// positive. The errors of package lazyinit have them.
 //
 //	RetryAfter() time.Duration
 //	ConditionReason() string // The Reason, in CamelCase.
 //
-// A wait may be wrapped. Joined with a failure, it counts as a failure.
+// A wait may be wrapped. A wait that is joined with another error is a failure.
 func NotYet(message string, requeueAfter time.Duration) error {
 	if requeueAfter <= 0 {
 		requeueAfter = recheckInterval
 	}
-	return &wait{Result{Reason: StepWaiting, Message: oneLine(message), RequeueAfter: requeueAfter}}
+	return waitFor(StepWaiting, requeueAfter, "%s", message)
 }

@@ -3,10 +3,13 @@ package finalizer
 import (
 	"context"
 	"fmt"
+	"reflect"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
@@ -15,15 +18,8 @@ import (
 	"github.com/safereconcile/safereconcile/internal/nilness"
 )
 
-// Object is a pointer to a Kubernetes object, such as *corev1.Secret or
-// *unstructured.Unstructured.
-type Object interface {
-	metav1.Object
-	runtime.Object
-}
-
 // A Store reads and writes one kind of object on the API server, never through
-// a cache. Make one per kind and share it; it is safe for concurrent use.
+// a cache. Make one for each kind, and share it. It is safe for concurrent use.
 // Package ctrlruntime makes stores for controller-runtime.
 //
 // A bad argument to a store's constructor is reported by [New], [Add] or [Remove].
@@ -72,8 +68,8 @@ func DynamicStore(resource dynamic.NamespaceableResourceInterface) *Store[*unstr
 	return untypedStore(resource.Namespace)
 }
 
-// MetadataStore returns a store for a resource of the metadata client. It
-// transfers the least, and serves wherever steps and links need only metadata:
+// MetadataStore returns a store for a resource of the metadata client. It transfers
+// the fewest bytes. Use it if your steps and links need only an object's metadata:
 //
 //	finalizer.MetadataStore(metadataClient.Resource(gvr))
 func MetadataStore(resource metadata.Getter) *Store[*metav1.PartialObjectMetadata] {
@@ -91,7 +87,7 @@ type typedClient[T Object, L runtime.Object] interface {
 	Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error
 }
 
-// untypedClient differs from typedClient only in taking subresources everywhere.
+// untypedClient is typedClient with an argument for subresources in Get and Delete.
 type untypedClient[T Object, L runtime.Object] interface {
 	Get(ctx context.Context, name string, opts metav1.GetOptions, subresources ...string) (T, error)
 	List(ctx context.Context, opts metav1.ListOptions) (L, error)
@@ -129,4 +125,25 @@ func (s *Store[T]) open(argument string) (backend.Calls[T], error) {
 		return calls, fmt.Errorf("%s is unusable: %w", argument, err)
 	}
 	return calls, nil
+}
+
+const (
+	unknownKind = "object"
+	rbacGroup   = "rbac.authorization.k8s.io"
+)
+
+// kindOf returns a store's kind and group, as far as its adapter or its Go type tell them.
+func kindOf[T Object](calls backend.Calls[T]) schema.GroupKind {
+	if calls.Origin != nil {
+		return calls.Origin.GroupKind()
+	}
+	goType := reflect.TypeFor[T]()
+	if goType.Kind() != reflect.Pointer || strings.HasPrefix(goType.Elem().PkgPath(), "k8s.io/apimachinery/") {
+		return schema.GroupKind{Kind: unknownKind} // The type is unstructured, or has only metadata.
+	}
+	kind := schema.GroupKind{Kind: goType.Elem().Name()}
+	if strings.HasPrefix(goType.Elem().PkgPath(), "k8s.io/api/rbac/") {
+		kind.Group = rbacGroup
+	}
+	return kind
 }

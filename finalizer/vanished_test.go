@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/cache"
 	testingclock "k8s.io/utils/clock/testing"
 
@@ -136,7 +137,7 @@ func TestNoStepRunsForAnObjectThatVanishedWithoutTheRace(t *testing.T) {
 		},
 		"it got the finalizer long ago": func(r *treeRig) {
 			clock := testingclock.NewFakeClock(time.Now())
-			r.fin.calls.Now = clock.Now
+			r.fin.vanished.justAdded = utilcache.NewExpiringWithClock(clock)
 			leftTheWatch := r.grow("a")
 			r.destroy("a")
 			clock.Step(raceWindow)

@@ -31,17 +31,20 @@ func (c *controller) register() {
 	defer registryMu.Unlock()
 	registry = append(registry, c)
 	for _, other := range registry {
-		sharePause(c, other)
-		sharePause(other, c)
+		joinHalves(c, other)
+		joinHalves(other, c)
 	}
 }
 
-// sharePause tells a parent's controller which children are paused, for a relation
-// that each of the two has declared with its own call of finalizer.Relate.
-func sharePause(parent, child *controller) {
+// joinHalves connects the two halves of a relation, which the parent's and the child's
+// controller may each have declared with its own call of finalizer.Relate.
+func joinHalves(parent, child *controller) {
 	for _, relation := range child.parents {
-		if at := indexOf(parent.children, relation); at >= 0 && relation.ChildPaused.Load() != nil {
-			parent.children[at].ChildPaused.Store(relation.ChildPaused.Load())
+		if at := indexOf(parent.children, relation); at >= 0 {
+			relation.ParentHalf.Store(parent.children[at].ParentHalf.Load())
+			if paused := relation.ChildPaused.Load(); paused != nil {
+				parent.children[at].ChildPaused.Store(paused)
+			}
 		}
 	}
 }

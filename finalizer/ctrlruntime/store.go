@@ -72,7 +72,7 @@ func Store[T client.Object](c Cluster, obj T) *finalizer.Store[T] {
 	k.blank.GetObjectKind().SetGroupVersionKind(k.gvk)
 
 	calls := backend.Calls[T]{
-		Origin: k,
+		Origin: k, Kind: k.gvk,
 		Get: func(ctx context.Context, key types.NamespacedName) (T, error) {
 			return get[T](ctx, k, k.live, key)
 		},
@@ -87,7 +87,7 @@ func Store[T client.Object](c Cluster, obj T) *finalizer.Store[T] {
 				&client.DeleteOptions{Preconditions: opts.Preconditions, PropagationPolicy: opts.PropagationPolicy}, skipCache{})
 		},
 	}
-	return (*finalizer.Store[T])(backend.New(calls.WithKind(k.gvk)))
+	return (*finalizer.Store[T])(backend.New(calls))
 }
 
 // ClientStore is [Store] for a client that writes and another that reads, without a

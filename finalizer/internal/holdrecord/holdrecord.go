@@ -25,7 +25,7 @@ const (
 	NamespacesPrefix = "users."
 	// PresetPrefix is for a user that was created with its finalizer.
 	PresetPrefix = "preset."
-	// UnusedPrefix is for the names that a user's owner excuses from cleanup.
+	// UnusedPrefix is for the names that a user's owner tells cleanup to skip.
 	UnusedPrefix = "unused."
 )
 
@@ -43,6 +43,9 @@ type Ref struct {
 // RefTo returns the identity of obj.
 func RefTo(obj metav1.Object) Ref { return Ref{obj.GetNamespace(), obj.GetName(), obj.GetUID()} }
 
+// IsPresumed reports whether the entry's UID is Presumed.
+func (r Ref) IsPresumed() bool { return r.UID == Presumed }
+
 // Key returns the namespace and name.
 func (r Ref) Key() types.NamespacedName {
 	return types.NamespacedName{Namespace: r.Namespace, Name: r.Name}
@@ -56,7 +59,7 @@ func Find(refs []Ref, key types.NamespacedName) (Ref, bool) {
 	return Ref{}, false
 }
 
-// CheckKey says why no object of any kind can have the key, if that is so.
+// CheckKey returns an error if no object of any kind can have the key.
 func CheckKey(key types.NamespacedName) error {
 	switch {
 	case key.Name == "":
@@ -72,8 +75,8 @@ func CheckKey(key types.NamespacedName) error {
 	return nil
 }
 
-// A Record says what one user holds. An empty one proves that the user was never
-// provisioned with any object; the absence of a record proves nothing.
+// A Record says what one user holds. An empty record proves that the user was never
+// provisioned with any object. A missing record proves nothing.
 type Record struct {
 	// Held is in the order in which the objects were taken.
 	Held []Ref `json:"held,omitempty"`
@@ -90,8 +93,8 @@ type stored struct {
 }
 
 // Read returns the record of a hold. isOwn is false if the value is absent or
-// malformed, or was written for another object. A later version is an error,
-// beside which the Record has what this version understands.
+// malformed, or was written for another object. A record of a later version is an
+// error, and the Record then has the fields that this version understands.
 func Read(user metav1.Object, hold string) (record Record, isOwn bool, err error) {
 	var s stored
 	if json.Unmarshal([]byte(user.GetAnnotations()[hold]), &s) != nil || s.Version < version {

@@ -42,7 +42,7 @@ func (n Namespaces) Has(namespace string) bool {
 // IsOpen reports whether there may be users in other namespaces too.
 func (n Namespaces) IsOpen() bool { return n.Has(Anywhere) || len(n) >= maxNamespaces }
 
-// Lacks reports whether a user in the namespace must add it before it relies on the hold.
+// Lacks reports whether a user in the namespace must add that namespace before it relies on the hold.
 func (n Namespaces) Lacks(namespace, usedNamespace string) bool {
 	return !n.Has(namespace) && len(n) < maxNamespaces && (namespace != usedNamespace || !n.IsOpen())
 }

@@ -1,5 +1,4 @@
-// Package index remembers what a watch has shown of objects, and finds the
-// objects that refer to a target.
+// Package index keeps a value for each object, and finds the objects that refer to a target.
 package index
 
 import (
@@ -12,11 +11,11 @@ import (
 )
 
 // An Index has a value of type V for each object, and the targets of type K that
-// the object refers to. Its zero value is ready, and it is safe for concurrent use.
+// the object refers to. Its zero value is ready to use. It is safe for concurrent use.
 type Index[K comparable, V any] struct {
 	mu      sync.RWMutex
 	entries map[types.NamespacedName]*entry[K, V]
-	// referrers are in order of name, so that the first few cost the same however many there are.
+	// referrers are sorted by name, so that finding the first few takes constant time.
 	referrers map[K][]*entry[K, V]
 }
 
@@ -76,7 +75,7 @@ func (x *Index[K, V]) remove(key types.NamespacedName) {
 		}
 	}
 	if delete(x.entries, key); len(x.entries) == 0 {
-		x.entries, x.referrers = nil, nil // Maps never give back their buckets.
+		x.entries, x.referrers = nil, nil // A map never frees the memory of deleted entries.
 	}
 }
 

@@ -1,5 +1,12 @@
-// Package patch changes an object's finalizers and annotations with a JSON patch
-// that first tests the object's UID and all that it overwrites.
+// Package patch changes an object's finalizers and annotations. It sends a JSON patch
+// that first tests the object's UID and every value that it overwrites.
+//
+// No other kind of write is safe here:
+//
+//   - A merge patch replaces the list of finalizers, and so drops entries that others have just added.
+//   - An update conflicts with every status write.
+//   - Server-side apply re-creates a deleted object. It also cannot remove an entry that
+//     was set when the object was created.
 package patch
 
 import (
@@ -15,15 +22,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/safereconcile/safereconcile/finalizer/internal/backend"
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
-// maxAttempts bounds the writes for one change. A retry means that another
-// writer got in first, so a few more than the usual number of owners is enough.
+// maxAttempts bounds the writes for one change. A retry means that another writer came
+// first, so it only has to exceed the usual number of finalizers on an object.
 const maxAttempts = 8
-
-// ErrFinished means that the object is gone, replaced or no longer ours to act on.
-var ErrFinished = errors.New("nothing is left to do")
 
 // An Edit is the metadata that an object should have.
 type Edit struct {
@@ -31,27 +36,26 @@ type Edit struct {
 	Finalizers []string
 	// Annotations starts empty. An empty value removes the key.
 	Annotations map[string]string
-	// IfUnchanged fails the patch if the object has changed in any way.
+	// IfUnchanged makes the patch fail if the object has changed in any way.
 	IfUnchanged bool
 }
 
 // A Plan fills in the Edit for one state of an object.
 type Plan[T objects.Object] func(obj T, edit *Edit) error
 
-// Apply makes the planned change, if it is one, and returns the newest copy of obj
-// that it has seen. reread returns the live object or ErrFinished.
+// Apply makes the planned change, and returns the newest copy of obj that it has seen.
+// It sends nothing if the plan changes nothing. If the object no longer exists, the
+// error is backend.ErrFinished.
 //
-// A failed test looks like a validation error or a webhook's denial, so the error
-// is never interpreted. Instead the object is read again, and only a patch that
-// now differs is worth a retry.
-func Apply[T objects.Object](ctx context.Context, obj T, plan Plan[T],
-	send func(context.Context, types.NamespacedName, []byte) (T, error), reread func() (T, error),
-) (newest T, wrote bool, err error) {
+// A failed test looks like a validation error or a webhook's denial, so the error is
+// never interpreted. Instead the object is read and planned again, and the patch is
+// sent again only if it now differs.
+func Apply[T objects.Object](ctx context.Context, calls backend.Calls[T], obj T, plan Plan[T]) (newest T, wrote bool, err error) {
 	var refused []byte
 	var refusal error
 	for attempt := 0; ; attempt++ {
 		edit := Edit{Finalizers: obj.GetFinalizers(), Annotations: map[string]string{}}
-		if err := plan(obj, &edit); err != nil || !edit.Changes(obj) {
+		if err := plan(obj, &edit); err != nil || edit.isDone(obj, obj) && slices.Equal(edit.Finalizers, obj.GetFinalizers()) {
 			return obj, false, err
 		}
 		patch := edit.encode(obj)
@@ -61,65 +65,52 @@ func Apply[T objects.Object](ctx context.Context, obj T, plan Plan[T],
 		case attempt == maxAttempts:
 			return obj, false, fmt.Errorf("patching: other writers got in first %d times: %w", maxAttempts, refusal)
 		}
-		patched, err := send(ctx, objects.Key(obj), patch)
-		if err == nil && !edit.shows(obj, patched) {
-			return patched, false, errors.New("the patch was accepted and had no effect: check for a mutating webhook that undoes it")
-		}
+		reply, err := calls.Patch(ctx, objects.Key(obj), patch)
 		if err == nil {
-			return patched, true, nil
+			if !edit.isDone(obj, reply) {
+				err = errors.New("the patch was accepted and had no effect: check for a mutating webhook that undoes it")
+			}
+			return calls.WithKind(reply), err == nil, err
 		}
 		refused, refusal = patch, err
 
-		live, err := reread()
-		if err == ErrFinished {
+		if obj, err = calls.Reread(ctx, obj); err == backend.ErrFinished {
 			return obj, false, err
-		}
-		if err != nil {
+		} else if err != nil {
 			return obj, false, fmt.Errorf("patching: %w; then %s", refusal, err.Error())
 		}
-		obj = live
 	}
 }
 
-// Changes reports whether the Edit needs a request.
-func (e Edit) Changes(obj objects.Object) bool {
-	return !slices.Equal(e.Finalizers, obj.GetFinalizers()) || !e.annotates(obj)
-}
-
-// annotates reports whether obj has the annotations that the Edit asks for.
-func (e Edit) annotates(obj objects.Object) bool {
-	have := obj.GetAnnotations()
+// isDone reports whether after has the Edit's annotations, and whether the finalizers
+// that the Edit adds to or removes from before have been added or removed.
+func (e Edit) isDone(before, after objects.Object) bool {
+	have := after.GetAnnotations()
 	for key, want := range e.Annotations {
 		if value, found := have[key]; value != want || found && want == "" {
 			return false
 		}
 	}
-	return true
-}
-
-// shows reports whether the server's reply has all that the Edit changed.
-func (e Edit) shows(before, reply objects.Object) bool {
-	undone := func(name string) bool {
+	return !slices.ContainsFunc(slices.Concat(e.Finalizers, before.GetFinalizers()), func(name string) bool {
 		wanted := slices.Contains(e.Finalizers, name)
-		return wanted != slices.Contains(before.GetFinalizers(), name) && wanted != slices.Contains(reply.GetFinalizers(), name)
-	}
-	return e.annotates(reply) && !slices.ContainsFunc(slices.Concat(e.Finalizers, before.GetFinalizers()), undone)
+		return wanted != slices.Contains(before.GetFinalizers(), name) && wanted != slices.Contains(after.GetFinalizers(), name)
+	})
 }
 
 func (e Edit) encode(obj objects.Object) []byte {
 	var ops operations
 	ops.test("uid", obj.GetUID(), obj.GetUID() != "")
-	if version := obj.GetResourceVersion(); e.IfUnchanged && version != "" { // Fakes may have neither.
+	if version := obj.GetResourceVersion(); e.IfUnchanged && version != "" { // Fake clients may set no version.
 		ops.test("resourceVersion", version, true)
 	}
-	// The API server and typed objects drop an empty list or map; unstructured fakes keep it.
+	// The API server and typed objects drop an empty list or map. Fake clients keep it in unstructured ones.
 	_, keepsEmpty := obj.(runtime.Unstructured)
 
 	// Testing the whole list and then writing the whole list can neither drop
 	// another owner's entry nor conflict with a status writer.
 	if have := obj.GetFinalizers(); !slices.Equal(have, e.Finalizers) {
 		if slices.ContainsFunc(e.Finalizers, func(name string) bool { return !slices.Contains(have, name) }) {
-			ops.test("deletionTimestamp", nil, false) // The server checks this itself; fakes do not.
+			ops.test("deletionTimestamp", nil, false) // The API server checks this itself, and fake clients do not.
 		}
 		ops.test("finalizers", have, len(have) > 0 || keepsEmpty && have != nil)
 		ops.set("finalizers", e.Finalizers, len(e.Finalizers) > 0)
@@ -131,7 +122,7 @@ func (e Edit) encode(obj objects.Object) []byte {
 		ops.set("annotations", struct{}{}, true)
 	}
 	for _, key := range slices.Sorted(maps.Keys(e.Annotations)) {
-		path := "annotations/" + strings.ReplaceAll(key, "/", "~1") // A key cannot hold a tilde.
+		path := "annotations/" + strings.ReplaceAll(key, "/", "~1") // A key cannot contain a tilde.
 		old, found := have[key]
 		ops.test(path, old, found)
 		if want := e.Annotations[key]; found || want != "" {

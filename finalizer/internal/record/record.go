@@ -1,7 +1,7 @@
 // Package record defines the annotation that marks a child as admitted.
 //
-// The format lives on users' objects. Later versions may add fields, which
-// this one ignores, and must go on reading the present ones.
+// The format is stored on users' objects, so every later version must read it. Later
+// versions may add fields, which this one ignores.
 package record
 
 import (
@@ -22,7 +22,7 @@ type Admission struct {
 }
 
 // Read returns the admission stored under the annotation key. A value that is
-// malformed, or was written for another object, counts as none.
+// malformed, or was written for another object, is ignored.
 func Read(child metav1.Object, key string) (Admission, bool) {
 	text, ok := child.GetAnnotations()[key]
 	if !ok {

@@ -1,9 +1,12 @@
 // Package sharedlist lets many objects share one consistent list, when each has
 // to know which others still depend on it.
 //
-// An object asks only once it takes no new dependents, as when a parent is
-// terminating. So any list that began after it asked shows all that it must wait
-// for, and one list can answer for every such object.
+// An object asks only after it has stopped accepting new dependents, as when a parent is
+// terminating. So any list that began after it asked shows all that it must wait for.
+// One list can therefore answer every object that has asked.
+//
+// After a large list, the next one is delayed, so that a bulk delete needs few lists.
+// The constants below give the rule.
 package sharedlist
 
 import (
@@ -25,10 +28,10 @@ const (
 	// After a large list, the next waits this many times as long as it took,
 	// so that listing takes a bounded share of the API server's time.
 	pauseFactor = 6
-	// The factor is one higher for each this many objects. A longer list gives more
-	// bytes in the same time, so the bytes would otherwise grow faster than the objects.
+	// The factor grows by one for every objectsPerFactor objects. A longer list transfers more
+	// bytes a second, so the total bytes would otherwise grow faster than the objects.
 	objectsPerFactor = 250
-	// A pause is cut off at maxPause, or more after a list of thousands.
+	// A pause is at most maxPause, or pausePerObject for each listed object if that is longer.
 	maxPause       = 5 * time.Second
 	pausePerObject = time.Millisecond
 )
@@ -44,7 +47,7 @@ type Lister[V any] struct {
 }
 
 type scope[V any] struct {
-	// turn is full while a goroutine lists or reads its answer.
+	// turn is a lock that a context can interrupt. It is held to list or to read an answer.
 	turn chan struct{}
 	// The Lister's lock guards questions. Writing notBefore needs both that lock and the turn.
 	questions map[types.NamespacedName]*question[V]
@@ -63,11 +66,11 @@ type Found[V any] struct {
 	objects, bytes int
 }
 
-// Add counts a listed object, and files its value under the name of each object that it refers to.
+// Add counts a listed object, and stores its value under the name of each object that it refers to.
 func (f *Found[V]) Add(obj any, value V, targets []types.NamespacedName) {
 	f.objects++
 	if !f.isLarge() {
-		encoded, _ := json.Marshal(obj) // It was decoded a moment ago.
+		encoded, _ := json.Marshal(obj) // This cannot fail, since the object was just decoded.
 		f.bytes += len(encoded)
 	}
 	names := sets.New[string]()
@@ -86,7 +89,7 @@ func (f *Found[V]) isLarge() bool { return f.objects > largeObjects || f.bytes >
 // given once, and the caller must not change it.
 //
 // If pause is not zero, ask again after that time. Meanwhile the caller's workers
-// reach other objects, which the same list can then serve.
+// ask for other objects, and one list then answers them all.
 func (l *Lister[V]) Ask(ctx context.Context, name string, key types.NamespacedName, state string) (dependents []V, pause time.Duration, err error) {
 	s, q := l.register(name, key, state)
 	select {
@@ -154,7 +157,7 @@ func (l *Lister[V]) list(ctx context.Context, name string, s *scope[V], q *quest
 }
 
 // Forget drops a question, so that the next Ask gets a later list. Call it when one
-// of the object's dependents goes, since an earlier answer may still show that one.
+// of the object's dependents is deleted, since an earlier answer may still show that one.
 func (l *Lister[V]) Forget(name string, key types.NamespacedName) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

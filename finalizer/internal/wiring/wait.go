@@ -15,7 +15,7 @@ type Wait interface {
 }
 
 // AsWait returns the wait that err stands for, or nil if err is a failure. A wait
-// that is joined with a failure is a failure, which would otherwise be lost.
+// that is joined with a failure counts as a failure, so that the failure is not lost.
 func AsWait(err error) (wait Wait) {
 	for inner := err; inner != nil && wait == nil; inner = errors.Unwrap(inner) {
 		wait, _ = inner.(Wait)

@@ -26,7 +26,7 @@ type Finalizer[T objects.Object] struct {
 	// HasScope means that InScope is the user's.
 	HasScope bool
 
-	// Watches wake objects of the Finalizer's own kind.
+	// Watches enqueue objects of the Finalizer's own kind.
 	Watches []Watch
 	Holds   []Hold
 	// Parents are the relations that admit its objects, and Children those that it waits on.
@@ -36,8 +36,8 @@ type Finalizer[T objects.Object] struct {
 	// will not act on an older copy.
 	Remember func(T)
 	// The controller may set these before the first reconcile. BeforeChildren is called
-	// before each step that deletes and awaits children, which its error stops.
-	// AroundStep is called in place of each other step's function, which is run.
+	// before each step that deletes and awaits children. Its error stops that step.
+	// AroundStep is called in place of every other step's function, and gets that function as run.
 	BeforeChildren func(ctx context.Context, obj T) error
 	AroundStep     func(ctx context.Context, step Step[T], run func() error) error
 }
@@ -51,14 +51,15 @@ type Step[T objects.Object] struct {
 	// ChildrenFollow means that a later step deletes or awaits children.
 	ChildrenFollow bool
 	// WaitedFor has the annotation of each relation whose children an earlier step waited for.
+	// It is empty for a relation without one.
 	WaitedFor []string
 }
 
 // Enqueue adds an object's key to a controller's queue.
 type Enqueue = func(types.NamespacedName)
 
-// A Handler makes an informer's event handler. That may get events long before
-// the first reconcile, as in a standby, and so must send no request.
+// A Handler makes an informer's event handler. The event handler must send no request,
+// since it may get events long before the first reconcile, as in a replica that is not the leader.
 type Handler = func(Enqueue) cache.ResourceEventHandlerFuncs
 
 // A Watch asks for the events of one kind.
@@ -78,7 +79,9 @@ type Relation struct {
 	Annotation, ParentFinalizer string
 	// ChildPaused has the children's WithPause, if they have one. Copy it to the parents' half.
 	ChildPaused *atomic.Pointer[func(child objects.Object) bool]
-	HasParent   func(child objects.Object) bool
+	// ParentHalf is set in the parents' half. Copy it to the children's half.
+	ParentHalf *atomic.Pointer[any]
+	HasParent  func(child objects.Object) bool
 }
 
 // A Hold is a finalizer.Hold that the Finalizer acquires.
@@ -92,7 +95,7 @@ type Hold struct {
 	// UsedHandler is for the metadata of the used kind, and UserHandler for the
 	// Finalizer's own kind.
 	UsedHandler, UserHandler func(enqueueUser, enqueueUsed Enqueue) cache.ResourceEventHandlerFuncs
-	// Reconcile looks after one used object.
+	// Reconcile releases one used object if it has no users.
 	Reconcile func(ctx context.Context, key types.NamespacedName) (Outcome, error)
 	// Uses returns what a user refers to, and what it still holds and no longer refers to.
 	Uses func(user objects.Object) (current, former []types.NamespacedName)
