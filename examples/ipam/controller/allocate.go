@@ -16,8 +16,8 @@ type statusPatcher interface {
 	Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error
 }
 
-// A refusal is why a Subnet has no range. It goes into the Ready condition and
-// is not retried until the parent changes.
+// A refusal says why a Subnet has no range. It is shown in the Ready condition, and
+// the Subnet is not retried until its parent changes.
 type refusal struct{ reason, message string }
 
 func (r *refusal) Error() string { return r.message }
@@ -26,7 +26,7 @@ func refuse(reason, format string, args ...any) error {
 	return &refusal{reason, fmt.Sprintf(format, args...)}
 }
 
-// takeRange records a range for child in parent, or returns the one it has.
+// takeRange records a range for child in parent, or returns the range that child already has.
 func takeRange(ctx context.Context, status statusPatcher, parent pool, child *Subnet) (string, error) {
 	if held, ok := parent.poolStatus().Allocations[child.UID]; ok {
 		return held.CIDR, nil
@@ -35,7 +35,7 @@ func takeRange(ctx context.Context, status statusPatcher, parent pool, child *Su
 	if err != nil {
 		return "", err
 	}
-	// The lock is what keeps two siblings from taking the same range.
+	// The optimistic lock keeps two siblings from taking the same range.
 	patch := client.MergeFromWithOptions(copyPool(parent), client.MergeFromWithOptimisticLock{})
 	if parent.poolStatus().Allocations == nil {
 		parent.poolStatus().Allocations = map[types.UID]Allocation{}
@@ -44,16 +44,16 @@ func takeRange(ctx context.Context, status statusPatcher, parent pool, child *Su
 	return chosen.String(), status.Patch(ctx, parent, patch)
 }
 
-// returnRange is the release step. It goes by the parent's record and not by the
-// child's status, which a crash may have left unwritten.
+// returnRange is the release step. It uses the parent's record, because a crash may
+// have left the child's status unwritten.
 func returnRange[P pool](status statusPatcher) func(context.Context, P, *Subnet) error {
 	return func(ctx context.Context, parent P, child *Subnet) error {
 		if _, held := parent.poolStatus().Allocations[child.UID]; !held {
 			return nil
 		}
 		delete(parent.poolStatus().Allocations, child.UID)
-		// Deleting one key needs no lock, so siblings leave without conflicts. A
-		// computed diff would drop the whole map once it looks empty.
+		// Deleting one key needs no lock, so siblings do not conflict. A computed diff
+		// would remove the whole map once it looks empty, with any entry that was just added.
 		patch, err := json.Marshal(map[string]map[string]map[types.UID]*Allocation{"status": {"allocations": {child.UID: nil}}})
 		if err != nil {
 			return err
@@ -98,8 +98,8 @@ func chooseRange(parent pool, spec SubnetSpec) (netip.Prefix, error) {
 	return wanted, nil
 }
 
-// addressSpace returns the range to choose in, which for a Network is unbounded
-// and so invalid.
+// addressSpace returns the range to choose in. A Network has no bounds, so for
+// a Network it returns the zero Prefix.
 func addressSpace(parent pool, spec SubnetSpec) (netip.Prefix, error) {
 	var unbounded netip.Prefix
 	subnet, nested := parent.(*Subnet)
@@ -113,6 +113,6 @@ func addressSpace(parent pool, spec SubnetSpec) (netip.Prefix, error) {
 	case subnet.Status.Reserved == "":
 		return unbounded, refuse("WaitingForParent", "parent %s has no range yet", subnet.Name)
 	}
-	// Not spec.cidr: a parent that asked by capacity has none.
+	// The status is used because a parent that asked by capacity has no spec.cidr.
 	return netip.ParsePrefix(subnet.Status.Reserved)
 }

@@ -12,11 +12,12 @@ import (
 )
 
 // pendingUnder indexes the Subnets that have no range yet by their parent's name.
-// A Network and a Subnet of one name cost each other's children a needless retry.
+// If a Network and a Subnet have the same name, a change to one also retries the
+// other's children, which is harmless.
 const pendingUnder = "pendingUnder"
 
 // retryPending returns a handler that retries the Subnets without a range when
-// their parent changes, since it may have got its own or had one returned.
+// their parent changes, since the parent may now have a range, or more free space.
 func retryPending(ctx context.Context, mgr ctrl.Manager) (handler.EventHandler, error) {
 	err := mgr.GetFieldIndexer().IndexField(ctx, &Subnet{}, pendingUnder, func(obj client.Object) []string {
 		if subnet, ok := obj.(*Subnet); ok && subnet.Status.Reserved == "" {

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// provisioner gives Subnets their ranges.
+// A provisioner gives Subnets their ranges.
 type provisioner struct {
 	cleanup
 	status statusPatcher
@@ -30,7 +30,7 @@ func (p provisioner) provision(ctx context.Context, subnet *Subnet) (ctrl.Result
 	}
 	err := p.status.Patch(ctx, subnet, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 	if apierrors.IsConflict(err) {
-		return ctrl.Result{}, nil // The newer version is on its way, and brings another reconcile.
+		return ctrl.Result{}, nil // The newer version's event will start another reconcile.
 	}
 	return ctrl.Result{}, client.IgnoreNotFound(err)
 }

@@ -28,8 +28,8 @@ func lowestFree(space netip.Prefix, length int, taken []netip.Prefix) (netip.Pre
 		if !used.Overlaps(candidate) {
 			continue
 		}
-		// Of two overlapping prefixes one holds the other, so the address after
-		// the larger is aligned for the candidate.
+		// If two prefixes overlap, one contains the other. So the address after the
+		// larger one is aligned for the candidate.
 		larger := netip.PrefixFrom(candidate.Addr(), min(used.Bits(), length))
 		candidate = netip.PrefixFrom(lastAddr(larger).Next(), length)
 	}

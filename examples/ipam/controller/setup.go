@@ -44,7 +44,7 @@ type cleanup struct {
 
 func newCleanup(networks *finalizer.Store[*Network], subnets *finalizer.Store[*Subnet], status statusPatcher) (cleanup, error) {
 	link := func(annotation string, parentName func(*Subnet) string) finalizer.Link[*Subnet] {
-		// Optional lets a Network go after the Subnet CRD has.
+		// Optional lets a Network be deleted after the Subnet CRD was removed.
 		return finalizer.Link[*Subnet]{Annotation: annotation, ParentName: parentName,
 			ParentFinalizer: Finalizer, Policy: finalizer.DeleteOwned, Optional: true}
 	}

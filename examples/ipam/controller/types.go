@@ -16,12 +16,12 @@ var GroupVersion = schema.GroupVersion{Group: "ipam.example.com", Version: "v1al
 const (
 	// Finalizer is stored on Networks and on Subnets.
 	Finalizer = "ipam.example.com/release"
-	// SkipAnnotation, set to "true", lets a Subnet go with no cleanup. Its range
+	// SkipAnnotation, set to "true", lets a Subnet be deleted with no cleanup. Its range
 	// then stays recorded in its parent.
 	SkipAnnotation = "ipam.example.com/skip-cleanup"
 )
 
-// The types of condition on Networks and Subnets.
+// These are the types of condition on Networks and Subnets.
 const (
 	// ConditionReady says whether a Subnet has its range, or why not.
 	ConditionReady = "Ready"
@@ -59,7 +59,7 @@ type SubnetSpec struct {
 	Capacity         int64  `json:"capacity,omitempty"`
 }
 
-// SubnetStatus holds a Subnet's own range, and what its children took of it.
+// SubnetStatus holds a Subnet's own range, and the parts that its children took.
 type SubnetStatus struct {
 	Reserved   string `json:"reserved,omitempty"`
 	PoolStatus `json:",inline"`
@@ -67,8 +67,8 @@ type SubnetStatus struct {
 
 // PoolStatus is the status of anything that Subnets take ranges from.
 type PoolStatus struct {
-	// Allocations are keyed by the child's UID, so that taking and giving back
-	// are idempotent and a later Subnet of the same name inherits nothing.
+	// Allocations are keyed by the child's UID, so that taking and returning a range
+	// are idempotent, and a later Subnet of the same name does not get the old range.
 	Allocations map[types.UID]Allocation `json:"allocations,omitempty"`
 	Conditions  []metav1.Condition       `json:"conditions,omitempty"`
 }
