@@ -11,12 +11,12 @@ import (
 
 func TestRecordThatKeepsBeingOverwrittenIsStoredAtABoundedRate(t *testing.T) {
 	for _, key := range []string{parentKey, holdName} {
-		r := newHoldRig(t)
+		r := newHoldFixture(t)
 		if key == parentKey {
 			r.fin = r.finalizer(Relate(r.store, r.store, fieldLink(Block)).Admit())
 		}
 		r.keys.create("a")
-		r.grow("top")
+		r.createProvisioned("top")
 		r.reconcile(r.fin, r.create("parent", using("a"), under("top")))
 		r.reconcile(r.fin, r.create("child", using("a"), under("parent")))
 		parent := r.get("parent")
@@ -24,7 +24,7 @@ func TestRecordThatKeepsBeingOverwrittenIsStoredAtABoundedRate(t *testing.T) {
 		writes := 0
 		for range 20 {
 			r.edit("child", func(n node) { n.Annotations = maps.Clone(parent.Annotations) })
-			last = r.visit("child")
+			last = r.reconcileNamed("child")
 			writes += r.count(sim.Patch)
 		}
 		if writes == 0 || writes > 3 || last.RequeueAfter == 0 {
@@ -40,9 +40,9 @@ func TestForgedRecordReleasesToNoParentInAnotherNamespace(t *testing.T) {
 			t.Run(fmt.Sprint("ParentNamespace ", name, ", UID ", withUID), func(t *testing.T) {
 				link := fieldLink(Block)
 				link.ParentNamespace = parentNamespace
-				r := newTreeRig(t, link)
-				r.grow("own")
-				victim, child := r.create("victim", inNamespace("other"), holding(ours)), r.grow("c", under("own"))
+				r := newTreeFixture(t, link)
+				r.createProvisioned("own")
+				victim, child := r.create("victim", inNamespace("other"), holding(ours)), r.createProvisioned("c", under("own"))
 				if !withUID {
 					victim.UID = ""
 				}

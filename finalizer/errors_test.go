@@ -32,7 +32,7 @@ func wantFailure(t *testing.T, err error, text string) {
 }
 
 func TestStepErrorKeepsItsMeaningButNotItsStatus(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	notFound := apierrors.NewNotFound(schema.GroupResource{Resource: "secrets"}, "credentials")
 	sdkErr := &fs.PathError{Op: "open", Path: "key", Err: errBoom}
 	_, err := r.try(r.finalizer(r.step("s", errors.Join(notFound, sdkErr))), r.terminating("a"))
@@ -57,7 +57,7 @@ func TestOddStepErrorsAreOrdinaryFailures(t *testing.T) {
 		"anything":    &matchesAnything{"anything"},
 		"a  b é":      errors.New("a\r\nb\x00" + strings.Repeat("é", 5000)),
 	} {
-		r := newRig(t)
+		r := newFixture(t)
 		_, err := r.try(r.finalizer(r.step("s", cause)), r.terminating("a"))
 		wantFailure(t, err, text)
 		r.hasFinalizers("a", ours)
@@ -65,7 +65,7 @@ func TestOddStepErrorsAreOrdinaryFailures(t *testing.T) {
 }
 
 func TestNewNamesEachMisuse(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	build := func(name string, store *Store[node], opts ...Option[node]) error {
 		_, err := New(name, store, opts...)
 		return err
@@ -119,7 +119,7 @@ func TestNewNamesEachMisuse(t *testing.T) {
 }
 
 func TestCallsNameEachMisuse(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
+	r := newTreeFixture(t, fieldLink(Block))
 	obj := r.create("a")
 	last := func(_ node, _ Result, err error) error { return err }
 	_, _, parentErr := r.relation.Parent(background, nil)

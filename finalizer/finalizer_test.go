@@ -14,7 +14,7 @@ import (
 )
 
 func TestAddTakesOneWriteAndRestTakesNone(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer()
 	same(t, "result", r.reconcile(f, r.create("a")), Result{Proceed: true})
 	r.sent("patch a")
@@ -26,7 +26,7 @@ func TestAddTakesOneWriteAndRestTakesNone(t *testing.T) {
 }
 
 func TestReturnedObjectIsCurrentAndSharesNothing(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer()
 	added, _, _ := f.Reconcile(background, r.create("a", under("p")))
 	same(t, "object", added, r.get("a"))
@@ -46,7 +46,7 @@ func TestAddRewritesOnlyOurEntries(t *testing.T) {
 		"takes the first one's place": {[]string{old, theirs, ours}, []string{ours, theirs}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
+			r := newFixture(t)
 			same(t, "result", r.reconcile(r.finalizer(WithFormerNames[node](old)), r.create("a", holding(tt.have...))), Result{Proceed: true})
 			r.hasFinalizers("a", tt.want...)
 		})
@@ -55,19 +55,19 @@ func TestAddRewritesOnlyOurEntries(t *testing.T) {
 
 func TestAddFromAStaleCopy(t *testing.T) {
 	for name, tt := range map[string]struct {
-		meanwhile  func(*rig)
+		meanwhile  func(*fixture)
 		proceed    bool
 		requests   []string
 		finalizers []string
 	}{
-		"another owner got in first": {func(r *rig) { r.edit("a", holding(theirs)) }, true, []string{"patch a", "get a", "patch a"}, []string{theirs, ours}},
-		"ours is already there":      {func(r *rig) { r.edit("a", holding(ours)) }, true, []string{"patch a", "get a"}, []string{ours}},
-		"another field was written":  {func(r *rig) { r.edit("a", under("x")) }, true, []string{"patch a"}, []string{ours}},
-		"terminating":                {func(r *rig) { r.edit("a", holding(theirs)); r.delete("a") }, false, []string{"patch a", "get a"}, []string{theirs}},
-		"replaced":                   {func(r *rig) { r.delete("a"); r.create("a") }, false, []string{"patch a", "get a"}, nil},
+		"another owner got in first": {func(r *fixture) { r.edit("a", holding(theirs)) }, true, []string{"patch a", "get a", "patch a"}, []string{theirs, ours}},
+		"ours is already there":      {func(r *fixture) { r.edit("a", holding(ours)) }, true, []string{"patch a", "get a"}, []string{ours}},
+		"another field was written":  {func(r *fixture) { r.edit("a", under("x")) }, true, []string{"patch a"}, []string{ours}},
+		"terminating":                {func(r *fixture) { r.edit("a", holding(theirs)); r.delete("a") }, false, []string{"patch a", "get a"}, []string{theirs}},
+		"replaced":                   {func(r *fixture) { r.delete("a"); r.create("a") }, false, []string{"patch a", "get a"}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
+			r := newFixture(t)
 			stale := r.create("a")
 			tt.meanwhile(r)
 			same(t, "result", r.reconcile(r.finalizer(), stale), Result{Proceed: tt.proceed})
@@ -78,7 +78,7 @@ func TestAddFromAStaleCopy(t *testing.T) {
 }
 
 func TestAddNeverResurrects(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	stale := r.create("a")
 	r.delete("a")
 	same(t, "result", r.reconcile(r.finalizer(), stale), Result{})
@@ -86,7 +86,7 @@ func TestAddNeverResurrects(t *testing.T) {
 }
 
 func TestRefusedWriteIsNotRetriedAndStopsProvisioning(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.failing(sim.Patch, "", &apierrors.StatusError{ErrStatus: metav1.Status{Code: 404, Reason: metav1.StatusReasonNotFound, Message: "a webhook says no"}})
 	res, err := r.try(r.finalizer(), r.create("a"))
 	wantFailure(t, err, "a webhook says no")
@@ -95,7 +95,7 @@ func TestRefusedWriteIsNotRetriedAndStopsProvisioning(t *testing.T) {
 }
 
 func TestWriteWhoseReplyIsLostCounts(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.intercept = func(call sim.Call, do func() error) error {
 		if err := do(); err != nil || call.Verb != sim.Patch {
 			return err
@@ -107,7 +107,7 @@ func TestWriteWhoseReplyIsLostCounts(t *testing.T) {
 }
 
 func TestRetriesAreBounded(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	patches := 0
 	r.intercept = func(call sim.Call, do func() error) error {
 		if call.Verb == sim.Patch {
@@ -123,14 +123,14 @@ func TestRetriesAreBounded(t *testing.T) {
 }
 
 func TestTerminatingObjectWithoutOurFinalizerMeansStop(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	same(t, "result", r.reconcile(r.finalizer(r.step("clean")), r.terminating("a", holding(theirs))), Result{})
 	r.sent()
 	same(t, "steps", r.ran, nil)
 }
 
 func TestObjectThatWasNeverReadIsAnError(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.create("a")
 	_, err := r.try(r.finalizer(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "a"}})
 	wantFailure(t, err, "no UID")
@@ -138,7 +138,7 @@ func TestObjectThatWasNeverReadIsAnError(t *testing.T) {
 }
 
 func TestPresetObjectNeedsNoWrite(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer()
 	template := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "a", Finalizers: []string{theirs}}}
 	created := r.check(r.nodes.Create(f.Preset(f.Preset(template))))
@@ -149,7 +149,7 @@ func TestPresetObjectNeedsNoWrite(t *testing.T) {
 }
 
 func TestPlainAddAndRemoveAreIdempotent(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	stale := r.create("a", holding(theirs))
 	var newest node
 	for range 2 {
@@ -169,7 +169,7 @@ func TestPlainAddAndRemoveAreIdempotent(t *testing.T) {
 	if _, stored, err := Add(background, r.store, r.delete("a"), ours); err != nil || stored {
 		t.Errorf("Add on a terminating object: %t, %v", stored, err)
 	}
-	r.destroy("a")
+	r.removeByForce("a")
 	r.create("a", holding(theirs, ours))
 	r.check(nil, Remove(background, r.store, newest, ours))
 	r.hasFinalizers("a", theirs, ours)
@@ -180,9 +180,9 @@ func TestPlainAddAndRemoveAreIdempotent(t *testing.T) {
 
 // These bytes reach users' API servers and their audit logs.
 func TestWhatIsWritten(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
-	parent := r.grow("p")
-	child := r.grow("c", under("p"))
+	r := newTreeFixture(t, fieldLink(Block))
+	parent := r.createProvisioned("p")
+	child := r.createProvisioned("c", under("p"))
 	var patches []string
 	collect := func() {
 		for _, call := range r.requests {
@@ -209,12 +209,12 @@ func TestWhatIsWritten(t *testing.T) {
 }
 
 func TestWriteThatAWebhookUndoesIsAnError(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
+	r := newTreeFixture(t, fieldLink(Block))
 	calls, _ := r.store.open("store")
 	calls.Patch = func(_ context.Context, key types.NamespacedName, _ []byte) (node, error) { return r.nodes.Get(key) }
 	store := newStore(calls)
 	f := r.finalizerFor(kind{t, r.nodes, store}, r.relation.Admit())
-	r.grow("p")
+	r.createProvisioned("p")
 	for _, obj := range []node{r.create("new"), r.create("child", under("p"), holding(ours)), r.terminating("deleted")} {
 		res, err := r.try(f, obj)
 		wantFailure(t, err, "mutating webhook")

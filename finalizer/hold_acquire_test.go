@@ -22,85 +22,85 @@ func annotated(key, value string) func(node) {
 }
 
 func TestHoldCosts(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("a")
 	r.create("first", using("a", "a", "ns/a"))
-	r.visit("first")
+	r.reconcileNamed("first")
 	r.sentAtMost("patch first", "get a", "patch a", "get a", "patch first")
 	same(t, "events", r.reasons, []Reason{Added, Acquired})
 
 	r.create("further", using("a"), holding(ours))
-	r.visit("further")
+	r.reconcileNamed("further")
 	r.sentAtMost("get a", "patch further")
 
 	for range 2 {
 		r.provision("further")
 		r.sent()
-		r.tend("a")
+		r.reconcileUsed("a")
 		r.sent()
 		r.restart()
 	}
 }
 
 func TestHoldTakesNothingUntilAllIsThere(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	untouched := r.keys.create("a")
 	r.create("user", using("a", "far/b"))
-	r.refused(r.visit("user"), ReferenceMissing, `"far/b" does not exist`)
+	r.refused(r.reconcileNamed("user"), ReferenceMissing, `"far/b" does not exist`)
 	same(t, "the other key", r.keys.get("a"), untouched)
 	same(t, "held", r.hold.Held(r.get("user")), nil)
 
 	r.sync()
 	r.keys.create("b", inNamespace("far"))
 	r.sync()
-	same(t, "woken", r.wokenUsers, []string{"user"})
+	same(t, "enqueued", r.enqueuedUsers, []string{"user"})
 	r.provision("user")
 	r.wantHeld("b", "a")
 }
 
-func TestHoldWakesAUserWhoseKeyCameBeforeItsOwnEvent(t *testing.T) {
-	r := newHoldRig(t)
+func TestHoldEnqueuesAUserWhoseKeyCameBeforeItsOwnEvent(t *testing.T) {
+	r := newHoldFixture(t)
 	r.create("user", using("a"))
-	r.visit("user")
+	r.reconcileNamed("user")
 	r.keys.create("a")
 	r.sync()
-	same(t, "woken", r.wokenUsers, []string{"user"})
+	same(t, "enqueued", r.enqueuedUsers, []string{"user"})
 }
 
 func TestLateUserIsRefusedAndKeepsNothing(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("a")
-	r.grow("early", "a")
+	r.createProvisioned("early", "a")
 	r.keys.delete("a")
 	r.create("late", using("missing", "a"))
-	r.visit("late")
+	r.reconcileNamed("late")
 	r.edit("late", using("a"))
-	r.refused(r.visit("late"), ReferenceTerminating, `"ns/a" is being deleted`)
+	r.refused(r.reconcileNamed("late"), ReferenceTerminating, `"ns/a" is being deleted`)
 	r.provision("early")
 	r.sync()
-	same(t, "users", r.tend("a").Blockers, []string{"ns/early"})
+	same(t, "users", r.reconcileUsed("a").Blockers, []string{"ns/early"})
 
-	r.finish("early")
+	r.deleteAndReconcile("early")
 	r.wantHeld()
 	r.sync()
 	r.keys.create("a")
 	r.sync()
-	same(t, "woken", r.wokenUsers, []string{"late"})
+	same(t, "enqueued", r.enqueuedUsers, []string{"late"})
 	r.provision("late")
 	r.wantHeld("a")
 }
 
 func TestEditKeepsTheOldKeyUntilProvisioned(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("old")
-	r.grow("user", "old")
+	r.createProvisioned("user", "old")
 	r.edit("user", using("new"))
-	r.refused(r.visit("user"), ReferenceMissing, "ns/new")
+	r.refused(r.reconcileNamed("user"), ReferenceMissing, "ns/new")
 	r.check(r.fin.Provisioned(background, r.get("user"))) // Wrongly called, and of no effect.
 	r.wantHeld("old")
 
 	r.keys.create("new")
-	r.visit("user")
+	r.reconcileNamed("user")
 	r.restart()
 	r.wantHeld("new", "old")
 	same(t, "held", r.hold.Held(r.get("user")), []types.NamespacedName{keyOf("old"), keyOf("new")})
@@ -118,10 +118,10 @@ func TestEditKeepsTheOldKeyUntilProvisioned(t *testing.T) {
 }
 
 func TestStaleCopyCannotProceedWithAKeyThatWasGivenUp(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("old")
 	r.keys.create("new")
-	r.grow("user", "old")
+	r.createProvisioned("user", "old")
 	stale := r.get("user")
 	r.edit("user", using("new"))
 	r.provision("user")
@@ -132,7 +132,7 @@ func TestStaleCopyCannotProceedWithAKeyThatWasGivenUp(t *testing.T) {
 }
 
 func TestStaleCopyWritesToNoKey(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	untouched := r.keys.create("old")
 	r.keys.create("new")
 	stale := r.create("user", using("old"), holding(ours))
@@ -143,9 +143,9 @@ func TestStaleCopyWritesToNoKey(t *testing.T) {
 }
 
 func TestReferenceEditedAwayAndBackIsReadAgain(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("a", holding(holdName))
-	r.grow("user")
+	r.createProvisioned("user")
 	r.edit("user", using("a"))
 	r.before(sim.Patch, func() {
 		r.edit("user", using())
@@ -158,7 +158,7 @@ func TestReferenceEditedAwayAndBackIsReadAgain(t *testing.T) {
 
 func TestLostHoldIsNoticed(t *testing.T) {
 	t.Run("at once, if a delete in flight wins", func(t *testing.T) {
-		r := newHoldRig(t)
+		r := newHoldFixture(t)
 		r.keys.create("a")
 		r.intercept = func(call sim.Call, do func() error) error {
 			err := do()
@@ -168,25 +168,25 @@ func TestLostHoldIsNoticed(t *testing.T) {
 			return err
 		}
 		r.create("user", using("a"))
-		r.refused(r.visit("user"), ReferenceMissing, "ns/a")
+		r.refused(r.reconcileNamed("user"), ReferenceMissing, "ns/a")
 	})
-	for name, lose := range map[string]func(*holdRig){
-		"stripped": func(r *holdRig) { r.keys.edit("a", holding()) },
-		"replaced": func(r *holdRig) {
-			r.keys.destroy("a")
+	for name, lose := range map[string]func(*holdFixture){
+		"stripped": func(r *holdFixture) { r.keys.edit("a", holding()) },
+		"replaced": func(r *holdFixture) {
+			r.keys.removeByForce("a")
 			r.restart()
-			r.refused(r.visit("user"), ReferenceMissing, "removed although it was held")
+			r.refused(r.reconcileNamed("user"), ReferenceMissing, "removed although it was held")
 			r.keys.create("a")
 		},
 	} {
 		t.Run("and mended, if "+name, func(t *testing.T) {
-			r := newHoldRig(t)
+			r := newHoldFixture(t)
 			r.keys.create("a")
-			r.grow("user", "a")
+			r.createProvisioned("user", "a")
 			r.sync()
 			lose(r)
 			r.sync()
-			same(t, "woken", r.wokenUsers, []string{"user"})
+			same(t, "enqueued", r.enqueuedUsers, []string{"user"})
 			r.provision("user")
 			same(t, "the first event", r.reasons[0], HoldLost)
 			r.wantHeld("a")
@@ -211,25 +211,25 @@ func TestBadReferencesStopOnlyThatUserAndFreeNothing(t *testing.T) {
 		"and the limit is 256": tooMany,
 	} {
 		t.Run(words, func(t *testing.T) {
-			r := newHoldRig(t)
+			r := newHoldFixture(t)
 			r.keys.create("a")
 			r.keys.create("b")
-			r.grow("user", "a")
-			r.grow("other", "b")
+			r.createProvisioned("user", "a")
+			r.createProvisioned("other", "b")
 			r.edit("user", using(refs...))
-			r.refused(r.visit("user"), ReferenceInvalid, words)
+			r.refused(r.reconcileNamed("user"), ReferenceInvalid, words)
 			r.sent()
 			r.check(r.fin.Provisioned(background, r.get("user")))
-			r.finish("other")
+			r.deleteAndReconcile("other")
 			r.wantHeld("a")
-			r.finish("user")
+			r.deleteAndReconcile("user")
 			r.wantHeld()
 		})
 	}
 }
 
 func TestRecordOfFailingEditsIsBounded(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.create("user")
 	var res Result
 	for _, batch := range []string{"a", "b", "c"} {
@@ -238,33 +238,33 @@ func TestRecordOfFailingEditsIsBounded(t *testing.T) {
 			refs = append(refs, r.keys.create(fmt.Sprint(batch, i), holding(holdName)).Name)
 		}
 		r.edit("user", using(refs...))
-		res = r.visit("user")
+		res = r.reconcileNamed("user")
 	}
 	r.refused(res, ReferenceInvalid, "the limit is 512")
 }
 
 func TestClusterScopedKey(t *testing.T) {
-	r := &holdRig{rig: newRig(t)}
+	r := &holdFixture{fixture: newFixture(t)}
 	keys := sim.NewClusterKind[node](r.server, schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Key"})
 	r.keys = kind{t, keys, TypedStore(keys.Client)}
 	r.restart()
 	r.check(keys.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}))
 	r.create("user", using("a"))
-	r.refused(r.visit("user"), ReferenceInvalid, "must have no namespace")
+	r.refused(r.reconcileNamed("user"), ReferenceInvalid, "must have no namespace")
 	r.edit("user", using("/a"))
 	r.provision("user")
 	r.wantHeld("a")
-	r.finish("user")
+	r.deleteAndReconcile("user")
 	r.wantHeld()
 }
 
 func TestForeignAnnotationIsReplacedAndKeepsNothingAfterProvisioning(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("a")
 	r.keys.create("b")
-	r.grow("original", "a")
+	r.createProvisioned("original", "a")
 	copied := r.get("original").Annotations[holdName]
-	r.finish("original")
+	r.deleteAndReconcile("original")
 	for i, value := range []string{copied, "", "{", "null", `{"version":1,"held":"a"}`} {
 		name := fmt.Sprint("user", i)
 		r.create(name, using("b"), holding(ours), annotated(holdName, value))
@@ -278,22 +278,22 @@ func TestForeignAnnotationIsReplacedAndKeepsNothingAfterProvisioning(t *testing.
 	}
 }
 
-func TestRemovedAnnotationWakesTheUserAndIsRestored(t *testing.T) {
-	r := newHoldRig(t)
+func TestRemovedAnnotationEnqueuesTheUserAndIsRestored(t *testing.T) {
+	r := newHoldFixture(t)
 	r.keys.create("a")
-	r.grow("user", "a")
+	r.createProvisioned("user", "a")
 	want := r.get("user").Annotations
 	r.sync()
 	r.edit("user", func(n node) { n.Annotations = nil })
 	r.sync()
-	same(t, "woken", r.wokenUsers, []string{"user"})
+	same(t, "enqueued", r.enqueuedUsers, []string{"user"})
 	r.wantHeld("a")
 	r.provision("user")
 	same(t, "annotations", r.get("user").Annotations, want)
 }
 
 func TestChildOfARelationKeepsItsTerminatingParentUnderAHold(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	link := Link[node]{Annotation: parentKey, ParentFinalizer: holdName, Policy: Block, ParentName: func(n node) string { return n.Data["uses"] }}
 	before := r.finalizer(Relate(r.keys.store, r.store, link).Admit())
 	r.keys.create("a", holding(holdName))
@@ -303,14 +303,14 @@ func TestChildOfARelationKeepsItsTerminatingParentUnderAHold(t *testing.T) {
 	r.keys.delete("a")
 
 	r.provision("live")
-	r.finish("live")
+	r.deleteAndReconcile("live")
 	r.wantHeld("a")
-	r.visit("terminating")
+	r.reconcileNamed("terminating")
 	r.wantHeld()
 }
 
 func TestEditDuringAdmissionIsHeldToo(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.opts = []Option[node]{Relate(r.store, r.store, fieldLink(Block)).Admit()}
 	r.restart()
 	r.keys.create("a")
@@ -328,7 +328,7 @@ func forbidden(verb sim.Verb) error {
 
 func TestMissingVerbIsNamed(t *testing.T) {
 	for _, verb := range []sim.Verb{sim.Get, sim.Patch} {
-		r := newHoldRig(t)
+		r := newHoldFixture(t)
 		r.keys.create("a")
 		r.failing(verb, "a", forbidden(verb))
 		res, err := r.try(r.fin, r.create("user", using("a")))
@@ -341,7 +341,7 @@ func TestMissingVerbIsNamed(t *testing.T) {
 }
 
 func TestHoldMisuse(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	hold := func(name string) *Hold[node, node] { return NewHold(name, r.store, r.store, usesOf) }
 	taken := hold(holdName)
 	if _, err := New(theirs, r.store, taken.Acquire()); err != nil {
@@ -369,40 +369,40 @@ func TestHoldMisuse(t *testing.T) {
 }
 
 func TestHeldEndsWithWhatTheUserRefersTo(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("good")
 	r.keys.create("bad")
-	r.grow("user", "good")
+	r.createProvisioned("user", "good")
 	r.edit("user", using("bad"))
-	r.visit("user")
+	r.reconcileNamed("user")
 	r.delete("user")
 	same(t, "held", r.hold.Held(r.get("user")), []types.NamespacedName{keyOf("good"), keyOf("bad")})
 	same(t, "held after the edit is undone", r.hold.Held(r.edit("user", using("good"))), []types.NamespacedName{keyOf("bad"), keyOf("good")})
 }
 
 func TestUserFromBeforeTheHoldKeepsItsKeyFromOthersReleases(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("a")
 	r.terminating("earlier", using("a"))
-	r.grow("other", "a")
-	r.finish("other")
+	r.createProvisioned("other", "a")
+	r.deleteAndReconcile("other")
 	r.wantHeld("a")
 	same(t, "held", r.hold.Held(r.get("earlier")), []types.NamespacedName{keyOf("a")})
-	r.visit("earlier")
+	r.reconcileNamed("earlier")
 	same(t, "steps", r.ran, []string{"clean"})
 	r.wantHeld()
 }
 
 func TestNewUserThatIsStuckOnAnotherReferenceKeepsNoTerminatingKey(t *testing.T) {
 	for _, other := range []string{"ns/", "unreadable", "missing"} {
-		r := newHoldRig(t)
+		r := newHoldFixture(t)
 		r.keys.create("a")
-		r.grow("early", "a")
+		r.createProvisioned("early", "a")
 		r.keys.delete("a")
 		r.failing(sim.Get, "unreadable", forbidden(sim.Get))
 		res, _ := r.try(r.fin, r.create("late", using(other, "a")))
 		same(t, "stuck", res.Stuck(), true)
-		r.finish("early")
+		r.deleteAndReconcile("early")
 		r.wantHeld()
 	}
 }

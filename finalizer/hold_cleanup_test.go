@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// eachRig has a last step that logs each key in r.ran, and fails for the key "broken".
-func eachRig(t *testing.T, keys ...string) *holdRig {
-	r := newHoldRig(t)
+// eachFixture has a last step that logs each key in r.ran, and fails for the key "broken".
+func eachFixture(t *testing.T, keys ...string) *holdFixture {
+	r := newHoldFixture(t)
 	r.opts = []Option[node]{Step("delete", func(ctx context.Context, user node) error {
 		err := r.hold.Each(ctx, user, func(_ context.Context, key types.NamespacedName) error {
 			if r.ran = append(r.ran, key.Name); key.Name == "broken" {
@@ -29,18 +29,18 @@ func eachRig(t *testing.T, keys ...string) *holdRig {
 }
 
 func TestEachSendsNoRequestForWhatIsHeld(t *testing.T) {
-	r := eachRig(t, "a")
-	r.grow("user", "a")
-	r.finish("user")
+	r := eachFixture(t, "a")
+	r.createProvisioned("user", "a")
+	r.deleteAndReconcile("user")
 	same(t, "steps", r.ran, []string{"clean", "a"})
 	r.sentAtMost("get user", "get user", "patch user")
 }
 
-func TestEachGoesOnAfterAnErrorUntilThatKeyIsExcused(t *testing.T) {
-	r := eachRig(t, "broken", "good")
-	r.grow("user", "broken")
+func TestEachGoesOnAfterAnErrorUntilThatKeyIsListedAsUnused(t *testing.T) {
+	r := eachFixture(t, "broken", "good")
+	r.createProvisioned("user", "broken")
 	r.edit("user", using("good"))
-	r.visit("user")
+	r.reconcileNamed("user")
 	_, err := r.try(r.fin, r.delete("user"))
 	wantFailure(t, err, "boom")
 	same(t, "steps", r.ran, []string{"clean", "broken", "good"})
@@ -50,45 +50,45 @@ func TestEachGoesOnAfterAnErrorUntilThatKeyIsExcused(t *testing.T) {
 }
 
 func TestEachSkipsAKeyThatWasNamedAndNeverHeld(t *testing.T) {
-	r := eachRig(t, "a")
-	r.grow("user", "a")
+	r := eachFixture(t, "a")
+	r.createProvisioned("user", "a")
 	r.edit("user", using("mistyped"))
-	r.visit("user")
-	r.finish("user")
+	r.reconcileNamed("user")
+	r.deleteAndReconcile("user")
 	same(t, "steps", r.ran, []string{"clean", "a"})
 	r.isGone("user")
 }
 
 func TestOnlyAUserKnownToBeNewGoesWithoutItsKey(t *testing.T) {
 	for name, tt := range map[string]struct {
-		create func(*holdRig)
+		create func(*holdFixture)
 		want   Reason
 	}{
-		"new":    {func(r *holdRig) { r.create("user", using("a")) }, ""},
-		"preset": {func(r *holdRig) { r.check(r.nodes.Create(r.fin.Preset(blankNode("user", using("a"))))) }, ""},
-		"provisioned with none": {func(r *holdRig) {
-			r.grow("user")
+		"new":    {func(r *holdFixture) { r.create("user", using("a")) }, ""},
+		"preset": {func(r *holdFixture) { r.check(r.nodes.Create(r.fin.Preset(blankNode("user", using("a"))))) }, ""},
+		"provisioned with none": {func(r *holdFixture) {
+			r.createProvisioned("user")
 			r.edit("user", using("a"))
 		}, ""},
-		"older than the hold":        {func(r *holdRig) { r.create("user", using("a"), holding(ours)) }, ReferenceMissing},
-		"older, and no longer valid": {func(r *holdRig) { r.create("user", using("panic"), holding(ours)) }, ReferenceInvalid},
-		"restored without its finalizer": {func(r *holdRig) {
+		"older than the hold":        {func(r *holdFixture) { r.create("user", using("a"), holding(ours)) }, ReferenceMissing},
+		"older, and no longer valid": {func(r *holdFixture) { r.create("user", using("panic"), holding(ours)) }, ReferenceInvalid},
+		"restored without its finalizer": {func(r *holdFixture) {
 			r.create("user", using("a"), annotated(holdName, `{"version":1,"uid":"earlier"}`))
 		}, ReferenceMissing},
-		"restored, after a move from another namespace": {func(r *holdRig) {
+		"restored, after a move from another namespace": {func(r *holdFixture) {
 			r.keys.create("old", inNamespace("far"), holding(holdName), annotated("users."+holdName, `{"version":1,"namespaces":["far"]}`))
 			r.create("user", annotated(holdName, `{"version":1,"uid":"earlier","held":[{"namespace":"far","name":"old","uid":"x"}]}`))
 		}, ReferenceMissing},
-		"held, and removed by force": {func(r *holdRig) {
+		"held, and removed by force": {func(r *holdFixture) {
 			r.keys.create("a")
-			r.grow("user", "a")
-			r.keys.destroy("a")
+			r.createProvisioned("user", "a")
+			r.keys.removeByForce("a")
 		}, ReferenceMissing},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := eachRig(t)
+			r := eachFixture(t)
 			tt.create(r)
-			r.visit("user")
+			r.reconcileNamed("user")
 			r.restart()
 			same(t, "reason", r.reconcile(r.fin, r.delete("user")).Reason, tt.want)
 			same(t, "steps", r.ran, []string{"clean"})
@@ -98,21 +98,21 @@ func TestOnlyAUserKnownToBeNewGoesWithoutItsKey(t *testing.T) {
 }
 
 func TestFormerKeyOutlastsTheLossOfTheRecord(t *testing.T) {
-	r := eachRig(t, "old", "new")
-	r.grow("user", "old")
+	r := eachFixture(t, "old", "new")
+	r.createProvisioned("user", "old")
 	r.edit("user", using("new"))
-	r.visit("user")
+	r.reconcileNamed("user")
 	r.edit("user", func(n node) { n.Annotations = nil })
 	r.wantHeld("new", "old")
-	r.finish("user")
+	r.deleteAndReconcile("user")
 	same(t, "steps", r.ran, []string{"clean", "old", "new"})
 }
 
 func TestEntryForAnotherNamespaceNeedsProof(t *testing.T) {
-	t.Run("Each", func(t *testing.T) { testProof(t, func() *holdRig { return eachRig(t) }) })
+	t.Run("Each", func(t *testing.T) { testProof(t, func() *holdFixture { return eachFixture(t) }) })
 	t.Run("Held", func(t *testing.T) {
-		testProof(t, func() *holdRig {
-			r := newHoldRig(t)
+		testProof(t, func() *holdFixture {
+			r := newHoldFixture(t)
 			r.opts = []Option[node]{Step("delete", func(_ context.Context, user node) error {
 				for _, key := range r.hold.Held(user) {
 					r.ran = append(r.ran, key.Name)
@@ -125,7 +125,7 @@ func TestEntryForAnotherNamespaceNeedsProof(t *testing.T) {
 	})
 }
 
-func testProof(t *testing.T, newRig func() *holdRig) {
+func testProof(t *testing.T, newFixture func() *holdFixture) {
 	for namespaces, want := range map[string]struct {
 		steps  []string
 		reason Reason
@@ -135,7 +135,7 @@ func testProof(t *testing.T, newRig func() *holdRig) {
 		// A hold that was stored without namespaces proves nothing either way.
 		"": {[]string{"clean"}, ReferenceMissing},
 	} {
-		r := newRig()
+		r := newFixture()
 		key := r.keys.create("a", inNamespace("far"), holding(holdName), annotated("users."+holdName, namespaces))
 		r.edit("user", annotated(holdName, fmt.Sprintf(
 			`{"version":1,"uid":%q,"held":[{"namespace":"far","name":"a","uid":%q}]}`, r.terminating("user").UID, key.UID)))
@@ -145,18 +145,18 @@ func testProof(t *testing.T, newRig func() *holdRig) {
 }
 
 func TestStepThatTakesTheLastHeldKeyReachesEveryAccount(t *testing.T) {
-	for name, remove := range map[string]func(*holdRig){
-		"deleted": func(r *holdRig) { r.finish("user") },
-		"removed by a delete that raced with its finalizer": func(r *holdRig) {
+	for name, remove := range map[string]func(*holdFixture){
+		"deleted": func(r *holdFixture) { r.deleteAndReconcile("user") },
+		"removed by a delete that raced with its finalizer": func(r *holdFixture) {
 			last := r.get("user")
-			r.destroy("user")
+			r.removeByForce("user")
 			r.fin.Handler(func(types.NamespacedName) {}).OnDelete(last)
 			_, err := r.fin.ReconcileGone(background, keyOf("user"))
 			r.check(nil, err)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newHoldRig(t)
+			r := newHoldFixture(t)
 			var reached []string
 			r.opts = []Option[node]{Step("delete", func(_ context.Context, user node) error {
 				held := r.hold.Held(user)
@@ -168,7 +168,7 @@ func TestStepThatTakesTheLastHeldKeyReachesEveryAccount(t *testing.T) {
 			for _, key := range []string{"first", "second", "third"} {
 				r.keys.create(key)
 				r.edit("user", using(key))
-				r.visit("user")
+				r.reconcileNamed("user")
 			}
 			remove(r)
 			same(t, "accounts", reached, []string{"third", "second", "first"})
@@ -177,30 +177,30 @@ func TestStepThatTakesTheLastHeldKeyReachesEveryAccount(t *testing.T) {
 	}
 }
 
-func TestExcuseIsForOneNamespace(t *testing.T) {
-	r := eachRig(t, "login")
+func TestUnusedAnnotationIsForOneNamespace(t *testing.T) {
+	r := eachFixture(t, "login")
 	r.keys.create("login", inNamespace("far"))
-	r.grow("user", "login")
+	r.createProvisioned("user", "login")
 	r.edit("user", using("far/login"))
-	r.visit("user")
+	r.reconcileNamed("user")
 	r.edit("user", annotated("unused."+holdName, "far/login"))
-	r.finish("user")
+	r.deleteAndReconcile("user")
 	same(t, "steps", r.ran, []string{"clean", "login"})
 }
 
 func TestPresetUserWithoutARecordIsCleanedUpWithTheKeysThatExist(t *testing.T) {
-	r := eachRig(t, "a")
+	r := eachFixture(t, "a")
 	r.check(r.nodes.Create(r.fin.Preset(blankNode("user", using("a", "missing")))))
-	r.finish("user")
+	r.deleteAndReconcile("user")
 	same(t, "steps", r.ran, []string{"clean", "a"})
 	r.isGone("user")
 }
 
 func TestNamespaceOfAnEarlierUserProvesNoEntryWithAnotherUID(t *testing.T) {
-	r := eachRig(t)
+	r := eachFixture(t)
 	r.keys.create("a", inNamespace("far"), holding(holdName), annotated("users."+holdName, `{"version":1,"namespaces":["far","ns"]}`))
 	r.edit("user", annotated(holdName, fmt.Sprintf(`{"version":1,"uid":%q,"held":[{"namespace":"far","name":"a","uid":"x"}]}`, r.terminating("user").UID)))
-	r.visit("user")
+	r.reconcileNamed("user")
 	same(t, "steps", r.ran, []string{"clean"})
 	same(t, "held", r.hold.Held(r.get("user")), nil)
 }

@@ -15,17 +15,17 @@ import (
 )
 
 func TestUnusedKeyIsLeftAsItWasFound(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	found := r.keys.create("a", holding(theirs), annotated("theirs", "kept"))
-	r.grow("first", "a")
-	r.grow("last", "a")
-	r.finish("first")
+	r.createProvisioned("first", "a")
+	r.createProvisioned("last", "a")
+	r.deleteAndReconcile("first")
 	r.sync()
-	same(t, "woken", r.wokenKeys, nil)
-	r.finish("last")
+	same(t, "enqueued", r.enqueuedKeys, nil)
+	r.deleteAndReconcile("last")
 	r.sync()
-	same(t, "woken", r.wokenKeys, []string{"a"})
-	r.tend("a")
+	same(t, "enqueued", r.enqueuedKeys, []string{"a"})
+	r.reconcileUsed("a")
 	r.sentAtMost("get a", "patch a", "list", "patch a")
 	left := r.keys.get("a")
 	left.ResourceVersion = found.ResourceVersion
@@ -33,41 +33,41 @@ func TestUnusedKeyIsLeftAsItWasFound(t *testing.T) {
 }
 
 func TestKeyOutlastsEveryStep(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.opts = []Option[node]{r.step("slow", NotYet("emptying", 0))}
 	r.restart()
 	r.keys.create("a")
-	r.grow("user", "a")
+	r.createProvisioned("user", "a")
 	r.edit("user", holding(ours, theirs))
 	r.keys.delete("a")
-	r.finish("user")
+	r.deleteAndReconcile("user")
 	r.wantHeld("a")
-	r.visit("user")
+	r.reconcileNamed("user")
 	r.hasFinalizers("user", theirs)
 	r.wantHeld() // Whoever else keeps the user may be waiting for the key.
 }
 
 func TestTerminatingKeyNamesItsUsers(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("a")
 	for i := range 7 {
-		r.grow(fmt.Sprint("u", 6-i), "a")
+		r.createProvisioned(fmt.Sprint("u", 6-i), "a")
 	}
 	r.keys.delete("a")
 	r.sync()
-	fromWatch := r.tend("a")
+	fromWatch := r.reconcileUsed("a")
 	r.sent()
 	r.refused(fromWatch, InUse, "still used by ConfigMap ns/u0, ns/u1, ns/u2, ns/u3, ns/u4 and 2 more")
 
 	r.hold = NewHold(holdName, r.store, r.keys.store, usesOf)
 	r.finalizer(r.hold.Acquire())
-	same(t, "the result from a list", r.tend("a"), fromWatch)
+	same(t, "the result from a list", r.reconcileUsed("a"), fromWatch)
 }
 
 // The next user comes before each request of the release in turn, and the key is deleted right after.
 func TestUserArrivingDuringAReleaseIsProtected(t *testing.T) {
 	for at := range 4 {
-		r := newHoldRig(t)
+		r := newHoldFixture(t)
 		r.keys.create("a", holding(holdName))
 		r.sync()
 		seen := 0
@@ -81,7 +81,7 @@ func TestUserArrivingDuringAReleaseIsProtected(t *testing.T) {
 			}
 			return do()
 		}
-		r.tend("a")
+		r.reconcileUsed("a")
 		if r.intercept != nil || r.keys.get("a") == nil {
 			t.Errorf("before request %d: the user never came, or lost the key", at)
 		}
@@ -89,7 +89,7 @@ func TestUserArrivingDuringAReleaseIsProtected(t *testing.T) {
 }
 
 func TestRemovalThatLandsLateFindsAnotherMark(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("a", holding(holdName))
 	var late func() error
 	r.intercept = func(call sim.Call, do func() error) error {
@@ -104,7 +104,7 @@ func TestRemovalThatLandsLateFindsAnotherMark(t *testing.T) {
 	}
 	r.intercept = nil
 	r.reconcile(r.fin, r.create("user", using("a")))
-	r.tend("a") // The watch lags, so this marks the key again.
+	r.reconcileUsed("a") // The watch lags, so this marks the key again.
 	if late() == nil {
 		t.Error("the old removal went through")
 	}
@@ -112,40 +112,40 @@ func TestRemovalThatLandsLateFindsAnotherMark(t *testing.T) {
 }
 
 func TestHoldGoesWithoutItsUsersHelp(t *testing.T) {
-	for name, remove := range map[string]func(*holdRig){
-		"removed by force": func(r *holdRig) { r.destroy("user") },
-		"skipped": func(r *holdRig) {
-			r.finish("user")
+	for name, remove := range map[string]func(*holdFixture){
+		"removed by force": func(r *holdFixture) { r.removeByForce("user") },
+		"skipped": func(r *holdFixture) {
+			r.deleteAndReconcile("user")
 			same(r.T, "steps", r.ran, nil)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newHoldRig(t, WithSkip(func(node) bool { return true }))
+			r := newHoldFixture(t, WithSkip(func(node) bool { return true }))
 			r.keys.create("a")
-			r.grow("user", "a")
+			r.createProvisioned("user", "a")
 			remove(r)
-			r.wokenKeys = nil
+			r.enqueuedKeys = nil
 			r.restart()
-			same(t, "woken", r.wokenKeys, []string{"a"})
+			same(t, "enqueued", r.enqueuedKeys, []string{"a"})
 			r.wantHeld()
 		})
 	}
 }
 
 func TestCopiedMarkIsRemoved(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("a", annotated(markKey, "copied"))
 	r.sync()
-	same(t, "woken", r.wokenKeys, []string{"a"})
+	same(t, "enqueued", r.enqueuedKeys, []string{"a"})
 	r.wantHeld()
 }
 
 func TestFailedListReleasesNothing(t *testing.T) {
 	for _, cause := range []error{errBoom, forbidden(sim.List)} {
-		r := newHoldRig(t)
+		r := newHoldFixture(t)
 		r.keys.create("a")
-		r.grow("user", "a")
-		r.finish("user")
+		r.createProvisioned("user", "a")
+		r.deleteAndReconcile("user")
 		r.sync()
 		r.failing(sim.List, "", cause)
 		if _, err := r.hold.Reconcile(background, keyOf("a")); err == nil || !strings.Contains(err.Error(), cause.Error()) {
@@ -156,9 +156,9 @@ func TestFailedListReleasesNothing(t *testing.T) {
 }
 
 func TestHoldGoesAfterTheUsersCRD(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.keys.create("a")
-	r.grow("user", "a")
+	r.createProvisioned("user", "a")
 	r.failing(sim.List, "", apierrors.NewNotFound(schema.GroupResource{}, ""))
 	r.wantHeld("a")
 
@@ -167,12 +167,12 @@ func TestHoldGoesAfterTheUsersCRD(t *testing.T) {
 	if _, err := unwatched.Reconcile(background, keyOf("a")); err == nil || apierrors.IsNotFound(err) {
 		t.Errorf("got %v for a kind that may be mistyped", err)
 	}
-	r.finish("user")
+	r.deleteAndReconcile("user")
 	r.wantHeld()
 }
 
 func TestControllerConfinedToNamespaces(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.intercept = func(call sim.Call, do func() error) error {
 		if call.Verb == sim.List && call.Key.Namespace != "ns" {
 			return forbidden(sim.List)
@@ -188,25 +188,25 @@ func TestControllerConfinedToNamespaces(t *testing.T) {
 		r.check(nil, err)
 	}
 	r.wantHeld("b", "a")
-	r.finish("user")
+	r.deleteAndReconcile("user")
 	r.wantHeld()
 }
 
 func TestHoldsOfTwoKindsOnOneKey(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	others := r.addKind("Other")
 	hold := NewHold("example.com/used-by-others", others.store, r.keys.store, usesOf)
 	fin := r.finalizerFor(others, hold.Acquire())
 	r.keys.create("a")
-	r.grow("user", "a")
+	r.createProvisioned("user", "a")
 	r.reconcile(fin, others.create("user", using("a")))
-	r.finish("user")
+	r.deleteAndReconcile("user")
 	r.wantHeld()
 	same(t, "finalizers", r.keys.get("a").Finalizers, []string{"example.com/used-by-others"})
 }
 
 func TestKindThatUsesItself(t *testing.T) {
-	r := &holdRig{rig: newRig(t)}
+	r := &holdFixture{fixture: newFixture(t)}
 	r.keys = r.kind
 	r.restart()
 	r.create("a", using("a", "b"))
@@ -214,16 +214,16 @@ func TestKindThatUsesItself(t *testing.T) {
 	r.provision("a")
 	r.provision("b")
 	r.wantHeld("a", "b")
-	r.finish("a")
+	r.deleteAndReconcile("a")
 	r.wantHeld("a")
-	r.finish("b")
+	r.deleteAndReconcile("b")
 	r.wantHeld()
 	same(t, "objects", len(r.nodes.All()), 0)
 }
 
 func TestManyReleasesShareLists(t *testing.T) {
 	const count = 300
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	var due []types.NamespacedName
 	for i := range count {
 		r.create(fmt.Sprint("bystander", i))
@@ -255,9 +255,9 @@ func TestManyReleasesShareLists(t *testing.T) {
 
 func TestStrippedHoldComesBackForAUserThatIsStopped(t *testing.T) {
 	for _, stop := range []func(node){labelled("paused"), using("a", "ns/")} {
-		r := newHoldRig(t, WithPause(func(n node) bool { return n.Labels["of"] == "paused" }))
+		r := newHoldFixture(t, WithPause(func(n node) bool { return n.Labels["of"] == "paused" }))
 		r.keys.create("a")
-		r.grow("user", "a")
+		r.createProvisioned("user", "a")
 		r.edit("user", stop)
 		r.keys.edit("a", holding())
 		r.wantHeld("a")
@@ -265,7 +265,7 @@ func TestStrippedHoldComesBackForAUserThatIsStopped(t *testing.T) {
 }
 
 func TestObjectThatIsNeverReconciledKeepsATerminatingKeyOnlyAfterAStart(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	clock := r.stopClock()
 	r.keys.create("a", holding(holdName))
 	r.create("filtered", using("a"))
@@ -276,14 +276,14 @@ func TestObjectThatIsNeverReconciledKeepsATerminatingKeyOnlyAfterAStart(t *testi
 }
 
 // After a restart, the user's event may come before that of the key, which would prove the entry.
-func TestFormerKeyInAnotherNamespaceIsWokenWhenItsUserGoes(t *testing.T) {
-	r := newHoldRig(t)
+func TestFormerKeyInAnotherNamespaceIsEnqueuedWhenItsUserGoes(t *testing.T) {
+	r := newHoldFixture(t)
 	r.keys.create("old", inNamespace("far"))
-	r.grow("user", "far/old")
+	r.createProvisioned("user", "far/old")
 	r.edit("user", using())
 	r.delete("user")
 	r.restart()
-	r.visit("user")
+	r.reconcileNamed("user")
 	r.sync()
-	same(t, "woken", slices.Contains(r.wokenKeys, "old"), true)
+	same(t, "enqueued", slices.Contains(r.enqueuedKeys, "old"), true)
 }

@@ -10,15 +10,15 @@ import (
 func isPaused(n node) bool { return n.Labels["class"] == "paused" }
 
 func TestPausedObjectGetsNoRequestAndSaysSo(t *testing.T) {
-	for name, state := range map[string]func(*rig) node{
-		"new":      func(r *rig) node { return r.create("a", ofClass("paused")) },
-		"at rest":  func(r *rig) node { return r.create("a", ofClass("paused"), holding(ours)) },
-		"deleted":  func(r *rig) node { return r.terminating("a", ofClass("paused")) },
-		"leaving":  func(r *rig) node { return r.create("a", ofClass("paused"), holding(ours), under("nobody")) },
-		"old name": func(r *rig) node { return r.create("a", ofClass("paused"), holding("old")) },
+	for name, state := range map[string]func(*fixture) node{
+		"new":      func(r *fixture) node { return r.create("a", ofClass("paused")) },
+		"at rest":  func(r *fixture) node { return r.create("a", ofClass("paused"), holding(ours)) },
+		"deleted":  func(r *fixture) node { return r.terminating("a", ofClass("paused")) },
+		"leaving":  func(r *fixture) node { return r.create("a", ofClass("paused"), holding(ours), under("nobody")) },
+		"old name": func(r *fixture) node { return r.create("a", ofClass("paused"), holding("old")) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
+			r := newFixture(t)
 			f := r.finalizer(WithPause(isPaused), WithFormerNames[node]("old"), r.step("clean"),
 				WithSkip(func(node) bool { return true }), WithScope(func(n node) bool { return n.Data["parent"] == "" }))
 			res := r.reconcile(f, state(r))
@@ -32,7 +32,7 @@ func TestPausedObjectGetsNoRequestAndSaysSo(t *testing.T) {
 }
 
 func TestPauseThatOnlyTheServerShowsIsHeeded(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer(WithPause(isPaused), r.step("clean"))
 	stale := r.terminating("a")
 	r.edit("a", ofClass("paused"))
@@ -50,30 +50,30 @@ func TestPauseThatOnlyTheServerShowsIsHeeded(t *testing.T) {
 func TestEachStepHeedsWhatTheOwnerDidDuringTheOneBefore(t *testing.T) {
 	for name, tc := range map[string]struct {
 		meanwhile func(node)
-		opts      func(*rig) []Option[node]
+		opts      func(*fixture) []Option[node]
 	}{
-		"a policy for StepIf": {ofClass("retain"), func(r *rig) []Option[node] {
-			return []Option[node]{StepIf("destroy", isUnclassed, func(context.Context, node) error {
-				r.ran = append(r.ran, "destroy")
+		"a policy for StepIf": {ofClass("retain"), func(r *fixture) []Option[node] {
+			return []Option[node]{StepIf("removeByForce", isUnclassed, func(context.Context, node) error {
+				r.ran = append(r.ran, "removeByForce")
 				return nil
 			})}
 		}},
-		"a policy that the step reads": {ofClass("retain"), func(r *rig) []Option[node] {
-			return []Option[node]{Step("destroy", func(_ context.Context, n node) error {
+		"a policy that the step reads": {ofClass("retain"), func(r *fixture) []Option[node] {
+			return []Option[node]{Step("removeByForce", func(_ context.Context, n node) error {
 				if isUnclassed(n) {
-					r.ran = append(r.ran, "destroy")
+					r.ran = append(r.ran, "removeByForce")
 				}
 				return nil
 			})}
 		}},
-		"a wish to skip": {ofClass("skip"), func(r *rig) []Option[node] {
-			return []Option[node]{r.step("destroy"), WithSkip(func(n node) bool { return !isUnclassed(n) })}
+		"a wish to skip": {ofClass("skip"), func(r *fixture) []Option[node] {
+			return []Option[node]{r.step("removeByForce"), WithSkip(func(n node) bool { return !isUnclassed(n) })}
 		}},
-		"a pause":                {ofClass("paused"), func(r *rig) []Option[node] { return []Option[node]{r.step("destroy"), WithPause(isPaused)} }},
-		"removing the finalizer": {holding(), func(r *rig) []Option[node] { return []Option[node]{r.step("destroy")} }},
+		"a pause":                {ofClass("paused"), func(r *fixture) []Option[node] { return []Option[node]{r.step("removeByForce"), WithPause(isPaused)} }},
+		"removing the finalizer": {holding(), func(r *fixture) []Option[node] { return []Option[node]{r.step("removeByForce")} }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
+			r := newFixture(t)
 			drain := Step("drain", func(context.Context, node) error {
 				r.edit("a", tc.meanwhile)
 				return nil

@@ -16,7 +16,7 @@ import (
 )
 
 func TestStepsRunInOrderFromTheTopUntilAllSucceed(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer(r.step("stop"), r.step("detach", errBoom, fmt.Errorf("disk: %w", NotYet("still attached", 22*time.Second))), r.step("delete"))
 	obj := r.terminating("a")
 
@@ -40,18 +40,18 @@ func TestStepsRunInOrderFromTheTopUntilAllSucceed(t *testing.T) {
 }
 
 func TestWaitAlwaysComesBack(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	same(t, "delay", r.reconcile(r.finalizer(r.step("s", NotYet("", 0))), r.terminating("a")).RequeueAfter, time.Second)
 }
 
 func TestWaitJoinedWithAFailureIsAFailure(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	_, err := r.try(r.finalizer(r.step("s", errors.Join(NotYet("busy", time.Second), errBoom))), r.terminating("a"))
 	wantFailure(t, err, "boom")
 }
 
 func TestPanickingStepKeepsTheFinalizer(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer(Step("s", func(context.Context, node) error {
 		panic(apierrors.NewNotFound(schema.GroupResource{}, "a"))
 	}), r.step("later"))
@@ -66,7 +66,7 @@ func TestPanickingStepKeepsTheFinalizer(t *testing.T) {
 
 func TestFinalizerStaysWhenTheContextEndsDuringAStep(t *testing.T) {
 	for _, later := range []bool{false, true} {
-		r := newRig(t)
+		r := newFixture(t)
 		ctx, cancel := context.WithCancel(background)
 		steps := []Option[node]{Step("cut-short", func(context.Context, node) error { cancel(); return nil })}
 		if later {
@@ -82,7 +82,7 @@ func TestFinalizerStaysWhenTheContextEndsDuringAStep(t *testing.T) {
 }
 
 func TestStepsGetTheLiveCopyAndEachOthersWrites(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	stale := r.terminating("a")
 	r.edit("a", under("live"))
 	var seen []string
@@ -102,14 +102,14 @@ func TestStepsGetTheLiveCopyAndEachOthersWrites(t *testing.T) {
 }
 
 func TestNoStepRunsForAStaleCopy(t *testing.T) {
-	for name, meanwhile := range map[string]func(*rig){
-		"gone":                    func(r *rig) { r.destroy("a") },
-		"replaced":                func(r *rig) { r.destroy("a"); r.create("a", holding(ours)) },
-		"replaced and deleted":    func(r *rig) { r.destroy("a"); r.terminating("a") },
-		"ours is already removed": func(r *rig) { r.edit("a", holding(theirs)) },
+	for name, meanwhile := range map[string]func(*fixture){
+		"gone":                    func(r *fixture) { r.removeByForce("a") },
+		"replaced":                func(r *fixture) { r.removeByForce("a"); r.create("a", holding(ours)) },
+		"replaced and deleted":    func(r *fixture) { r.removeByForce("a"); r.terminating("a") },
+		"ours is already removed": func(r *fixture) { r.edit("a", holding(theirs)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
+			r := newFixture(t)
 			stale := r.terminating("a", holding(ours, theirs))
 			meanwhile(r)
 			same(t, "result", r.reconcile(r.finalizer(r.step("clean")), stale), Result{})
@@ -120,7 +120,7 @@ func TestNoStepRunsForAStaleCopy(t *testing.T) {
 }
 
 func TestNoStepRunsIfOnlyTheArgumentIsTerminating(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	obj := r.create("a", holding(ours))
 	obj.DeletionTimestamp = &metav1.Time{Time: time.Now()}
 	same(t, "result", r.reconcile(r.finalizer(r.step("clean")), obj), Result{})
@@ -140,7 +140,7 @@ func TestOnlyTheObjectsOwn404MeansGone(t *testing.T) {
 		"outage":                    errBoom,
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
+			r := newFixture(t)
 			r.failing(sim.Get, "", cause)
 			res, err := r.try(r.finalizer(r.step("clean")), r.terminating("a"))
 			wantFailure(t, err, "reading ns/a")
@@ -154,7 +154,7 @@ func TestOnlyTheObjectsOwn404MeansGone(t *testing.T) {
 func TestRemovalTakesAllOfOursAndNothingElse(t *testing.T) {
 	const old, other = "old", "z.example.com/z"
 	for _, have := range [][]string{{other, ours, theirs, ours}, {other, old, theirs}, {old, other, theirs, ours}} {
-		r := newRig(t)
+		r := newFixture(t)
 		r.reconcile(r.finalizer(r.step("clean"), WithFormerNames[node](old)), r.terminating("a", holding(have...)))
 		same(t, "steps", r.ran, []string{"clean"})
 		r.hasFinalizers("a", other, theirs)
@@ -163,15 +163,15 @@ func TestRemovalTakesAllOfOursAndNothingElse(t *testing.T) {
 
 func TestRemovalRaces(t *testing.T) {
 	t.Run("another owner leaves", func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		r.before(sim.Patch, func() { r.edit("a", holding(ours)) })
 		r.reconcile(r.finalizer(r.step("clean")), r.terminating("a", holding(theirs, ours)))
 		same(t, "steps", r.ran, []string{"clean"})
 		r.isGone("a")
 	})
 	t.Run("a namesake appears", func(t *testing.T) {
-		r := newRig(t)
-		r.before(sim.Patch, func() { r.destroy("a"); r.terminating("a") })
+		r := newFixture(t)
+		r.before(sim.Patch, func() { r.removeByForce("a"); r.terminating("a") })
 		same(t, "result", r.reconcile(r.finalizer(), r.terminating("a")), Result{})
 		r.hasFinalizers("a", ours)
 	})
@@ -179,10 +179,10 @@ func TestRemovalRaces(t *testing.T) {
 
 func TestSkipIsJudgedOnTheLiveObject(t *testing.T) {
 	skip := func(n node) { n.Labels = map[string]string{"skip": "true"} }
-	r := newTreeRig(t, fieldLink(DeleteAll), WithSkip(func(n node) bool { return n.Labels["skip"] == "true" }))
-	r.grow("p", skip)
-	r.grow("c", under("p"))
-	r.grow("withdrawn", skip)
+	r := newTreeFixture(t, fieldLink(DeleteAll), WithSkip(func(n node) bool { return n.Labels["skip"] == "true" }))
+	r.createProvisioned("p", skip)
+	r.createProvisioned("c", under("p"))
+	r.createProvisioned("withdrawn", skip)
 	r.watch()
 
 	r.reconcile(r.fin, r.delete("p"))
@@ -197,7 +197,7 @@ func TestSkipIsJudgedOnTheLiveObject(t *testing.T) {
 }
 
 func TestObserverCannotHarmAPass(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer(r.step("clean"), WithObserver(func(_ context.Context, e Event[node]) {
 		e.Object.Finalizers = nil
 		panic("in the observer")
@@ -208,7 +208,7 @@ func TestObserverCannotHarmAPass(t *testing.T) {
 }
 
 func TestResultAsCondition(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer(r.step("s", NotYet("busy", time.Second)))
 	same(t, "condition", r.reconcile(f, r.create("a")).Condition("Blocked"),
 		metav1.Condition{Type: "Blocked", Status: metav1.ConditionFalse, Reason: "NotBlocked", ObservedGeneration: 1})

@@ -16,36 +16,36 @@ import (
 )
 
 func TestChildRegistersThenReadsItsParentThenRecords(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
-	r.grow("p")
-	child := r.grow("c", under("p"), func(n node) { n.Annotations = map[string]string{"kept": "yes"} })
+	r := newTreeFixture(t, fieldLink(Block))
+	r.createProvisioned("p")
+	child := r.createProvisioned("c", under("p"), func(n node) { n.Annotations = map[string]string{"kept": "yes"} })
 	r.sent("patch c", "get p", "patch c") // This order is the protocol.
 	same(t, "events", r.reasons, []Reason{Added, Admitted})
 	same(t, "other annotations", child.Annotations["kept"], "yes")
 
 	r.delete("p")
-	same(t, "under a terminating parent", r.visit("c"), Result{Proceed: true})
+	same(t, "under a terminating parent", r.reconcileNamed("c"), Result{Proceed: true})
 	r.sent()
 }
 
 func TestCacheThatLagsBehindAdmissionCausesNoWrite(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
-	r.grow("p")
+	r := newTreeFixture(t, fieldLink(Block))
+	r.createProvisioned("p")
 	stale := r.create("c", under("p"), holding(ours))
-	r.visit("c")
+	r.reconcileNamed("c")
 	r.delete("p")
 	same(t, "result", r.reconcile(r.fin, stale), Result{Proceed: true})
 	r.sentAtMost("get c")
 }
 
 func TestRefusals(t *testing.T) {
-	for reason, arrange := range map[Reason]func(*treeRig){
-		ParentMissing:     func(*treeRig) {},
-		ParentNotReady:    func(r *treeRig) { r.create("p", holding(theirs)) },
-		ParentTerminating: func(r *treeRig) { r.terminating("p") },
+	for reason, arrange := range map[Reason]func(*treeFixture){
+		ParentMissing:     func(*treeFixture) {},
+		ParentNotReady:    func(r *treeFixture) { r.create("p", holding(theirs)) },
+		ParentTerminating: func(r *treeFixture) { r.terminating("p") },
 	} {
 		t.Run(string(reason), func(t *testing.T) {
-			r := newTreeRig(t, fieldLink(Block))
+			r := newTreeFixture(t, fieldLink(Block))
 			arrange(r)
 			res := r.reconcile(r.fin, r.create("c", under("p")))
 			if res.Proceed || res.Reason != reason || res.RequeueAfter <= 0 {
@@ -62,7 +62,7 @@ func TestChildThatNamesAnImpossibleParentCanStillGo(t *testing.T) {
 	for _, parent := range []types.NamespacedName{keyOf("ns/p"), keyOf(".."), keyOf("100%"), {Namespace: "a/b", Name: "p"}} {
 		link := fieldLink(Block)
 		link.ParentNamespace = func(node) string { return parent.Namespace }
-		r := newTreeRig(t, link)
+		r := newTreeFixture(t, link)
 		r.failing(sim.Get, parent.Name, errors.New("invalid resource name"))
 		same(t, "reason", r.reconcile(r.fin, r.create("c", under(parent.Name))).Reason, ParentMissing)
 		r.reconcile(r.fin, r.delete("c"))
@@ -72,16 +72,16 @@ func TestChildThatNamesAnImpossibleParentCanStillGo(t *testing.T) {
 
 func TestRefusedChildBacksOffWithAge(t *testing.T) {
 	for age, want := range map[time.Duration]time.Duration{-time.Hour: 100 * time.Millisecond, time.Hour: pollInterval} {
-		r := newTreeRig(t, fieldLink(Block))
+		r := newTreeFixture(t, fieldLink(Block))
 		r.server.SetClock(func() time.Time { return time.Now().Add(-age) })
 		same(t, "delay", r.reconcile(r.fin, r.create("c", under("p"))).RequeueAfter, want)
 	}
 }
 
 func TestFailedReadOfTheParentIsNeitherAdmissionNorRelease(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
-	r.grow("p")
-	r.grow("admitted", under("p"))
+	r := newTreeFixture(t, fieldLink(Block))
+	r.createProvisioned("p")
+	r.createProvisioned("admitted", under("p"))
 	r.failing(sim.Get, "p", errBoom)
 	for _, child := range []node{r.create("new", under("p")), r.delete("admitted")} {
 		res, err := r.try(r.fin, child)
@@ -92,30 +92,30 @@ func TestFailedReadOfTheParentIsNeitherAdmissionNorRelease(t *testing.T) {
 }
 
 func TestRecordOfAnotherObjectIsNoAdmission(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
-	r.grow("p")
-	original := r.grow("c", under("p"))
-	r.destroy("c")
-	r.destroy("p")
+	r := newTreeFixture(t, fieldLink(Block))
+	r.createProvisioned("p")
+	original := r.createProvisioned("c", under("p"))
+	r.removeByForce("c")
+	r.removeByForce("p")
 	for name, annotations := range map[string]map[string]string{"c": original.Annotations, "damaged": {parentKey: "{"}} {
 		restored := r.create(name, under("p"), holding(ours), func(n node) { n.Annotations = maps.Clone(annotations) })
 		same(t, "reason", r.reconcile(r.fin, restored).Reason, ParentMissing)
 	}
-	parent := r.grow("p")
+	parent := r.createProvisioned("p")
 	for _, name := range []string{"c", "damaged"} {
-		same(t, "result", r.visit(name), Result{Proceed: true})
+		same(t, "result", r.reconcileNamed(name), Result{Proceed: true})
 		same(t, "the parent is recorded", strings.Contains(r.get(name).Annotations[parentKey], string(parent.UID)), true)
 	}
 }
 
 func TestChangedReferenceIsRefusedAndStillBindsTheOldParent(t *testing.T) {
 	for _, to := range []string{"q", ""} {
-		r := newTreeRig(t, fieldLink(DeleteAll))
-		r.grow("p")
-		r.grow("q")
-		r.grow("c", under("p"))
+		r := newTreeFixture(t, fieldLink(DeleteAll))
+		r.createProvisioned("p")
+		r.createProvisioned("q")
+		r.createProvisioned("c", under("p"))
 		r.edit("c", under(to))
-		if res := r.visit("c"); res.Proceed || res.Reason != ParentChanged {
+		if res := r.reconcileNamed("c"); res.Proceed || res.Reason != ParentChanged {
 			t.Errorf("got %+v", res)
 		}
 		r.reconcile(r.fin, r.delete("q"))
@@ -129,11 +129,11 @@ func TestChangedReferenceIsRefusedAndStillBindsTheOldParent(t *testing.T) {
 }
 
 func TestChangedOwnerIsRefused(t *testing.T) {
-	r := newTreeRig(t, ownerLink(Block))
-	p, q := r.grow("p"), r.grow("q")
-	r.grow("c", r.ownedBy(p))
+	r := newTreeFixture(t, ownerLink(Block))
+	p, q := r.createProvisioned("p"), r.createProvisioned("q")
+	r.createProvisioned("c", r.ownedBy(p))
 	r.edit("c", func(n node) { n.OwnerReferences = nil; r.ownedBy(q)(n) })
-	same(t, "reason", r.visit("c").Reason, ParentChanged)
+	same(t, "reason", r.reconcileNamed("c").Reason, ParentChanged)
 	for _, parent := range []string{"p", "q"} {
 		same(t, "blockers", r.reconcile(r.fin, r.delete(parent)).Blockers, []string{"ns/c"})
 	}
@@ -141,8 +141,8 @@ func TestChangedOwnerIsRefused(t *testing.T) {
 
 // The parent's list misses the child, whose reference is elsewhere for a moment.
 func TestReferenceThatFlickersDuringAdmissionIsNotAdmitted(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
-	r.grow("p")
+	r := newTreeFixture(t, fieldLink(Block))
+	r.createProvisioned("p")
 	child := r.create("c", under("p"), holding(ours))
 	r.before(sim.Patch, func() {
 		r.edit("c", under("elsewhere"))
@@ -154,18 +154,18 @@ func TestReferenceThatFlickersDuringAdmissionIsNotAdmitted(t *testing.T) {
 }
 
 func TestOwnerThatChangesDuringAdmissionIsTheOneRecorded(t *testing.T) {
-	r := newTreeRig(t, ownerLink(Block))
-	p, q := r.grow("p"), r.grow("q")
+	r := newTreeFixture(t, ownerLink(Block))
+	p, q := r.createProvisioned("p"), r.createProvisioned("q")
 	child := r.create("c", r.ownedBy(p), holding(ours))
 	r.before(sim.Patch, func() { r.edit("c", func(n node) { n.OwnerReferences = nil; r.ownedBy(q)(n) }) })
 	r.reconcile(r.fin, child)
-	r.goesOnUnder("q")
+	r.wantAdmittedUnder("q")
 }
 
 // An edit of ownerReferences raises no generation.
 func TestOwnerThatFlickersDuringAdmissionIsNotAdmitted(t *testing.T) {
-	r := newTreeRig(t, ownerLink(Block))
-	p := r.grow("p")
+	r := newTreeFixture(t, ownerLink(Block))
+	p := r.createProvisioned("p")
 	child := r.create("c", r.ownedBy(p), holding(ours))
 	r.before(sim.Patch, func() {
 		r.edit("c", func(n node) { n.OwnerReferences = nil })
@@ -177,14 +177,14 @@ func TestOwnerThatFlickersDuringAdmissionIsNotAdmitted(t *testing.T) {
 }
 
 func TestChildDeletedDuringAdmissionDoesNotProceed(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
-	r.grow("p")
+	r := newTreeFixture(t, fieldLink(Block))
+	r.createProvisioned("p")
 	r.before(sim.Patch, func() { r.delete("c") })
 	same(t, "result", r.reconcile(r.fin, r.create("c", under("p"), holding(ours))), Result{})
 }
 
 func TestSeveralParentsAreRecordedInOneWriteOrNotAtAll(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	secrets := r.addKind("Secret")
 	secretLink := fieldLink(Block)
 	secretLink.Annotation, secretLink.ParentName = "example.com/credentials", func(node) string { return "login" }
@@ -198,30 +198,30 @@ func TestSeveralParentsAreRecordedInOneWriteOrNotAtAll(t *testing.T) {
 	r.sentAtMost("get login", "get c", "get p", "get login", "patch c")
 }
 
-func TestReleaseNeverSeesAMissingParentOrANamesake(t *testing.T) {
-	admitted := func(r *treeRig) { r.grow("c", under("p")); r.delete("c") }
-	predating := func(r *treeRig) { r.terminating("c", under("p")) }
-	replace := func(r *treeRig) { r.destroy("p"); r.grow("p") }
+func TestReleaseNeverSeesAMissingParentOrAReplacement(t *testing.T) {
+	admitted := func(r *treeFixture) { r.createProvisioned("c", under("p")); r.delete("c") }
+	predating := func(r *treeFixture) { r.terminating("c", under("p")) }
+	replace := func(r *treeFixture) { r.removeByForce("p"); r.createProvisioned("p") }
 	for name, tt := range map[string]struct {
-		child, then func(*treeRig)
+		child, then func(*treeFixture)
 		released    bool
 	}{
-		"admitted":                     {admitted, func(*treeRig) {}, true},
-		"never admitted":               {predating, func(*treeRig) {}, true},
-		"parent gone":                  {admitted, func(r *treeRig) { r.destroy("p") }, false},
-		"namesake":                     {func(r *treeRig) { r.grow("c", under("p")); replace(r) }, func(r *treeRig) { r.delete("c") }, false},
+		"admitted":                     {admitted, func(*treeFixture) {}, true},
+		"never admitted":               {predating, func(*treeFixture) {}, true},
+		"parent gone":                  {admitted, func(r *treeFixture) { r.removeByForce("p") }, false},
+		"namesake":                     {func(r *treeFixture) { r.createProvisioned("c", under("p")); replace(r) }, func(r *treeFixture) { r.delete("c") }, false},
 		"never admitted, and namesake": {predating, replace, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newTreeRig(t, fieldLink(Block))
-			r.grow("p")
+			r := newTreeFixture(t, fieldLink(Block))
+			r.createProvisioned("p")
 			tt.child(r)
 			tt.then(r)
 			_, found, err := r.relation.Parent(background, r.get("c"))
 			r.check(nil, err)
 			same(t, "Parent found", found, tt.released)
 
-			r.visit("c")
+			r.reconcileNamed("c")
 			steps, events := []string{"clean"}, []Reason{StepSucceeded, StepSucceeded, ParentGone, StepSucceeded, Removed}
 			if tt.released {
 				steps, events = []string{"clean", "c to p"}, []Reason{StepSucceeded, StepSucceeded, StepSucceeded, Removed}
@@ -234,7 +234,7 @@ func TestReleaseNeverSeesAMissingParentOrANamesake(t *testing.T) {
 }
 
 func TestClusterScopedParent(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	pools := sim.NewClusterKind[node](r.server, schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Pool"})
 	parents := kind{t, pools, TypedStore(pools.Client)}
 	parents.check(pools.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "p", Finalizers: []string{ours}}}))
@@ -256,8 +256,8 @@ func TestClusterScopedParent(t *testing.T) {
 func TestParentWaitsForChildrenInOtherNamespaces(t *testing.T) {
 	link := fieldLink(Block)
 	link.ParentNamespace = func(node) string { return "ns" }
-	r := newTreeRig(t, link)
-	r.grow("p")
+	r := newTreeFixture(t, link)
+	r.createProvisioned("p")
 	same(t, "result", r.reconcile(r.fin, r.create("c", under("p"), func(n node) { n.Namespace = "far" })), Result{Proceed: true})
 	same(t, "blockers", r.reconcile(r.fin, r.delete("p")).Blockers, []string{"far/c"})
 }

@@ -10,7 +10,7 @@ import (
 
 func TestParentThatHoldsItsOwnChildDrains(t *testing.T) {
 	for _, watched := range []bool{false, true} {
-		r := newHoldRig(t)
+		r := newHoldFixture(t)
 		relation := Relate(r.store, r.keys.store, Link[node]{Policy: DeleteOwned, Owner: ownerLink(Block).Owner})
 		r.opts = []Option[node]{relation.WaitForChildren(), Step("last", func(context.Context, node) error {
 			same(t, "the key outlasts the steps", r.keys.get("a") != nil, true)
@@ -23,26 +23,26 @@ func TestParentThatHoldsItsOwnChildDrains(t *testing.T) {
 		if watched {
 			sync = r.keys.nodes.Informer(relation.Handler(func(types.NamespacedName) {})).Sync
 		}
-		r.finish("parent")
+		r.deleteAndReconcile("parent")
 		sync()
-		r.visit("parent")
+		r.reconcileNamed("parent")
 		r.isGone("parent")
 		r.wantHeld()
 		same(t, "keys", len(r.keys.nodes.All()), 0)
 	}
 }
 
-// grandchildRig has a parent, its child "middle" of a second kind, and a key that
+// grandchildFixture has a parent, its child "middle" of a second kind, and a key that
 // middle owns and the parent holds.
-type grandchildRig struct {
-	*holdRig
+type grandchildFixture struct {
+	*holdFixture
 	middles   kind
 	middleFin *Finalizer[node]
 	syncAll   func()
 }
 
-func newGrandchildRig(t *testing.T, watched, sharesRelation bool) grandchildRig {
-	r := grandchildRig{holdRig: newHoldRig(t), syncAll: func() {}}
+func newGrandchildFixture(t *testing.T, watched, sharesRelation bool) grandchildFixture {
+	r := grandchildFixture{holdFixture: newHoldFixture(t), syncAll: func() {}}
 	r.middles = r.addKind("Middle")
 	upper := Relate(r.store, r.middles.store, ownerLink(DeleteOwned))
 	lower := Relate(r.middles.store, r.keys.store, Link[node]{Policy: DeleteOwned, Owner: schema.GroupKind{Group: "example.com", Kind: "Middle"}})
@@ -72,8 +72,8 @@ func newGrandchildRig(t *testing.T, watched, sharesRelation bool) grandchildRig 
 	return r
 }
 
-// visitMiddle reconciles the middle object twice: to delete the key, and to see that it is terminating.
-func (r grandchildRig) visitMiddle() (res Result) {
+// reconcileMiddle reconciles the middle object twice: to delete the key, and to see that it is terminating.
+func (r grandchildFixture) reconcileMiddle() (res Result) {
 	for range 2 {
 		r.sync()
 		r.syncAll()
@@ -84,12 +84,12 @@ func (r grandchildRig) visitMiddle() (res Result) {
 
 func TestParentThatHoldsItsGrandchildDrains(t *testing.T) {
 	for _, watched := range []bool{false, true} {
-		r := newGrandchildRig(t, watched, true)
-		r.finish("parent")
-		r.visitMiddle()
+		r := newGrandchildFixture(t, watched, true)
+		r.deleteAndReconcile("parent")
+		r.reconcileMiddle()
 		same(t, "middle", r.middles.get("middle"), nil)
 		r.syncAll()
-		r.visit("parent")
+		r.reconcileNamed("parent")
 		r.isGone("parent")
 		r.wantHeld()
 		same(t, "keys", len(r.keys.nodes.All()), 0)
@@ -98,29 +98,29 @@ func TestParentThatHoldsItsGrandchildDrains(t *testing.T) {
 
 func TestChildHeldByAnAncestorThatIsNotDeletingIsWaitedFor(t *testing.T) {
 	for _, watched := range []bool{false, true} {
-		r := newGrandchildRig(t, watched, true)
+		r := newGrandchildFixture(t, watched, true)
 		r.middles.delete("middle")
-		r.refused(r.visitMiddle(), ChildrenRemain, "ns/a is kept by the hold "+holdName)
+		r.refused(r.reconcileMiddle(), ChildrenRemain, "ns/a is kept by the hold "+holdName)
 
 		r.delete("parent", orphan)
-		r.refused(r.visitMiddle(), ChildrenRemain, "ns/a is kept by the hold "+holdName)
+		r.refused(r.reconcileMiddle(), ChildrenRemain, "ns/a is kept by the hold "+holdName)
 	}
 }
 
-func TestChildHeldByAStrangerIsWaitedFor(t *testing.T) {
-	r := newGrandchildRig(t, true, true)
+func TestChildHeldByAnUnrelatedUserIsWaitedFor(t *testing.T) {
+	r := newGrandchildFixture(t, true, true)
 	r.edit("parent", using())
 	r.provision("parent")
-	r.grow("stranger", "a")
-	r.finish("parent")
-	r.finish("stranger")
-	r.refused(r.visitMiddle(), ChildrenRemain, "ns/a is kept by the hold "+holdName)
+	r.createProvisioned("unrelated", "a")
+	r.deleteAndReconcile("parent")
+	r.deleteAndReconcile("unrelated")
+	r.refused(r.reconcileMiddle(), ChildrenRemain, "ns/a is kept by the hold "+holdName)
 }
 
 func TestCycleThroughAHoldInAnotherProcessIsNamed(t *testing.T) {
-	r := newGrandchildRig(t, true, false)
-	r.finish("parent")
-	r.refused(r.visitMiddle(), ChildrenRemain, "break that cycle by removing the hold's finalizer")
+	r := newGrandchildFixture(t, true, false)
+	r.deleteAndReconcile("parent")
+	r.refused(r.reconcileMiddle(), ChildrenRemain, "break that cycle by removing the hold's finalizer")
 
 	r.keys.edit("a", holding())
 	r.syncAll()

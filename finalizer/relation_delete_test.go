@@ -23,21 +23,21 @@ const (
 )
 
 func TestChildThatMovesJustBeforeItsDeleteIsSpared(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteAll))
-	r.grow("old")
-	r.grow("c", under("old"))
+	r := newTreeFixture(t, fieldLink(DeleteAll))
+	r.createProvisioned("old")
+	r.createProvisioned("c", under("old"))
 	r.watch()
 	r.edit("c", under("new"))
 	r.reconcile(r.fin, r.delete("old"))
 	r.sentAtMost("get old", "delete c", "get c")
 	same(t, "terminating", isTerminating(r.get("c")), false)
-	r.visit("old")
+	r.reconcileNamed("old")
 	r.sent()
 }
 
 func TestMovedChildIsNotDeletedForItsOwnerReference(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteOwned))
-	r.grow("c", under("old"), r.ownedBy(r.grow("old")))
+	r := newTreeFixture(t, fieldLink(DeleteOwned))
+	r.createProvisioned("c", under("old"), r.ownedBy(r.createProvisioned("old")))
 	r.edit("c", under("new"))
 	same(t, "blockers", r.reconcile(r.fin, r.delete("old")).Blockers, []string{"ns/c"})
 	same(t, "deletes", r.count(sim.Delete), 0)
@@ -60,8 +60,8 @@ func TestDeletePropagatesAsTheCollectorWould(t *testing.T) {
 		t.Run(fmt.Sprint(tt), func(t *testing.T) {
 			link := ownerLink(DeleteOwned)
 			link.Foreground = tt.option
-			r := newTreeRig(t, link)
-			child := r.create("c", r.ownedBy(r.grow("p")), holding(tt.carries...))
+			r := newTreeFixture(t, link)
+			child := r.create("c", r.ownedBy(r.createProvisioned("p")), holding(tt.carries...))
 			r.create("grandchild", r.ownedBy(child))
 			r.reconcile(r.fin, r.delete("p", tt.parent))
 			sent := slices.IndexFunc(r.requests, func(call sim.Call) bool { return call.Verb == sim.Delete })
@@ -75,7 +75,7 @@ func TestDeletePropagatesAsTheCollectorWould(t *testing.T) {
 }
 
 func TestForegroundWaitsForWhatTheChildOwns(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	sets, pods := r.addKind("StatefulSet"), r.addKind("Pod")
 	f := r.finalizer(Relate(r.store, sets.store, Link[node]{Policy: DeleteOwned, Owner: ownerLink(Block).Owner, Foreground: true}).WaitForChildren(), r.step("after"))
 	parent := r.terminating("p")
@@ -84,24 +84,24 @@ func TestForegroundWaitsForWhatTheChildOwns(t *testing.T) {
 		same(t, "step", r.reconcile(f, parent).Step, "wait-for-children")
 		r.server.CollectGarbage()
 	}
-	pods.destroy("pod")
+	pods.removeByForce("pod")
 	r.server.CollectGarbage()
 	r.reconcile(f, parent)
 	same(t, "steps", r.ran, []string{"after"})
 }
 
-// sharedRig has a child c that is admitted under a, and owned by b too.
-func sharedRig(t *testing.T, policy Policy, reparent bool) *treeRig {
+// sharedFixture has a child c that is admitted under a, and owned by b too.
+func sharedFixture(t *testing.T, policy Policy, reparent bool) *treeFixture {
 	link := ownerLink(policy)
 	link.Reparent = reparent
-	r := newTreeRig(t, link)
-	r.grow("c", r.ownedBy(r.grow("a")), r.alsoOwnedBy(r.grow("b")))
+	r := newTreeFixture(t, link)
+	r.createProvisioned("c", r.ownedBy(r.createProvisioned("a")), r.alsoOwnedBy(r.createProvisioned("b")))
 	return r
 }
 
-func (r *treeRig) goesOnUnder(parent string) {
+func (r *treeFixture) wantAdmittedUnder(parent string) {
 	r.Helper()
-	same(r.T, "the child", r.visit("c"), Result{Proceed: true})
+	same(r.T, "the child", r.reconcileNamed("c"), Result{Proceed: true})
 	r.reconcile(r.fin, r.delete("c"))
 	same(r.T, "steps", r.ran, []string{"clean", "c to " + parent})
 }
@@ -110,12 +110,12 @@ func TestSharedChildGoesOnUnderItsOtherOwner(t *testing.T) {
 	for _, policy := range []Policy{Block, DeleteOwned, DeleteAll} {
 		for how, reparent := range map[metav1.DeletionPropagation]bool{orphan: false, foreground: false, plain: true} {
 			t.Run(fmt.Sprint(policy, how), func(t *testing.T) {
-				r := sharedRig(t, policy, reparent)
+				r := sharedFixture(t, policy, reparent)
 				r.reconcile(r.fin, r.delete("a", how)) // Before the collector.
 				r.server.CollectGarbage()
-				r.visit("a")
+				r.reconcileNamed("a")
 				r.isGone("a")
-				r.goesOnUnder("b")
+				r.wantAdmittedUnder("b")
 			})
 		}
 	}
@@ -123,66 +123,66 @@ func TestSharedChildGoesOnUnderItsOtherOwner(t *testing.T) {
 
 func TestSharedChildStaysAsWithTheCollector(t *testing.T) {
 	for _, policy := range []Policy{DeleteOwned, DeleteAll} {
-		r := sharedRig(t, policy, false)
+		r := sharedFixture(t, policy, false)
 		r.delete("a")
 		r.settle()
 		r.isGone("a")
-		r.goesOnUnder("b")
+		r.wantAdmittedUnder("b")
 	}
 }
 
 func TestSharedChildThatNamesItsParentInAFieldStaysAndIsWaitedFor(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteOwned))
-	r.grow("c", under("a"), r.ownedBy(r.grow("a")), r.alsoOwnedBy(r.grow("b")))
+	r := newTreeFixture(t, fieldLink(DeleteOwned))
+	r.createProvisioned("c", under("a"), r.ownedBy(r.createProvisioned("a")), r.alsoOwnedBy(r.createProvisioned("b")))
 	r.delete("a")
 	r.settle()
 	same(t, "terminating", isTerminating(r.get("c")), false)
-	same(t, "message", r.visit("a").Message, "waiting for 1 child: ConfigMap ns/c; delete the children to go on")
+	same(t, "message", r.reconcileNamed("a").Message, "waiting for 1 child: ConfigMap ns/c; delete the children to go on")
 }
 
 func TestPausedChildIsWaitedForAndNotDeleted(t *testing.T) {
-	r := newTreeRig(t, ownerLink(DeleteOwned), WithPause(func(n node) bool { return n.Labels["of"] == "paused" }))
-	r.grow("c", r.ownedBy(r.grow("p")))
+	r := newTreeFixture(t, ownerLink(DeleteOwned), WithPause(func(n node) bool { return n.Labels["of"] == "paused" }))
+	r.createProvisioned("c", r.ownedBy(r.createProvisioned("p")))
 	r.edit("c", labelled("paused"))
 	informer := r.watch()
 	same(t, "message", r.reconcile(r.fin, r.delete("p")).Message, "waiting for 1 child: ConfigMap ns/c; ns/c is paused")
 	r.sent()
 	r.edit("c", labelled("resumed"))
-	r.wakes(informer, "p")
-	r.visit("p")
+	r.wantEnqueued(informer, "p")
+	r.reconcileNamed("p")
 	same(t, "terminating", isTerminating(r.get("c")), true)
 }
 
 func TestNoChildIsLeftToAnOwnerThatIsGoing(t *testing.T) {
-	for name, going := range map[string]func(*treeRig){
-		"terminating": func(r *treeRig) { r.delete("b") },
-		"gone":        func(r *treeRig) { r.destroy("b") },
-		"replaced":    func(r *treeRig) { r.destroy("b"); r.grow("b") },
-		"letting go at the same moment": func(r *treeRig) {
+	for name, going := range map[string]func(*treeFixture){
+		"terminating": func(r *treeFixture) { r.delete("b") },
+		"gone":        func(r *treeFixture) { r.removeByForce("b") },
+		"replaced":    func(r *treeFixture) { r.removeByForce("b"); r.createProvisioned("b") },
+		"letting go at the same moment": func(r *treeFixture) {
 			r.before(sim.Patch, func() { r.edit("c", func(n node) { n.OwnerReferences = n.OwnerReferences[:1] }) })
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := sharedRig(t, DeleteOwned, false)
+			r := sharedFixture(t, DeleteOwned, false)
 			going(r)
 			r.reconcile(r.fin, r.delete("a"))
-			r.visit("c")
+			r.reconcileNamed("c")
 			same(t, "steps", r.ran, []string{"clean", "c to a"})
 		})
 	}
 }
 
 func TestReparentDeletesNothingUnderBlock(t *testing.T) {
-	r := sharedRig(t, Block, true)
+	r := sharedFixture(t, Block, true)
 	r.delete("b")
 	same(t, "message", r.reconcile(r.fin, r.delete("a")).Message, "waiting for 1 child: ConfigMap ns/c; delete the children to go on")
 	same(t, "writes", r.count(sim.Delete)+r.count(sim.Patch), 0)
 }
 
 func TestOwnerOfAnotherKindIsLeftToTheCollector(t *testing.T) {
-	r := newTreeRig(t, ownerLink(DeleteOwned))
+	r := newTreeFixture(t, ownerLink(DeleteOwned))
 	others := r.addKind("Other")
-	r.grow("c", others.alsoOwnedBy(others.create("o")), r.ownedBy(r.grow("a")))
+	r.createProvisioned("c", others.alsoOwnedBy(others.create("o")), r.ownedBy(r.createProvisioned("a")))
 	r.delete("a")
 	r.settle()
 	r.isGone("a")
@@ -194,7 +194,7 @@ func TestWebhooksDenialIsReportedWhateverItsCode(t *testing.T) {
 	const words = `admission webhook "keep.example.com" denied the request: still mounted`
 	for _, code := range []int32{400, 403, 404, 409, 422, 429, 500} {
 		t.Run(fmt.Sprint(code), func(t *testing.T) {
-			r := newTreeRig(t, fieldLink(DeleteAll))
+			r := newTreeFixture(t, fieldLink(DeleteAll))
 			r.stopClock()
 			r.create("a", under("p"))
 			r.create("b", under("p"))
@@ -212,7 +212,7 @@ func TestWebhooksDenialIsReportedWhateverItsCode(t *testing.T) {
 	}
 }
 
-func (r *treeRig) brood(n int, edits ...func(node)) {
+func (r *treeFixture) createChildren(n int, edits ...func(node)) {
 	for i := range n {
 		r.create(fmt.Sprintf("c%04d", i), append(edits, under("p"))...)
 	}
@@ -222,9 +222,9 @@ func TestDenialsAreRemembered(t *testing.T) {
 	const children = 200
 	for _, watched := range []bool{true, false} {
 		t.Run(fmt.Sprint("watched=", watched), func(t *testing.T) {
-			r := newTreeRig(t, fieldLink(DeleteAll))
+			r := newTreeFixture(t, fieldLink(DeleteAll))
 			clock := r.stopClock()
-			r.brood(children)
+			r.createChildren(children)
 			sync := func() bool { return false }
 			if watched {
 				sync = r.watch().Sync
@@ -266,9 +266,9 @@ func TestDenialsAreRemembered(t *testing.T) {
 }
 
 func TestOneOfManyProtectedChildrenGoesOnceItMay(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteAll))
+	r := newTreeFixture(t, fieldLink(DeleteAll))
 	clock := r.stopClock()
-	r.brood(20)
+	r.createChildren(20)
 	r.watch()
 	freed := ""
 	r.intercept = func(call sim.Call, do func() error) error {
@@ -288,9 +288,9 @@ func TestOneOfManyProtectedChildrenGoesOnceItMay(t *testing.T) {
 }
 
 func TestOrphaningStopsTheDeletesWithinABatch(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteOwned))
+	r := newTreeFixture(t, fieldLink(DeleteOwned))
 	r.stopClock()
-	r.brood(400, r.ownedBy(r.grow("p")))
+	r.createChildren(400, r.ownedBy(r.createProvisioned("p")))
 	stale := r.delete("p")
 	r.before(sim.Delete, func() { r.delete("p", orphan) })
 	same(t, "delay", r.reconcile(r.fin, stale).RequeueAfter, batchPause)
@@ -300,9 +300,9 @@ func TestOrphaningStopsTheDeletesWithinABatch(t *testing.T) {
 }
 
 func TestOrphaningThatIsOverBeforeTheNextBatchCostsOneDelete(t *testing.T) {
-	r := newTreeRig(t, ownerLink(DeleteOwned))
+	r := newTreeFixture(t, ownerLink(DeleteOwned))
 	r.stopClock()
-	r.brood(400, r.ownedBy(r.grow("p")))
+	r.createChildren(400, r.ownedBy(r.createProvisioned("p")))
 	parent := r.delete("p")
 	r.reconcile(r.fin, parent)
 	same(t, "deletes", r.count(sim.Delete), batchSize)
@@ -316,9 +316,9 @@ func TestOrphaningThatIsOverBeforeTheNextBatchCostsOneDelete(t *testing.T) {
 }
 
 func TestSlowDeletesEndTheBatchEarly(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteAll))
+	r := newTreeFixture(t, fieldLink(DeleteAll))
 	clock := r.stopClock()
-	r.brood(10)
+	r.createChildren(10)
 	r.intercept = func(call sim.Call, do func() error) error {
 		if call.Verb == sim.Delete {
 			clock.Step(time.Second)
@@ -330,9 +330,9 @@ func TestSlowDeletesEndTheBatchEarly(t *testing.T) {
 }
 
 func TestBatchesShareOneList(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteAll))
+	r := newTreeFixture(t, fieldLink(DeleteAll))
 	r.stopClock()
-	r.brood(400)
+	r.createChildren(400)
 	parent, lists, deletes := r.terminating("p"), 0, 0
 	for range 400/batchSize + 1 {
 		r.reconcile(r.fin, parent)
@@ -342,13 +342,13 @@ func TestBatchesShareOneList(t *testing.T) {
 	same(t, "lists and deletes", []int{lists, deletes}, []int{2, 400})
 }
 
-func TestWakeCostsTheSameHoweverManyChildrenRemain(t *testing.T) {
+func TestReconcileCostsTheSameHoweverManyChildrenRemain(t *testing.T) {
 	bytesPerWake := func(children int) uint64 {
-		r := newTreeRig(t, fieldLink(Block))
+		r := newTreeFixture(t, fieldLink(Block))
 		r.stopClock()
 		parent := r.terminating("p")
 		handler := r.relation.Handler(func(types.NamespacedName) {})
-		r.brood(children)
+		r.createChildren(children)
 		all := r.nodes.All()
 		for _, child := range all {
 			handler.OnAdd(child, true)

@@ -15,7 +15,7 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer"
 )
 
-// A child that is created before its parent is woken when the parent arrives.
+// A child that is created before its parent is enqueued when the parent arrives.
 func ExampleRelation_ParentHandler() {
 	ctx := context.Background()
 	child := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "login", Labels: map[string]string{"site": "main"}}}

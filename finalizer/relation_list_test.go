@@ -32,11 +32,11 @@ func TestSelectorNarrowsTheList(t *testing.T) {
 	link.Selector = func(parent metav1.Object) (labels.Set, fields.Set) {
 		return labels.Set{"of": parent.GetName()}, fields.Set{"data.parent": parent.GetName()}
 	}
-	r := newTreeRig(t, link)
+	r := newTreeFixture(t, link)
 	r.server.SetPageSize(1)
-	r.grow("p")
-	r.grow("c", under("p"), labelled("p"))
-	r.grow("stranger", labelled("p"))
+	r.createProvisioned("p")
+	r.createProvisioned("c", under("p"), labelled("p"))
+	r.createProvisioned("unrelated", labelled("p"))
 	r.terminating("q")
 	r.create("of-q", under("q"), labelled("q"))
 	same(t, "blockers", r.reconcile(r.fin, r.delete("p")).Blockers, []string{"ns/c"})
@@ -46,16 +46,16 @@ func TestSelectorNarrowsTheList(t *testing.T) {
 
 // A narrowed list shows a terminating object, but not its children.
 func TestSelectedListAnswersForOneParentOnly(t *testing.T) {
-	r := newTreeRig(t, selectingLink())
+	r := newTreeFixture(t, selectingLink())
 	r.terminating("middle", under("top"), labelled("top"))
 	r.create("bottom", under("middle"), labelled("middle"))
 	r.reconcile(r.fin, r.terminating("top"))
-	same(t, "blockers", r.visit("middle").Blockers, []string{"ns/bottom"})
+	same(t, "blockers", r.reconcileNamed("middle").Blockers, []string{"ns/bottom"})
 }
 
 func TestChildThatTheSelectorWouldMissIsNotAdmitted(t *testing.T) {
-	r := newTreeRig(t, selectingLink())
-	r.grow("p")
+	r := newTreeFixture(t, selectingLink())
+	r.createProvisioned("p")
 	res := r.reconcile(r.fin, r.create("c", under("p")))
 	same(t, "reason", res.Reason, LabelsMissing)
 	same(t, "message", res.Message, "parent ns/p finds its children by the labels of=p: add them to this object")
@@ -68,16 +68,16 @@ func TestChildThatTheSelectorWouldMissIsNotAdmitted(t *testing.T) {
 }
 
 func TestParentWhoseNameIsNoLabelValueListsEverything(t *testing.T) {
-	r := newTreeRig(t, selectingLink())
+	r := newTreeFixture(t, selectingLink())
 	long := strings.Repeat("p", 64)
-	r.grow(long)
-	r.grow("c", under(long))
+	r.createProvisioned(long)
+	r.createProvisioned("c", under(long))
 	same(t, "blockers", r.reconcile(r.fin, r.delete(long)).Blockers, []string{"ns/c"})
 }
 
 func TestOwnedChildrenAreListedAsMetadataWhereTheClientCan(t *testing.T) {
 	for link, wantFullLists := range map[*Link[node]]int{ptr.To(ownerLink(DeleteOwned)): 0, ptr.To(fieldLink(DeleteOwned)): 1} {
-		r := newTreeRig(t, *link)
+		r := newTreeFixture(t, *link)
 		r.relation.children.ListMetadata = func(context.Context, string, metav1.ListOptions) (runtime.Object, error) {
 			list := &metav1.PartialObjectMetadataList{}
 			for _, n := range r.nodes.All() {
@@ -85,7 +85,7 @@ func TestOwnedChildrenAreListedAsMetadataWhereTheClientCan(t *testing.T) {
 			}
 			return list, nil
 		}
-		r.create("c", under("p"), r.ownedBy(r.grow("p")))
+		r.create("c", under("p"), r.ownedBy(r.createProvisioned("p")))
 		r.reconcile(r.fin, r.delete("p"))
 		r.isGone("c")
 		same(t, "lists of whole objects", r.count(sim.List), wantFullLists)
@@ -94,7 +94,7 @@ func TestOwnedChildrenAreListedAsMetadataWhereTheClientCan(t *testing.T) {
 
 func TestListsOfFewButLargeObjectsAreShared(t *testing.T) {
 	for size, wantLists := range map[int]int{20: 100, 20_000: 2} {
-		r := newRig(t)
+		r := newFixture(t)
 		secrets := r.addKind("Secret")
 		for i := range 100 {
 			secrets.create(fmt.Sprint("s", i), func(n node) { n.Data = map[string]string{"key": strings.Repeat("x", size)} })

@@ -13,22 +13,22 @@ import (
 )
 
 func TestOneListServesEveryParentItShowsTerminating(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
+	r := newTreeFixture(t, fieldLink(Block))
 	r.terminating("a")
 	r.terminating("b")
-	r.grow("later")
-	r.visit("a")
+	r.createProvisioned("later")
+	r.reconcileNamed("a")
 	r.sentAtMost("get a", "list", "get a", "patch a")
-	r.visit("b")
+	r.reconcileNamed("b")
 	r.sentAtMost("get b", "get b", "patch b")
 
 	// The list showed this one childless but alive, which proves nothing.
-	r.grow("c", under("later"))
+	r.createProvisioned("c", under("later"))
 	same(t, "blockers", r.reconcile(r.fin, r.delete("later")).Blockers, []string{"ns/c"})
 }
 
 func TestChildlessParentIsNotListedAgain(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer(Relate(r.store, r.store, fieldLink(Block)).WaitForChildren(), r.step("slow", NotYet("", time.Second)))
 	parent := r.terminating("p")
 	same(t, "reason", r.reconcile(f, parent).Reason, StepWaiting)
@@ -37,18 +37,18 @@ func TestChildlessParentIsNotListedAgain(t *testing.T) {
 	r.isGone("p")
 }
 
-// largeRig has parents of one kind, and enough children of another that a list
+// largeFixture has parents of one kind, and enough children of another that a list
 // is large. Each list takes 100 ms of a fake clock.
-type largeRig struct {
-	*rig
+type largeFixture struct {
+	*fixture
 	children kind
 	relation *Relation[node, node]
 	fin      *Finalizer[node]
 	clock    *testclock.FakeClock
 }
 
-func newLargeRig(t *testing.T) largeRig {
-	r := largeRig{rig: newRig(t)}
+func newLargeFixture(t *testing.T) largeFixture {
+	r := largeFixture{fixture: newFixture(t)}
 	r.clock = r.stopClock()
 	r.children = r.addKind("Child")
 	for i := range 101 {
@@ -66,7 +66,7 @@ func newLargeRig(t *testing.T) largeRig {
 }
 
 func TestLargeListsAreSpacedOutAndShared(t *testing.T) {
-	r := newLargeRig(t)
+	r := newLargeFixture(t)
 	r.reconcile(r.fin, r.terminating("first"))
 	r.isGone("first")
 
@@ -89,7 +89,7 @@ func TestLargeListsAreSpacedOutAndShared(t *testing.T) {
 func TestStuckParentIsNotPausedBetweenTries(t *testing.T) {
 	for reason, result := range map[Reason]error{StepFailed: errBoom, StepWaiting: NotYet("busy", time.Minute), RequestFailed: nil} {
 		t.Run(string(reason), func(t *testing.T) {
-			r := newLargeRig(t)
+			r := newLargeFixture(t)
 			f := r.finalizer(r.relation.WaitForChildren(), Step("s", func(context.Context, node) error {
 				r.failing(sim.Patch, "", errBoom)
 				return result
@@ -104,7 +104,7 @@ func TestStuckParentIsNotPausedBetweenTries(t *testing.T) {
 }
 
 func TestStuckParentStillSeesLateChildren(t *testing.T) {
-	r := newLargeRig(t)
+	r := newLargeFixture(t)
 	informer := r.children.nodes.Informer(r.relation.Handler(func(types.NamespacedName) {}))
 	f := r.finalizer(r.relation.WaitForChildren(), r.step("s", NotYet("", 0), NotYet("", 0)))
 	for _, name := range []string{"finishes", "never-comes-back"} {
@@ -123,7 +123,7 @@ func TestStuckParentStillSeesLateChildren(t *testing.T) {
 }
 
 func TestLargeListThatShowedChildrenNeverLetsTheParentGo(t *testing.T) {
-	r := newLargeRig(t)
+	r := newLargeFixture(t)
 	r.children.create("c", under("p"))
 	parent := r.terminating("p")
 	for range 2 {

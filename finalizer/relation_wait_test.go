@@ -15,10 +15,10 @@ import (
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
-func TestParentWaitsForFreeAndIsWokenByItsChild(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
-	r.grow("p")
-	r.grow("c", under("p"))
+func TestParentWaitsForFreeAndIsEnqueuedByItsChild(t *testing.T) {
+	r := newTreeFixture(t, fieldLink(Block))
+	r.createProvisioned("p")
+	r.createProvisioned("c", under("p"))
 	informer := r.watch()
 
 	same(t, "result", r.reconcile(r.fin, r.delete("p")), Result{
@@ -29,31 +29,31 @@ func TestParentWaitsForFreeAndIsWokenByItsChild(t *testing.T) {
 
 	r.delete("c")
 	informer.Sync()
-	same(t, "woken", r.woken, nil)
-	r.visit("c")
+	same(t, "enqueued", r.enqueued, nil)
+	r.reconcileNamed("c")
 	r.sentAtMost("get c", "list", "get c", "get p", "patch c")
 	informer.Sync()
-	same(t, "woken", r.woken, []string{"p"})
+	same(t, "enqueued", r.enqueued, []string{"p"})
 
-	r.visit("p")
+	r.reconcileNamed("p")
 	r.sentAtMost("get p", "list", "get p", "patch p")
 	r.isGone("p")
 }
 
-func TestBrokenWatchStillWakesTheParent(t *testing.T) {
-	for name, then := range map[string]func(*treeRig){
-		"tombstone":          func(*treeRig) {},
-		"namesake as update": func(r *treeRig) { r.create("c") },
+func TestBrokenWatchStillEnqueuesTheParent(t *testing.T) {
+	for name, then := range map[string]func(*treeFixture){
+		"tombstone":          func(*treeFixture) {},
+		"namesake as update": func(r *treeFixture) { r.create("c") },
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newTreeRig(t, fieldLink(Block))
-			r.grow("p")
-			r.grow("c", under("p"))
+			r := newTreeFixture(t, fieldLink(Block))
+			r.createProvisioned("p")
+			r.createProvisioned("c", under("p"))
 			informer := r.watch()
-			r.destroy("c")
+			r.removeByForce("c")
 			then(r)
 			informer.Relist()
-			same(t, "woken", r.woken, []string{"p"})
+			same(t, "enqueued", r.enqueued, []string{"p"})
 			r.reconcile(r.fin, r.delete("p"))
 			r.isGone("p")
 		})
@@ -61,13 +61,13 @@ func TestBrokenWatchStillWakesTheParent(t *testing.T) {
 }
 
 func TestListFindsWhatTheCacheMissedOnAnyPage(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
+	r := newTreeFixture(t, fieldLink(Block))
 	r.server.SetPageSize(2)
 	r.watch()
 	for _, name := range []string{"a", "b", "c", "p"} {
-		r.grow(name)
+		r.createProvisioned(name)
 	}
-	r.grow("z", under("p"))
+	r.createProvisioned("z", under("p"))
 	same(t, "blockers", r.reconcile(r.fin, r.delete("p")).Blockers, []string{"ns/z"})
 	r.sentAtMost("get p", "list", "list", "list")
 	for _, call := range r.requests {
@@ -96,9 +96,9 @@ func TestListErrorIsNeverNoChildren(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			link := fieldLink(Block)
 			link.Optional = tt.optional
-			r := newTreeRig(t, link)
+			r := newTreeFixture(t, link)
 			r.server.SetPageSize(1)
-			r.grow("a")
+			r.createProvisioned("a")
 			r.intercept = func(call sim.Call, do func() error) error {
 				if call.Verb == sim.List && (call.ListOptions.Continue != "") == tt.laterPage {
 					return tt.err
@@ -125,20 +125,20 @@ func TestPoliciesCoverLateChildrenToo(t *testing.T) {
 		DeleteOwned: {"late-owned", "owned"},
 		DeleteAll:   {"late", "late-owned", "owned", "owned-by-namesake", "unowned"},
 	} {
-		r := newTreeRig(t, fieldLink(policy))
+		r := newTreeFixture(t, fieldLink(policy))
 		former := r.create("p")
 		r.delete("p")
-		parent := r.grow("p")
-		r.grow("stranger", r.ownedBy(parent))
-		r.grow("owned", under("p"), r.ownedBy(parent))
-		r.grow("owned-by-namesake", under("p"), r.ownedBy(former))
-		r.grow("unowned", under("p"))
+		parent := r.createProvisioned("p")
+		r.createProvisioned("unrelated", r.ownedBy(parent))
+		r.createProvisioned("owned", under("p"), r.ownedBy(parent))
+		r.createProvisioned("owned-by-namesake", under("p"), r.ownedBy(former))
+		r.createProvisioned("unowned", under("p"))
 		r.delete("p")
 		r.reconcile(r.fin, r.create("late", under("p")))
 		r.reconcile(r.fin, r.create("late-owned", under("p"), r.ownedBy(parent)))
 		r.watch()
 
-		same(t, "count", r.visit("p").BlockerCount, 5)
+		same(t, "count", r.reconcileNamed("p").BlockerCount, 5)
 		var deleted []string
 		for _, call := range r.requests {
 			if call.Verb != sim.Delete {
@@ -151,7 +151,7 @@ func TestPoliciesCoverLateChildrenToo(t *testing.T) {
 		}
 		same(t, "deleted", deleted, want)
 
-		r.visit("p") // The cache has not seen the deletes yet.
+		r.reconcileNamed("p") // The cache has not seen the deletes yet.
 		r.sent()
 	}
 }
@@ -159,8 +159,8 @@ func TestPoliciesCoverLateChildrenToo(t *testing.T) {
 func TestOrphaningIsHonoured(t *testing.T) {
 	for name, link := range map[string]Link[node]{"field": fieldLink(DeleteOwned), "owner": ownerLink(DeleteAll)} {
 		t.Run(name, func(t *testing.T) {
-			r := newTreeRig(t, link)
-			r.grow("c", under("p"), r.ownedBy(r.grow("p")))
+			r := newTreeFixture(t, link)
+			r.createProvisioned("c", under("p"), r.ownedBy(r.createProvisioned("p")))
 			informer := r.watch()
 			beforeOrphaning := r.delete("p")
 			r.delete("p", metav1.DeletePropagationOrphan)
@@ -170,44 +170,44 @@ func TestOrphaningIsHonoured(t *testing.T) {
 
 			r.server.CollectGarbage()
 			r.hasFinalizers("p", ours)
-			r.visit("p") // The cache still shows the ownerReference.
+			r.reconcileNamed("p") // The cache still shows the ownerReference.
 			r.sentAtMost("get p", "delete c", "get c")
 
 			informer.Sync()
-			same(t, "woken", r.woken, []string{"p"})
-			same(t, "parent waits", r.visit("p").Stuck(), name == "field")
-			same(t, "orphan", r.visit("c"), Result{Proceed: true})
+			same(t, "enqueued", r.enqueued, []string{"p"})
+			same(t, "parent waits", r.reconcileNamed("p").Stuck(), name == "field")
+			same(t, "orphan", r.reconcileNamed("c"), Result{Proceed: true})
 		})
 	}
 }
 
 func TestOrphaningThatBeginsDuringTheListIsHonoured(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteOwned))
-	r.grow("c", under("p"), r.ownedBy(r.grow("p")))
+	r := newTreeFixture(t, fieldLink(DeleteOwned))
+	r.createProvisioned("c", under("p"), r.ownedBy(r.createProvisioned("p")))
 	r.before(sim.List, func() { r.delete("p", metav1.DeletePropagationOrphan) })
 	r.reconcile(r.fin, r.delete("p"))
 	same(t, "terminating", isTerminating(r.get("c")), false)
 }
 
 func TestOrphanIsNotDeletedOnceAnotherOwnerHasAdoptedIt(t *testing.T) {
-	r := newTreeRig(t, ownerLink(DeleteAll))
-	r.grow("c", r.ownedBy(r.grow("p")))
+	r := newTreeFixture(t, ownerLink(DeleteAll))
+	r.createProvisioned("c", r.ownedBy(r.createProvisioned("p")))
 	r.delete("p", metav1.DeletePropagationOrphan)
 	r.server.CollectGarbage()
-	r.edit("c", r.ownedBy(r.grow("q")))
-	same(t, "blockers", r.visit("p").Blockers, []string{"ns/c"})
+	r.edit("c", r.ownedBy(r.createProvisioned("q")))
+	same(t, "blockers", r.reconcileNamed("p").Blockers, []string{"ns/c"})
 	same(t, "terminating", isTerminating(r.get("c")), false)
 
-	same(t, "result", r.visit("c"), Result{Proceed: true})
-	r.visit("p")
+	same(t, "result", r.reconcileNamed("c"), Result{Proceed: true})
+	r.reconcileNamed("p")
 	r.isGone("p")
-	r.goesOnUnder("q")
+	r.wantAdmittedUnder("q")
 }
 
 func TestChildThatIsOnlyBeingWrittenToIsStillDeleted(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteAll))
-	r.grow("p")
-	r.grow("c", under("p"))
+	r := newTreeFixture(t, fieldLink(DeleteAll))
+	r.createProvisioned("p")
+	r.createProvisioned("c", under("p"))
 	r.watch()
 	r.edit("c", func(n node) { n.Data["busy"] = "yes" })
 	r.reconcile(r.fin, r.delete("p"))
@@ -215,11 +215,11 @@ func TestChildThatIsOnlyBeingWrittenToIsStillDeleted(t *testing.T) {
 	same(t, "terminating", isTerminating(r.get("c")), true)
 }
 
-func TestStaleParentDeletesNoChildOfItsNamesake(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteAll))
+func TestStaleParentDeletesNoChildOfItsReplacement(t *testing.T) {
+	r := newTreeFixture(t, fieldLink(DeleteAll))
 	stale := r.terminating("p")
-	r.destroy("p")
-	r.grow("p")
+	r.removeByForce("p")
+	r.createProvisioned("p")
 	r.create("c", under("p"))
 	r.watch()
 	same(t, "result", r.reconcile(r.fin, stale), Result{})
@@ -228,7 +228,7 @@ func TestStaleParentDeletesNoChildOfItsNamesake(t *testing.T) {
 
 func TestProtectedChildDoesNotShieldItsSiblings(t *testing.T) {
 	for cause, siblingDeleted := range map[error]bool{apierrors.NewForbidden(schema.GroupResource{}, "a", errBoom): true, errBoom: false} {
-		r := newTreeRig(t, fieldLink(DeleteAll))
+		r := newTreeFixture(t, fieldLink(DeleteAll))
 		r.create("a", under("p"))
 		r.create("b", under("p"))
 		r.failing(sim.Delete, "a", cause)
@@ -239,7 +239,7 @@ func TestProtectedChildDoesNotShieldItsSiblings(t *testing.T) {
 }
 
 func TestKindsGoInDeclaredOrder(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	pods, volumes := r.addKind("Pod"), r.addKind("Volume")
 	// One annotation key serves both, since the children are of different kinds.
 	f := r.finalizer(
@@ -251,7 +251,7 @@ func TestKindsGoInDeclaredOrder(t *testing.T) {
 
 	same(t, "blockers", r.reconcile(f, parent).Blockers, []string{"ns/pod"})
 	same(t, "volume exists", volumes.get("volume") != nil, true)
-	pods.destroy("pod")
+	pods.removeByForce("pod")
 	res := r.reconcile(f, parent)
 	same(t, "step", res.Step, "wait-for-children:parent-2")
 	same(t, "blockers", res.Blockers, []string{"ns/volume"})
@@ -260,7 +260,7 @@ func TestKindsGoInDeclaredOrder(t *testing.T) {
 }
 
 func TestFirstBlockersAreNamedAndAllAreCounted(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteAll))
+	r := newTreeFixture(t, fieldLink(DeleteAll))
 	for i := range 40 {
 		r.create(fmt.Sprintf("c%02d", i), under("p"), holding(theirs))
 	}
@@ -271,7 +271,7 @@ func TestFirstBlockersAreNamedAndAllAreCounted(t *testing.T) {
 
 func TestCycleIsReportedToItsMembersOnly(t *testing.T) {
 	for _, watched := range []bool{false, true} {
-		r := newTreeRig(t, fieldLink(Block))
+		r := newTreeFixture(t, fieldLink(Block))
 		for child, parent := range map[string]string{"self": "self", "a": "b", "b": "c", "c": "a", "branch": "a", "leaf": "branch"} {
 			r.terminating(child, under(parent))
 		}
@@ -279,16 +279,16 @@ func TestCycleIsReportedToItsMembersOnly(t *testing.T) {
 			r.watch()
 		}
 		for name, path := range map[string]string{"self": ": ns/self -> ns/self;", "a": ": ns/a -> ns/b -> ns/c -> ns/a;"} {
-			if res := r.visit(name); res.Reason != ReferenceCycle || !strings.Contains(res.Message, path) {
+			if res := r.reconcileNamed(name); res.Reason != ReferenceCycle || !strings.Contains(res.Message, path) {
 				t.Errorf("%s: got %+v", name, res)
 			}
 		}
-		same(t, "reason", r.visit("branch").Reason, ChildrenRemain)
+		same(t, "reason", r.reconcileNamed("branch").Reason, ChildrenRemain)
 	}
 }
 
 func TestCycleAcrossKinds(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	other := r.addKind("Other")
 	up, down := Relate(other.store, r.store, fieldLink(Block)), Relate(r.store, other.store, fieldLink(Block))
 	f := r.finalizer(down.WaitForChildren(), up.Admit())
@@ -307,7 +307,7 @@ func TestPanickingLinkHoldsTheParentAndSparesTheInformer(t *testing.T) {
 		}
 		return ""
 	}
-	r := newTreeRig(t, link)
+	r := newTreeFixture(t, link)
 	r.create("c", under("bad"))
 	r.watch()
 	r.relation.Handler(func(types.NamespacedName) {}).OnDelete("not an object")
@@ -315,6 +315,6 @@ func TestPanickingLinkHoldsTheParentAndSparesTheInformer(t *testing.T) {
 	wantFailure(t, err, `panic for ns/c: "in ParentName"`)
 
 	r.delete("c")
-	r.visit("p")
+	r.reconcileNamed("p")
 	r.isGone("p")
 }

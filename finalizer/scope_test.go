@@ -16,16 +16,16 @@ func ofClass(class string) func(node) {
 func isUnclassed(n node) bool { return n.Labels["class"] == "" }
 
 func TestObjectOutOfScopeIsLeftAlone(t *testing.T) {
-	r := newHoldRig(t, WithScope(isUnclassed))
+	r := newHoldFixture(t, WithScope(isUnclassed))
 	r.keys.create("a", holding(holdName))
-	r.create("stranger", using("a"), ofClass("other"))
-	same(t, "result", r.visit("stranger"), Result{})
+	r.create("unrelated", using("a"), ofClass("other"))
+	same(t, "result", r.reconcileNamed("unrelated"), Result{})
 	r.sent()
 	r.wantHeld()
 }
 
 func TestObjectLeavesAndComesBack(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	r.opts = []Option[node]{WithScope(isUnclassed), r.step("slow", NotYet("draining", 0)), Relate(r.store, r.store, fieldLink(Block)).Admit()}
 	r.restart()
 	r.keys.create("a")
@@ -35,9 +35,9 @@ func TestObjectLeavesAndComesBack(t *testing.T) {
 	stale, stored := r.get("user"), r.get("user").Annotations
 
 	r.edit("user", ofClass("other"))
-	r.refused(r.visit("user"), StepWaiting, "draining")
+	r.refused(r.reconcileNamed("user"), StepWaiting, "draining")
 	r.wantHeld("a")
-	same(t, "result", r.visit("user"), Result{})
+	same(t, "result", r.reconcileNamed("user"), Result{})
 	same(t, "events", r.reasons, []Reason{StepSucceeded, StepSucceeded, Left})
 	r.hasFinalizers("user", theirs)
 	same(t, "annotations", r.get("user").Annotations, nil)
@@ -54,18 +54,18 @@ func TestObjectLeavesAndComesBack(t *testing.T) {
 }
 
 func TestObjectThatIsForcedToLeaveGivesUpItsHolds(t *testing.T) {
-	r := newHoldRig(t, WithScope(isUnclassed))
+	r := newHoldFixture(t, WithScope(isUnclassed))
 	r.keys.create("a")
-	r.grow("user", "a")
+	r.createProvisioned("user", "a")
 	r.edit("user", ofClass("other"))
 	r.edit("user", holding())
-	r.visit("user")
+	r.reconcileNamed("user")
 	same(t, "steps", r.ran, nil)
 	r.wantHeld()
 }
 
 func TestObjectThatIsBackInTimeIsNotCleanedUp(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer(WithScope(isUnclassed), r.step("clean"))
 	stale := r.create("a", holding(ours), ofClass("other"))
 	r.edit("a", ofClass(""))
@@ -75,35 +75,35 @@ func TestObjectThatIsBackInTimeIsNotCleanedUp(t *testing.T) {
 }
 
 func TestObjectThatLeavesAsItGetsItsFinalizerDoesNotProceed(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.before(sim.Patch, func() { r.edit("a", ofClass("other")) })
 	same(t, "result", r.reconcile(r.finalizer(WithScope(isUnclassed)), r.create("a")), Result{})
 }
 
 func TestObjectDeletedOutOfScopeIsCleanedUp(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.reconcile(r.finalizer(WithScope(isUnclassed), r.step("clean")), r.terminating("a", ofClass("other")))
 	same(t, "steps", r.ran, []string{"clean"})
 	r.isGone("a")
 }
 
 func TestRetainedObjectSkipsOnlyItsStep(t *testing.T) {
-	r := newHoldRig(t)
+	r := newHoldFixture(t)
 	tree := Relate(r.store, r.store, fieldLink(Block))
 	destroyed := 0
-	r.opts = []Option[node]{tree.WaitForChildren(), tree.Admit(), StepIf("destroy", isUnclassed, func(context.Context, node) error {
+	r.opts = []Option[node]{tree.WaitForChildren(), tree.Admit(), StepIf("removeByForce", isUnclassed, func(context.Context, node) error {
 		destroyed++
 		return nil
 	})}
 	r.restart()
 	r.keys.create("a")
-	r.grow("retained", "a")
+	r.createProvisioned("retained", "a")
 	r.create("child", under("retained"))
 	r.provision("child")
 	stale := r.delete("retained")
 	r.edit("retained", ofClass("retain"))
 	same(t, "reason", r.reconcile(r.fin, stale).Reason, ChildrenRemain)
-	r.finish("child")
+	r.deleteAndReconcile("child")
 	r.reconcile(r.fin, stale)
 	same(t, "events", r.reasons, []Reason{StepSucceeded, StepSucceeded, StepSkipped, Removed})
 	same(t, "objects destroyed", destroyed, 1)
@@ -111,7 +111,7 @@ func TestRetainedObjectSkipsOnlyItsStep(t *testing.T) {
 }
 
 func TestScopeAndStepIfMisuse(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	for words, opts := range map[string][]Option[node]{
 		"WithScope was given a nil":           {WithScope[node](nil)},
 		"given twice":                         {WithScope(isUnclassed), WithScope(isUnclassed)},
@@ -125,7 +125,7 @@ func TestScopeAndStepIfMisuse(t *testing.T) {
 }
 
 func TestObjectThatLeavesALimitedWatchIsCleanedUp(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	f := r.finalizer(WithScope(isUnclassed), r.step("clean", errBoom))
 	r.reconcile(f, r.create("a"))
 	lastSeen := r.get("a")

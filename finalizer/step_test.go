@@ -9,7 +9,7 @@ import (
 	"github.com/safereconcile/safereconcile/internal/sim"
 )
 
-// withKind is the object as a manager's cache has it. The rig's store, like a
+// withKind is the object as a manager's cache has it. The fixture's store, like a
 // typed client, returns none.
 func withKind(n node) node {
 	n.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("ConfigMap"))
@@ -17,7 +17,7 @@ func withKind(n node) node {
 }
 
 func TestKindSurvivesEveryReadAndWrite(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	seen := map[string]string{}
 	see := func(where string, n node) { seen[where] = n.APIVersion + " " + n.Kind }
 	relation := Relate(r.store, r.store, fieldLink(Block))
@@ -46,7 +46,7 @@ func TestKindSurvivesEveryReadAndWrite(t *testing.T) {
 func dropResult[R any](n node, _ R, err error) (node, error) { return n, err }
 
 func TestUnsavedEditsAfterAWriteDoNotCount(t *testing.T) {
-	writesThenScribbles := func(r *rig, result error) Option[node] {
+	writesThenScribbles := func(r *fixture, result error) Option[node] {
 		return Step("writes", func(_ context.Context, n node) error {
 			*n = *r.edit("a", under("saved"))
 			n.Data["parent"], n.Finalizers = "unsaved", nil
@@ -54,7 +54,7 @@ func TestUnsavedEditsAfterAWriteDoNotCount(t *testing.T) {
 		})
 	}
 	t.Run("for later steps and the removal", func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		r.reconcile(r.finalizer(writesThenScribbles(r, nil), Step("reads", func(_ context.Context, n node) error {
 			r.ran = append(r.ran, n.Data["parent"])
 			return nil
@@ -63,12 +63,12 @@ func TestUnsavedEditsAfterAWriteDoNotCount(t *testing.T) {
 		r.isGone("a")
 	})
 	t.Run("for the caller", func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		got := r.check(dropResult(r.finalizer(writesThenScribbles(r, NotYet("busy", 0))).Reconcile(background, r.terminating("a"))))
 		same(t, "the returned object", got, r.get("a"))
 	})
 	t.Run("if the object cannot be read again", func(t *testing.T) {
-		r := newRig(t)
+		r := newFixture(t)
 		breakReads := Step("outage", func(context.Context, node) error { r.failing(sim.Get, "", errBoom); return nil })
 		res, err := r.try(r.finalizer(breakReads, writesThenScribbles(r, nil), r.step("later")), r.terminating("a"))
 		wantFailure(t, err, "boom")
@@ -78,7 +78,7 @@ func TestUnsavedEditsAfterAWriteDoNotCount(t *testing.T) {
 }
 
 func TestLaterStepsRunAfterAStepRemovedTheFinalizerItself(t *testing.T) {
-	r := newRig(t)
+	r := newFixture(t)
 	r.reconcile(r.finalizer(Step("leftover", func(_ context.Context, n node) error {
 		*n = *r.edit("a", holding(theirs))
 		return nil

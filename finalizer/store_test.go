@@ -9,12 +9,12 @@ import (
 )
 
 func TestDeleteSparesAnObjectThatHasTakenTheChildsName(t *testing.T) {
-	r := newTreeRig(t, fieldLink(DeleteAll))
-	r.grow("p")
+	r := newTreeFixture(t, fieldLink(DeleteAll))
+	r.createProvisioned("p")
 	r.create("c", under("p"))
 	var replacement types.UID
 	r.before(sim.Delete, func() {
-		r.destroy("c")
+		r.removeByForce("c")
 		replacement = r.create("c").UID
 	})
 	r.reconcile(r.fin, r.delete("p"))

@@ -14,7 +14,7 @@ import (
 
 // lose takes an object to Proceed while a delete is in flight, and returns the
 // state that the reconcile saw.
-func (r *treeRig) lose(name string, edits ...func(node)) node {
+func (r *treeFixture) lose(name string, edits ...func(node)) node {
 	r.Helper()
 	created := r.create(name, edits...)
 	same(r.T, "result", r.reconcile(r.fin, created), Result{Proceed: true})
@@ -24,23 +24,23 @@ func (r *treeRig) lose(name string, edits ...func(node)) node {
 	return last
 }
 
-func (r *treeRig) ownHandler() cache.ResourceEventHandler {
-	return r.fin.Handler(func(key types.NamespacedName) { r.woken = append(r.woken, key.Name) })
+func (r *treeFixture) ownHandler() cache.ResourceEventHandler {
+	return r.fin.Handler(func(key types.NamespacedName) { r.enqueued = append(r.enqueued, key.Name) })
 }
 
-func (r *treeRig) gone(name string) (Result, error) {
+func (r *treeFixture) gone(name string) (Result, error) {
 	r.requests, r.ran, r.reasons = nil, nil, nil
 	return r.fin.ReconcileGone(background, keyOf(name))
 }
 
 func TestLostObjectIsCleanedUpThroughTheQueue(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
+	r := newTreeFixture(t, fieldLink(Block))
 	informer := r.nodes.Informer(r.ownHandler())
-	r.grow("p")
+	r.createProvisioned("p")
 	r.lose("c", under("p"))
 	r.create("grandchild", under("c"))
 	informer.Sync()
-	same(t, "woken", r.woken, []string{"c"})
+	same(t, "enqueued", r.enqueued, []string{"c"})
 	same(t, "steps on the informer's goroutine", r.ran, nil)
 
 	_, err := r.gone("c")
@@ -55,24 +55,24 @@ func TestLostObjectIsCleanedUpThroughTheQueue(t *testing.T) {
 }
 
 func TestNestedTombstoneIsUnwrapped(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
+	r := newTreeFixture(t, fieldLink(Block))
 	r.ownHandler().OnDelete(cache.DeletedFinalStateUnknown{Obj: cache.DeletedFinalStateUnknown{Obj: r.lose("a")}})
-	same(t, "woken", r.woken, []string{"a"})
+	same(t, "enqueued", r.enqueued, []string{"a"})
 }
 
 func TestOrdinaryDeletionsAreNotLost(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
+	r := newTreeFixture(t, fieldLink(Block))
 	informer := r.nodes.Informer(r.ownHandler())
-	r.grow("finalized")
+	r.createProvisioned("finalized")
 	r.reconcile(r.fin, r.delete("finalized"))
 	r.create("never-ours")
 	r.delete("never-ours")
 	informer.Sync()
-	same(t, "woken", r.woken, nil)
+	same(t, "enqueued", r.enqueued, nil)
 }
 
 func TestLostCleanupIsRetriedUntilItSucceeds(t *testing.T) {
-	r := &treeRig{rig: newRig(t)}
+	r := &treeFixture{fixture: newFixture(t)}
 	r.fin = r.finalizer(r.step("clean", errBoom, NotYet("busy", time.Minute)))
 	r.ownHandler().OnDelete(r.lose("a"))
 
@@ -93,21 +93,21 @@ func TestLostCleanupIsRetriedUntilItSucceeds(t *testing.T) {
 }
 
 func TestNothingRunsWhileTheNameExists(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
-	r.ownHandler().OnDelete(r.grow("left-the-watch"))
+	r := newTreeFixture(t, fieldLink(Block))
+	r.ownHandler().OnDelete(r.createProvisioned("left-the-watch"))
 	_, err := r.gone("left-the-watch")
 	r.check(nil, err)
 	same(t, "events", r.reasons, []Reason{LostNameInUse})
 	r.hasFinalizers("left-the-watch", ours)
 
 	r.ownHandler().OnDelete(r.lose("a"))
-	r.grow("a")
+	r.createProvisioned("a")
 	same(t, "events", r.reasons, []Reason{LostNameInUse, Added})
 	same(t, "steps", r.ran, nil)
 }
 
 func TestEveryLostObjectOfANameIsCleanedUpEvenFromAStaleCopy(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
+	r := newTreeFixture(t, fieldLink(Block))
 	first, second := r.lose("a"), r.lose("a")
 	_, err := r.gone("a") // The controller's own handler is the first to see the event.
 	r.check(nil, err)
@@ -118,39 +118,39 @@ func TestEveryLostObjectOfANameIsCleanedUpEvenFromAStaleCopy(t *testing.T) {
 }
 
 func TestNoStepRunsForAnObjectThatVanishedWithoutTheRace(t *testing.T) {
-	for name, vanish := range map[string]func(*treeRig){
-		"the watch missed the deletion": func(r *treeRig) {
-			stale := r.grow("a")
-			r.destroy("a")
+	for name, vanish := range map[string]func(*treeFixture){
+		"the watch missed the deletion": func(r *treeFixture) {
+			stale := r.createProvisioned("a")
+			r.removeByForce("a")
 			r.ownHandler().OnDelete(cache.DeletedFinalStateUnknown{Obj: stale})
 		},
-		"a relist shows a namesake, which goes too": func(r *treeRig) {
-			stale := r.grow("a")
-			r.destroy("a")
+		"a relist shows a namesake, which goes too": func(r *treeFixture) {
+			stale := r.createProvisioned("a")
+			r.removeByForce("a")
 			r.ownHandler().OnUpdate(stale, r.create("a"))
-			r.destroy("a")
+			r.removeByForce("a")
 		},
-		"it had the finalizer from the start": func(r *treeRig) {
-			leftTheWatch := r.grow("a", holding(ours))
-			r.destroy("a")
+		"it had the finalizer from the start": func(r *treeFixture) {
+			leftTheWatch := r.createProvisioned("a", holding(ours))
+			r.removeByForce("a")
 			r.ownHandler().OnDelete(leftTheWatch)
 		},
-		"it got the finalizer long ago": func(r *treeRig) {
+		"it got the finalizer long ago": func(r *treeFixture) {
 			clock := testingclock.NewFakeClock(time.Now())
 			r.fin.vanished.justAdded = utilcache.NewExpiringWithClock(clock)
-			leftTheWatch := r.grow("a")
-			r.destroy("a")
+			leftTheWatch := r.createProvisioned("a")
+			r.removeByForce("a")
 			clock.Step(raceWindow)
 			r.ownHandler().OnDelete(leftTheWatch)
 		},
-		"it was paused": func(r *treeRig) {
+		"it was paused": func(r *treeFixture) {
 			last := r.lose("a")
 			ofClass("paused")(last)
 			r.ownHandler().OnDelete(last)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newTreeRig(t, fieldLink(Block), WithPause(isPaused))
+			r := newTreeFixture(t, fieldLink(Block), WithPause(isPaused))
 			vanish(r)
 			res, err := r.gone("a")
 			r.check(nil, err)
@@ -162,8 +162,8 @@ func TestNoStepRunsForAnObjectThatVanishedWithoutTheRace(t *testing.T) {
 }
 
 func TestStandbyCleansUpNothingThatItSaw(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
-	obj := r.grow("left-the-watch")
+	r := newTreeFixture(t, fieldLink(Block))
+	obj := r.createProvisioned("left-the-watch")
 	standby := r.finalizer(r.step("clean"))
 	handler := standby.Handler(func(types.NamespacedName) {})
 	handler.OnAdd(obj, true)
@@ -183,14 +183,14 @@ func TestStandbyCleansUpNothingThatItSaw(t *testing.T) {
 }
 
 func TestLossIsReportedWhenARelistShowsANewObjectOfTheName(t *testing.T) {
-	r := newTreeRig(t, fieldLink(Block))
+	r := newTreeFixture(t, fieldLink(Block))
 	old := r.lose("a")
 	r.ownHandler().OnUpdate(old, old)
-	same(t, "woken by an ordinary update", r.woken, nil)
+	same(t, "enqueued by an ordinary update", r.enqueued, nil)
 
 	successor := r.create("a")
 	r.ownHandler().OnUpdate(old, successor)
-	same(t, "woken", r.woken, []string{"a"})
+	same(t, "enqueued", r.enqueued, []string{"a"})
 	r.reconcile(r.fin, successor)
 	same(t, "events", r.reasons, []Reason{LostNameInUse, Added})
 }

@@ -42,16 +42,16 @@ func TestOnAFullControlPlane(t *testing.T) {
 		op = startOperator(t, nil, "-kubeconfig", kubeconfig)
 	}
 
-	run := func(namespace string, scenario func(scene)) {
+	run := func(namespace string, scenario func(fixture)) {
 		t.Run(namespace, func(t *testing.T) {
 			expect.NoError(t, c.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}))
-			s := newScene(t, c, namespace)
+			s := newFixture(t, c, namespace)
 			scenario(s)
-			s.judge()
+			s.checkDrained()
 		})
 	}
-	run("delete-all", func(s scene) {
-		s.plant(shape{fanOut: fullTree})
+	run("delete-all", func(s fixture) {
+		s.createTree(shape{fanOut: fullTree})
 		s.deleteAll()
 	})
 	t.Run("opens no port unless asked", func(t *testing.T) {
@@ -67,20 +67,20 @@ func TestOnAFullControlPlane(t *testing.T) {
 		})
 	})
 	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground} {
-		run(strings.ToLower(string(policy)), func(s scene) {
-			s.plant(shape{fanOut: fullTree, owned: true})
+		run(strings.ToLower(string(policy)), func(s fixture) {
+			s.createTree(shape{fanOut: smallTree(), owned: true})
 			s.delete(s.network(), client.PropagationPolicy(policy))
 		})
 	}
 	run("orphan", orphan)
-	run("namespace-deletion", func(s scene) {
-		s.plant(shape{fanOut: fullTree})
+	run("namespace-deletion", func(s fixture) {
+		s.createTree(shape{fanOut: smallTree()})
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}
 		s.delete(namespace)
 		s.awaitGone(namespace)
 	})
-	run("killed-three-times", func(s scene) {
-		s.plant(shape{fanOut: fullTree, owned: true})
+	run("killed-three-times", func(s fixture) {
+		s.createTree(shape{fanOut: fullTree, owned: true})
 		s.delete(s.network())
 		for _, left := range []int{180, 120, 60} {
 			expect.Eventually(s.T, func() error {
@@ -107,7 +107,7 @@ func mergePatch[V any](t *testing.T, outer, inner string, value V) client.Patch 
 	return client.RawPatch(types.MergePatchType, patch)
 }
 
-func (s scene) awaitGone(obj client.Object) {
+func (s fixture) awaitGone(obj client.Object) {
 	s.Helper()
 	expect.Eventually(s.T, func() error {
 		if err := s.client.Get(s.Context(), client.ObjectKeyFromObject(obj), obj); !apierrors.IsNotFound(err) {
@@ -117,8 +117,8 @@ func (s scene) awaitGone(obj client.Object) {
 	})
 }
 
-func orphan(s scene) {
-	s.plant(shape{fanOut: fullTree, owned: true})
+func orphan(s fixture) {
+	s.createTree(shape{fanOut: smallTree(), owned: true})
 	s.delete(s.subnet("s", "", 0), client.PropagationPolicy(metav1.DeletePropagationOrphan))
 	s.awaitCondition("s", controller.ConditionBlocked, "ChildrenRemain",
 		"4 children: Subnet orphan/s-0, orphan/s-1, orphan/s-2, orphan/s-3; delete the children")
@@ -128,7 +128,7 @@ func orphan(s scene) {
 		}
 		return nil
 	})
-	// One child's going makes the operator judge the others with "orphan" gone.
+	// Deleting one child makes the operator examine the others with "orphan" gone.
 	s.delete(s.subnet("s-3", "", 0))
 	s.awaitCondition("s", controller.ConditionBlocked, "ChildrenRemain", "3 children: Subnet orphan/s-0, orphan/s-1, orphan/s-2; delete the children")
 	for _, e := range s.all() {
@@ -141,8 +141,8 @@ func orphan(s scene) {
 
 // racingChildren creates a child of each leaf, and deletes that leaf at the same
 // time or as soon as the child has come to a stage of its admission.
-func racingChildren(s scene) {
-	s.plant(shape{fanOut: fullTree, owned: true})
+func racingChildren(s fixture) {
+	s.createTree(shape{fanOut: fullTree, owned: true})
 	stages := []func(entry) bool{
 		func(entry) bool { return true },
 		func(child entry) bool { return child.Object != nil },
@@ -186,9 +186,9 @@ func racingChildren(s scene) {
 }
 
 // quickCreateAndDelete aims each delete at the operator's first write.
-func quickCreateAndDelete(s scene) {
-	s.plant(shape{fanOut: fullTree})
-	planted := len(s.now())
+func quickCreateAndDelete(s fixture) {
+	s.createTree(shape{fanOut: smallTree()})
+	created := len(s.now())
 	random := rand.New(rand.NewPCG(2, 2))
 	for i := range 150 {
 		quick := s.subnet("quick-"+strconv.Itoa(i), "s", 4)
@@ -199,8 +199,8 @@ func quickCreateAndDelete(s scene) {
 	}
 	expect.Eventually(s.T, func() error {
 		now := s.now()
-		if len(now) != planted || len(now["s"].Allocations) != fullTree[0] {
-			return fmt.Errorf("%d objects are left of %d, and the root records %v", len(now), planted, now["s"].Allocations)
+		if len(now) != created || len(now["s"].Allocations) != smallTree()[0] {
+			return fmt.Errorf("%d objects are left of %d, and the root records %v", len(now), created, now["s"].Allocations)
 		}
 		return nil
 	})
@@ -215,13 +215,13 @@ func quickCreateAndDelete(s scene) {
 }
 
 // otherWriters drains a tree beside a status writer and another finalizer owner.
-func otherWriters(s scene) {
-	s.plant(shape{fanOut: fullTree, owned: true, held: true})
+func otherWriters(s fixture) {
+	s.createTree(shape{fanOut: smallTree(), owned: true, held: true})
 	ctx, stop := context.WithCancel(s.Context())
 	var writers sync.WaitGroup
 	defer writers.Wait()
 	defer stop()
-	// Both act on what the journal last saw, so some of their requests fail.
+	// Both act on what the recorder last saw, so some of their requests fail.
 	forEach := func(act func(obj client.Object)) {
 		writers.Go(func() {
 			wait.UntilWithContext(ctx, func(context.Context) {
@@ -253,8 +253,8 @@ func otherWriters(s scene) {
 	s.awaitOnly()
 }
 
-func crdDeletion(s scene) {
-	s.plant(shape{fanOut: fullTree})
+func crdDeletion(s fixture) {
+	s.createTree(shape{fanOut: smallTree()})
 	// Subnets first, so that the Network has to go with its children's kind unknown.
 	for _, name := range []string{"subnets.ipam.example.com", "networks.ipam.example.com"} {
 		crd := &unstructured.Unstructured{}

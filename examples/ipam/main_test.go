@@ -50,7 +50,7 @@ func TestOperatorOnAnEmbeddedServer(t *testing.T) {
 	c := newClient(t, cfg)
 
 	t.Run("the sample tree gets ranges and gives them back", func(t *testing.T) {
-		s := newScene(t, c, "default")
+		s := newFixture(t, c, "default")
 		for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(samples.Tree)); ; {
 			obj := &unstructured.Unstructured{}
 			if err := decoder.Decode(obj); errors.Is(err, io.EOF) {
@@ -61,12 +61,12 @@ func TestOperatorOnAnEmbeddedServer(t *testing.T) {
 		}
 		s.awaitReserved(9)
 		s.deleteAll()
-		s.judge()
+		s.checkDrained()
 	})
 
 	t.Run("a returned range goes to a Subnet that waits", func(t *testing.T) {
-		s := newScene(t, c, "reuse")
-		s.plant(shape{fanOut: []int{16}})
+		s := newFixture(t, c, "reuse")
+		s.createTree(shape{fanOut: []int{16}})
 		expect.NoError(t, c.Create(t.Context(), s.subnet("waiting", "s", 4096)))
 		s.awaitCondition("waiting", controller.ConditionReady, "Exhausted", "no free range of 4096")
 		returned := s.now()["s-7"]
@@ -76,22 +76,22 @@ func TestOperatorOnAnEmbeddedServer(t *testing.T) {
 			t.Errorf("got %s, want the returned %s", got, returned.reserved)
 		}
 		s.deleteAll()
-		s.judge()
+		s.checkDrained()
 	})
 
 	t.Run("a child may be created before its parent", func(t *testing.T) {
-		s := newScene(t, c, "early")
+		s := newFixture(t, c, "early")
 		expect.NoError(t, c.Create(t.Context(), s.subnet("early", "later", 4)))
-		s.plant(shape{})
+		s.createTree(shape{})
 		s.awaitCondition("early", controller.ConditionBlocked, "ParentMissing", "early/later")
 		expect.NoError(t, c.Create(t.Context(), s.subnet("later", "s", 16)))
 		s.awaitReserved(3)
 		s.deleteAll()
-		s.judge()
+		s.checkDrained()
 	})
 
 	t.Run("a cycle is reported and can be broken", func(t *testing.T) {
-		s := newScene(t, c, "cycle")
+		s := newFixture(t, c, "cycle")
 		a := s.subnet("a", "b", 4)
 		expect.NoError(t, errors.Join(c.Create(t.Context(), a), c.Create(t.Context(), s.subnet("b", "a", 4))))
 		s.awaitCondition("a", controller.ConditionReady, "WaitingForParent", "")
@@ -99,7 +99,7 @@ func TestOperatorOnAnEmbeddedServer(t *testing.T) {
 		s.deleteAll()
 		s.awaitCondition("a", controller.ConditionBlocked, "ReferenceCycle", "cycle/a -> cycle/b -> cycle/a")
 		expect.NoError(t, c.Patch(t.Context(), a, mergePatch(t, "metadata", "annotations", map[string]string{controller.SkipAnnotation: "true"})))
-		s.judge()
+		s.checkDrained()
 	})
 
 	expect.NoError(t, op.Process.Signal(os.Interrupt))

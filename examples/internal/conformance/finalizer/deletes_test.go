@@ -12,12 +12,12 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer"
 )
 
-const brood = 60
+const childCount = 60
 
-// plantBrood leaves a terminating "parent" with more children than one batch deletes.
-func (s *server) plantBrood() {
+// createParentOfMany leaves a terminating "parent" with more children than one batch deletes.
+func (s *server) createParentOfMany() {
 	owner := s.ownerReference(s.create("parent", mine), true)
-	for i := range brood {
+	for i := range childCount {
 		s.dependent(fmt.Sprint("child-", i), owner)
 	}
 	s.caughtUp()
@@ -49,7 +49,7 @@ func beforeDeletes(config *rest.Config, before func(*http.Request)) *rest.Config
 }
 
 func forbiddenDeletes(s *server, config *rest.Config) {
-	s.plantBrood()
+	s.createParentOfMany()
 	refused, allowed := 0, false
 	reconcile := s.waiter(beforeDeletes(config, func(r *http.Request) {
 		if !allowed {
@@ -62,7 +62,7 @@ func forbiddenDeletes(s *server, config *rest.Config) {
 		_, err = reconcile()
 	}
 	equal(s, fmt.Sprintf("%v names the verb", err), strings.Contains(fmt.Sprint(err), `cannot delete resource "widgets"`), true)
-	equal(s, fmt.Sprintf("%d refused deletes are about one for each child", refused), brood <= refused && refused <= brood+20, true)
+	equal(s, fmt.Sprintf("%d refused deletes are about one for each child", refused), childCount <= refused && refused <= childCount+20, true)
 
 	allowed = true
 	expect.Eventually(s, func() error {
@@ -72,7 +72,7 @@ func forbiddenDeletes(s *server, config *rest.Config) {
 }
 
 func orphaningMidway(s *server, config *rest.Config) {
-	s.plantBrood()
+	s.createParentOfMany()
 	sent := 0
 	reconcile := s.waiter(beforeDeletes(config, func(*http.Request) {
 		if sent++; sent == 3 {
@@ -87,7 +87,7 @@ func orphaningMidway(s *server, config *rest.Config) {
 	s.caughtUp()
 	const batch = 25
 	equal(s, fmt.Sprintf("%d deletes are at most a batch and one that fails", sent), sent <= batch+1, true)
-	equal(s, "the children of later batches stay", s.liveChildren() >= brood-batch, true)
+	equal(s, "the children of later batches stay", s.liveChildren() >= childCount-batch, true)
 }
 
 func foregroundChildren(s *server, config *rest.Config) {

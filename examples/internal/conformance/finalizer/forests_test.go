@@ -118,15 +118,15 @@ func compareForests(t *testing.T, config *rest.Config, open func(*testing.T, sch
 		}
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			want := f.fell(open(t, widgetKind), nil)
+			want := f.createAndDelete(open(t, widgetKind), nil)
 			s := open(t, widgetKind)
-			equal(s, fmt.Sprintf("survivors of %+v", f), f.fell(s, o), want)
+			equal(s, fmt.Sprintf("survivors of %+v", f), f.createAndDelete(s, o), want)
 		})
 	}
 }
 
-// fell creates the forest, and returns what is left after each deletion. o may be nil.
-func (f forest) fell(s *server, o *operator) (left []states) {
+// createAndDelete creates the forest, and returns what is left after each deletion. o may be nil.
+func (f forest) createAndDelete(s *server, o *operator) (left []states) {
 	var created []object
 	for i, n := range f.nodes {
 		obj := s.object(fmt.Sprint("n", i), map[metav1.DeletionPropagation][]string{

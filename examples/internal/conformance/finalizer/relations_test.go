@@ -37,7 +37,7 @@ var relationCases = map[string]func(*server, *rest.Config){
 	"Link.Foreground waits for grandchildren":               foregroundChildren,
 	"a webhook's 409 is a denial":                           webhookConflict,
 	"a Pod's grace period is not its life":                  podGracePeriod,
-	"a selector leaves strangers out of a list":             selectors,
+	"a selector leaves unrelated objects out of a list":     selectors,
 }
 
 var ownedWidgets = finalizer.Link[object]{Policy: finalizer.DeleteOwned, Owner: widgetKind.GroupKind()}
@@ -142,7 +142,7 @@ func selectors(s *server, config *rest.Config) {
 		s.must(s.client.Create(s.Context(), obj))
 	}
 	for i := range 20 {
-		tied(fmt.Sprint("stranger-", i), "another")
+		tied(fmt.Sprint("unrelated-", i), "another")
 	}
 	tied("child", "parent")
 	s.create("parent", mine)

@@ -23,8 +23,8 @@ func (o *operator) stuckInAMove(old, next *corev1.Secret) consumer {
 }
 
 // The old account is in another namespace, and the process that saw the edit has gone.
-func cleanupAfterAMove(s *scene) {
-	lender := newScene(s.T, s.admin)
+func cleanupAfterAMove(s *fixture) {
+	lender := newFixture(s.T, s.admin)
 	o := s.operator()
 	o.namespaces = []string{lender.namespace}
 	user := o.start().stuckInAMove(lender.secret("old"), s.secret("new"))
@@ -37,7 +37,7 @@ func cleanupAfterAMove(s *scene) {
 	lender.awaitBare("old")
 }
 
-func cleanupWithUnknownHistory(s *scene) {
+func cleanupWithUnknownHistory(s *fixture) {
 	o := s.operator().start()
 	restored, older, excused := s.consumer("restored", "new"), s.consumer("older", "only"), s.consumer("excused", "never")
 	restored.SetAnnotations(map[string]string{holdName: fmt.Sprintf(
@@ -56,7 +56,7 @@ func cleanupWithUnknownHistory(s *scene) {
 	o.wantCleaned("older with only", "restored with new", "restored with old")
 }
 
-func cleanupOfANewUser(s *scene) {
+func cleanupOfANewUser(s *fixture) {
 	o := s.operator().start()
 	user := s.consumer("user", "there", "missing")
 	s.create(s.secret("there"), user)
@@ -70,7 +70,7 @@ func cleanupOfANewUser(s *scene) {
 
 const replaced = `{"metadata":{"finalizers":null,"annotations":null}}`
 
-func strippedHolds(s *scene) {
+func strippedHolds(s *fixture) {
 	o := s.operator().start()
 	old, next := s.secret("old"), s.secret("new")
 	user := o.stuckInAMove(old, next)
@@ -88,7 +88,7 @@ func strippedHolds(s *scene) {
 	o.unheld.Clear() // The test itself has stripped the holds.
 }
 
-func replacedUser(s *scene) {
+func replacedUser(s *fixture) {
 	o := s.operator().start()
 	user, secret := s.consumer("user", "a"), s.secret("a")
 	s.create(secret, user)
@@ -118,7 +118,7 @@ func replacedUser(s *scene) {
 	o.wantCleaned("user with a")
 }
 
-func invalidLateUser(s *scene) {
+func invalidLateUser(s *fixture) {
 	o := s.operator().start()
 	early, late, secret := s.consumer("early", "a"), s.consumer("late", "a", ""), s.secret("a")
 	s.create(secret, early)
@@ -131,7 +131,7 @@ func invalidLateUser(s *scene) {
 }
 
 // rotation does what the message says.
-func rotation(s *scene) {
+func rotation(s *fixture) {
 	o := s.operator().start()
 	early, late, secret := s.consumer("early", "a"), s.consumer("late", "a"), s.secret("a")
 	s.create(secret, early)
@@ -148,7 +148,7 @@ func rotation(s *scene) {
 	o.unheld.Clear() // The test itself has removed the Secret.
 }
 
-func secretOwnsItsUser(s *scene) {
+func secretOwnsItsUser(s *fixture) {
 	o := s.operator().start()
 	user, secret := s.consumer("user", "a"), s.secret("a")
 	s.create(secret)

@@ -21,7 +21,7 @@ import (
 // In each hand-over the last user of a Secret is deleted, and at random moments
 // of its release the next user is created and the Secret deleted. That user must
 // end up protected or refused.
-func handOvers(s *scene) {
+func handOvers(s *fixture) {
 	const rounds = 200
 	o := s.operator()
 	o.killEvery = 400
@@ -94,7 +94,7 @@ func handOvers(s *scene) {
 }
 
 // watchRemovals returns a channel for each user's name, which is closed when it has gone.
-func watchRemovals(s *scene, users []consumer) map[string]chan struct{} {
+func watchRemovals(s *fixture, users []consumer) map[string]chan struct{} {
 	gone := map[string]chan struct{}{}
 	for _, user := range users {
 		gone[user.GetName()] = make(chan struct{})
@@ -114,7 +114,7 @@ func watchRemovals(s *scene, users []consumer) map[string]chan struct{} {
 
 // watchSecrets keeps the last state of each Secret that goes, by name, and counts
 // the marks that were cleared while the hold stayed.
-func watchSecrets(s *scene) (*sync.Map, *atomic.Int64) {
+func watchSecrets(s *fixture) (*sync.Map, *atomic.Int64) {
 	events, err := s.client.Watch(s.Context(), &corev1.SecretList{}, client.InNamespace(s.namespace))
 	expect.NoError(s, err)
 	var removals sync.Map

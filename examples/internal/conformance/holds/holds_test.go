@@ -18,7 +18,7 @@ import (
 func TestHolds(t *testing.T) {
 	ctrl.SetLogger(logr.Discard())
 	cluster := controlplane.Start(t, os.DirFS("testdata"))
-	for name, test := range map[string]func(*scene){
+	for name, test := range map[string]func(*fixture){
 		"hand-overs race the deletion of the Secret":         handOvers,
 		"the operator is killed after every write":           killedAfterEveryWrite,
 		"the namespace is deleted":                           namespaceDeletion,
@@ -45,12 +45,12 @@ func TestHolds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(newScene(t, cluster.Config()))
+			test(newFixture(t, cluster.Config()))
 		})
 	}
 }
 
-func killedAfterEveryWrite(s *scene) {
+func killedAfterEveryWrite(s *fixture) {
 	o := s.operator()
 	o.killEvery = 1
 	o.start()
@@ -69,7 +69,7 @@ func killedAfterEveryWrite(s *scene) {
 	})
 }
 
-func namespaceDeletion(s *scene) {
+func namespaceDeletion(s *fixture) {
 	o := s.operator()
 	o.killEvery = 4
 	o.slow.Store(true)
@@ -88,7 +88,7 @@ func namespaceDeletion(s *scene) {
 	s.awaitGone(first, second, shared, namespace)
 }
 
-func foregroundDeletion(s *scene) {
+func foregroundDeletion(s *fixture) {
 	o := s.operator().start()
 	o.slow.Store(true)
 	user, secret := s.consumer("user", "owned"), s.secret("owned")
@@ -104,7 +104,7 @@ func foregroundDeletion(s *scene) {
 	s.awaitGone(secret, user)
 }
 
-func behindAPredicate(s *scene) {
+func behindAPredicate(s *fixture) {
 	o := s.operator().start()
 	user, secret := s.consumer("user", "a", "a"), s.secret("a")
 	s.create(user)
@@ -130,8 +130,8 @@ func behindAPredicate(s *scene) {
 	o.awaitAttached(user)
 }
 
-func confined(s *scene) {
-	lender := newScene(s.T, s.admin)
+func confined(s *fixture) {
+	lender := newFixture(s.T, s.admin)
 	lender.grant("confined", "get", "list", "watch", "patch")
 	o := s.operator()
 	o.config, o.namespaces = s.grant("confined", "get", "list", "watch", "patch"), []string{lender.namespace}
@@ -144,7 +144,7 @@ func confined(s *scene) {
 	lender.awaitBare("far")
 }
 
-func missingVerb(s *scene) {
+func missingVerb(s *fixture) {
 	o := s.operator()
 	o.config = s.grant("reader", "get", "list", "watch")
 	o.start()

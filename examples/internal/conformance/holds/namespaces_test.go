@@ -17,7 +17,7 @@ import (
 )
 
 // confinedOperator has Roles in its own namespace and the others, and no ClusterRole.
-func (s *scene) confinedOperator(others ...*scene) *operator {
+func (s *fixture) confinedOperator(others ...*fixture) *operator {
 	o := s.operator()
 	for _, in := range append(others, s) {
 		o.config, o.namespaces = in.grant(s.namespace, "get", "list", "watch", "patch"), append(o.namespaces, in.namespace)
@@ -25,8 +25,8 @@ func (s *scene) confinedOperator(others ...*scene) *operator {
 	return o
 }
 
-func forgedRecord(s *scene) {
-	victim := newScene(s.T, s.admin)
+func forgedRecord(s *fixture) {
+	victim := newFixture(s.T, s.admin)
 	o := s.operator()
 	o.namespaces = []string{victim.namespace}
 	o.start()
@@ -48,8 +48,8 @@ func forgedRecord(s *scene) {
 	}
 }
 
-func twoInstalls(s *scene) {
-	other, lender := newScene(s.T, s.admin), newScene(s.T, s.admin)
+func twoInstalls(s *fixture) {
+	other, lender := newFixture(s.T, s.admin), newFixture(s.T, s.admin)
 	first, second := s.confinedOperator(lender).start(), other.confinedOperator(lender)
 	shared, earlier := lender.secret("shared"), lender.secret("held-by-the-last-release")
 	earlier.Finalizers = []string{holdName}
@@ -69,7 +69,7 @@ func twoInstalls(s *scene) {
 	s.awaitEvent(shared, "grant list or, if there are none, remove this finalizer by hand")
 }
 
-func shards(s *scene) {
+func shards(s *fixture) {
 	var operators []*operator
 	for _, shard := range []string{"a", "b"} {
 		o := s.operator()
@@ -104,7 +104,7 @@ func shards(s *scene) {
 	s.awaitHeld(s.secret("b0"))
 }
 
-func narrowRelease(s *scene) {
+func narrowRelease(s *fixture) {
 	o := s.operator().start()
 	o.catchUp()
 	for _, request := range keysIn(&o.requests) {
@@ -114,8 +114,8 @@ func narrowRelease(s *scene) {
 	}
 }
 
-func lostNamespace(s *scene) {
-	tenant := newScene(s.T, s.admin)
+func lostNamespace(s *fixture) {
+	tenant := newFixture(s.T, s.admin)
 	o := s.confinedOperator(tenant).start()
 	user := tenant.consumer("user", s.namespace+"/lent")
 	s.create(s.secret("lent"), user)
@@ -128,7 +128,7 @@ func lostNamespace(s *scene) {
 	o.catchUp()
 }
 
-func rbacKinds(s *scene) {
+func rbacKinds(s *fixture) {
 	mgr, err := ctrl.NewManager(s.admin, ctrl.Options{Metrics: metricsserver.Options{BindAddress: "0"}})
 	expect.NoError(s, err)
 	consumers, role := ctrlruntime.Store(mgr, blankConsumer()), &unstructured.Unstructured{}

@@ -57,7 +57,7 @@ func secretsOf(c consumer) (keys []types.NamespacedName) {
 // An operator provisions Consumers, behind a generation predicate. Whenever it
 // works on one, it checks with the administrator's client that its Secrets are held.
 type operator struct {
-	*scene
+	*fixture
 	config     *rest.Config
 	namespaces []string
 	// killEvery is after how many patches the process dies and starts again, or zero.

@@ -6,21 +6,21 @@ import (
 
 // storedByEarlierReleases leaves objects in each state that a hold without
 // namespaces could, in the middle of a move, a release and a deletion too.
-func storedByEarlierReleases(s *scene) {
-	held := func(in *scene, name string) *corev1.Secret {
+func storedByEarlierReleases(s *fixture) {
+	held := func(in *fixture, name string) *corev1.Secret {
 		secret := in.secret(name)
 		secret.Finalizers = []string{holdName}
 		s.create(secret)
 		return secret
 	}
-	user := func(in *scene, name string, named *corev1.Secret, record string, secret *corev1.Secret) consumer {
+	user := func(in *fixture, name string, named *corev1.Secret, record string, secret *corev1.Secret) consumer {
 		c := in.consumer(name, named.Namespace+"/"+named.Name)
 		c.SetFinalizers([]string{finalizerName})
 		s.create(c)
 		s.annotate(c, holdName, `{"version":1,"uid":%q,%q:[{"namespace":%q,"name":%q,"uid":%q}]}`, c.GetUID(), record, secret.Namespace, secret.Name, secret.UID)
 		return c
 	}
-	holder := func(in *scene, name string, secret *corev1.Secret) consumer {
+	holder := func(in *fixture, name string, secret *corev1.Secret) consumer {
 		return user(in, name, secret, "held", secret)
 	}
 
@@ -32,7 +32,7 @@ func storedByEarlierReleases(s *scene) {
 	s.delete(deleted)
 	// Its only user is in a namespace that the operator does not watch.
 	lent := held(s, "lent")
-	holder(newScene(s.T, s.admin), "far", lent)
+	holder(newFixture(s.T, s.admin), "far", lent)
 
 	o := s.operator().start()
 	s.awaitGone(deleted, going)
@@ -50,7 +50,7 @@ func storedByEarlierReleases(s *scene) {
 	s.awaitHeld(lent)
 
 	// An operator with Roles only still releases what its own namespace has used.
-	local := newScene(s.T, s.admin)
+	local := newFixture(s.T, s.admin)
 	last := holder(local, "last", held(local, "local"))
 	s.delete(last)
 	local.confinedOperator().start()

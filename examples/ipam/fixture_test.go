@@ -1,6 +1,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,10 +20,10 @@ import (
 	"github.com/safereconcile/safereconcile/examples/ipam/controller"
 )
 
-// A scene is one namespace under a journal's eye.
-type scene struct {
+// A fixture is one namespace and its recorder.
+type fixture struct {
 	*testing.T
-	*journal
+	*recorder
 	client    client.WithWatch
 	namespace string
 }
@@ -35,22 +36,22 @@ func newClient(t *testing.T, cfg *rest.Config) client.WithWatch {
 	return c
 }
 
-func newScene(t *testing.T, c client.WithWatch, namespace string) scene {
-	return scene{t, startJournal(t, c, namespace), c, namespace}
+func newFixture(t *testing.T, c client.WithWatch, namespace string) fixture {
+	return fixture{t, startRecorder(t, c, namespace), c, namespace}
 }
 
-func (s scene) subnet(name, parent string, capacity int64) *controller.Subnet {
+func (s fixture) subnet(name, parent string, capacity int64) *controller.Subnet {
 	return &controller.Subnet{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name},
 		Spec:       controller.SubnetSpec{NetworkName: "lab", ParentSubnetName: parent, Capacity: capacity},
 	}
 }
 
-func (s scene) network() *controller.Network {
+func (s fixture) network() *controller.Network {
 	return &controller.Network{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "lab"}}
 }
 
-// A shape says which objects plant creates, and how.
+// A shape says which objects createTree creates, and how.
 type shape struct {
 	fanOut []int // Children per parent, by level below the root.
 	owned  bool  // Each has an ownerReference to its parent.
@@ -60,8 +61,19 @@ type shape struct {
 // fullTree has 197 Subnets, of which 21 are parents.
 var fullTree = []int{4, 4, 11}
 
-// plant creates a Network and a tree of Subnets, and waits until each has its range.
-func (s scene) plant(shape shape) {
+var long = flag.Bool("long", false, "run every scenario with the full tree")
+
+// smallTree has 29 Subnets, on as many levels as fullTree. It is for the scenarios
+// that depend on the order of deletion, and not on the number of objects.
+func smallTree() []int {
+	if *long {
+		return fullTree
+	}
+	return []int{4, 2, 2}
+}
+
+// createTree creates a Network and a tree of Subnets, and waits until each has its range.
+func (s fixture) createTree(shape shape) {
 	s.Helper()
 	create := func(obj, parent client.Object) error {
 		if shape.held {
@@ -98,7 +110,7 @@ func (s scene) plant(shape shape) {
 	s.awaitReserved(total)
 }
 
-func (s scene) awaitReserved(want int) {
+func (s fixture) awaitReserved(want int) {
 	s.Helper()
 	expect.Eventually(s.T, func() error {
 		got := 0
@@ -115,7 +127,7 @@ func (s scene) awaitReserved(want int) {
 }
 
 // awaitOnly waits until exactly the named objects are left.
-func (s scene) awaitOnly(names ...string) {
+func (s fixture) awaitOnly(names ...string) {
 	s.Helper()
 	slices.Sort(names)
 	expect.Eventually(s.T, func() error {
@@ -126,7 +138,7 @@ func (s scene) awaitOnly(names ...string) {
 	})
 }
 
-func (s scene) awaitCondition(name, conditionType, reason, inMessage string) {
+func (s fixture) awaitCondition(name, conditionType, reason, inMessage string) {
 	s.Helper()
 	expect.Eventually(s.T, func() error {
 		got := meta.FindStatusCondition(s.now()[name].Conditions, conditionType)
@@ -137,19 +149,19 @@ func (s scene) awaitCondition(name, conditionType, reason, inMessage string) {
 	})
 }
 
-func (s scene) delete(obj client.Object, opts ...client.DeleteOption) {
+func (s fixture) delete(obj client.Object, opts ...client.DeleteOption) {
 	s.Helper()
 	expect.NoError(s.T, s.client.Delete(s.Context(), obj, opts...))
 }
 
-func (s scene) deleteAll() {
+func (s fixture) deleteAll() {
 	s.Helper()
 	expect.NoError(s.T, s.client.DeleteAllOf(s.Context(), &controller.Network{}, client.InNamespace(s.namespace)))
 	expect.NoError(s.T, s.client.DeleteAllOf(s.Context(), &controller.Subnet{}, client.InNamespace(s.namespace)))
 }
 
-// judge waits for the namespace to drain, and fails on whatever the journal saw.
-func (s scene) judge() {
+// checkDrained waits for the namespace to drain, and fails on any violation that the recorder saw.
+func (s fixture) checkDrained() {
 	s.Helper()
 	s.awaitOnly()
 	if violations := s.violations(); len(violations) > 0 {

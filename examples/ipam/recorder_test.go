@@ -21,9 +21,9 @@ import (
 // foreignFinalizer belongs to another owner, played by the test.
 const foreignFinalizer = "other.example.com/hold"
 
-// A journal watches a namespace from outside the operator and judges what the
+// A recorder watches a namespace from outside the operator and checks what the
 // API server stored. It uses nothing of the library.
-type journal struct {
+type recorder struct {
 	mu       sync.Mutex
 	history  []entry
 	present  map[types.UID]entry
@@ -43,23 +43,23 @@ type entry struct {
 	revision int64
 }
 
-func startJournal(t *testing.T, c client.WithWatch, namespace string) *journal {
-	j := &journal{present: map[types.UID]entry{}, released: map[types.UID]bool{}}
+func startRecorder(t *testing.T, c client.WithWatch, namespace string) *recorder {
+	r := &recorder{present: map[types.UID]entry{}, released: map[types.UID]bool{}}
 	for _, list := range []client.ObjectList{&controller.NetworkList{}, &controller.SubnetList{}} {
 		w, err := c.Watch(t.Context(), list, client.InNamespace(namespace))
 		expect.NoError(t, err)
 		go func() {
 			for event := range w.ResultChan() {
-				j.record(event)
+				r.record(event)
 			}
 		}()
 	}
-	return j
+	return r
 }
 
-func (j *journal) record(event watch.Event) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
+func (r *recorder) record(event watch.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	e := entry{deleted: event.Type == watch.Deleted}
 	switch obj := event.Object.(type) {
 	case *controller.Network:
@@ -67,31 +67,31 @@ func (j *journal) record(event watch.Event) {
 	case *controller.Subnet:
 		e.Object, e.PoolStatus, e.reserved = obj, obj.Status.PoolStatus, obj.Status.Reserved
 	default:
-		j.broken = fmt.Errorf("the journal's watch failed: %v", obj)
+		r.broken = fmt.Errorf("the recorder's watch failed: %v", obj)
 		return
 	}
 	var err error
 	if e.revision, err = strconv.ParseInt(e.GetResourceVersion(), 10, 64); err != nil {
-		j.broken = err
+		r.broken = err
 	}
-	j.history = append(j.history, e)
-	j.triggers = slices.DeleteFunc(j.triggers, func(trigger func(entry) bool) bool { return trigger(e) })
-	if j.present[e.GetUID()] = e; e.deleted {
-		delete(j.present, e.GetUID())
+	r.history = append(r.history, e)
+	r.triggers = slices.DeleteFunc(r.triggers, func(trigger func(entry) bool) bool { return trigger(e) })
+	if r.present[e.GetUID()] = e; e.deleted {
+		delete(r.present, e.GetUID())
 	}
 }
 
 // when returns a channel that is closed once the object of that name, which does
 // not exist yet, satisfies the condition.
-func (j *journal) when(name string, condition func(entry) bool) <-chan struct{} {
-	j.mu.Lock()
-	defer j.mu.Unlock()
+func (r *recorder) when(name string, condition func(entry) bool) <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	reached := make(chan struct{})
 	if condition(entry{}) {
 		close(reached)
 		return reached
 	}
-	j.triggers = append(j.triggers, func(e entry) bool {
+	r.triggers = append(r.triggers, func(e entry) bool {
 		if e.GetName() != name || !condition(e) {
 			return false
 		}
@@ -102,37 +102,37 @@ func (j *journal) when(name string, condition func(entry) bool) <-chan struct{} 
 }
 
 // now returns the objects that exist, by name.
-func (j *journal) now() map[string]entry {
-	j.mu.Lock()
-	defer j.mu.Unlock()
+func (r *recorder) now() map[string]entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	byName := map[string]entry{}
-	for _, e := range j.present {
+	for _, e := range r.present {
 		byName[e.GetName()] = e
 	}
 	return byName
 }
 
-func (j *journal) all() []entry {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return slices.SortedStableFunc(slices.Values(j.history), func(a, b entry) int { return int(a.revision - b.revision) })
+func (r *recorder) all() []entry {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.SortedStableFunc(slices.Values(r.history), func(a, b entry) int { return int(a.revision - b.revision) })
 }
 
-func (j *journal) release(uid types.UID) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.released[uid] = true
+func (r *recorder) release(uid types.UID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.released[uid] = true
 }
 
 // violations replays the history in the server's order.
-func (j *journal) violations() []string {
-	history := j.all()
-	j.mu.Lock()
-	defer j.mu.Unlock()
+func (r *recorder) violations() []string {
+	history := r.all()
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	var found []string
 	violate := func(format string, args ...any) { found = append(found, fmt.Sprintf(format, args...)) }
-	if j.broken != nil {
-		violate("%v", j.broken)
+	if r.broken != nil {
+		violate("%v", r.broken)
 	}
 
 	state := map[types.UID]entry{}
@@ -151,7 +151,7 @@ func (j *journal) violations() []string {
 		if problem := checkRanges(e); problem != "" {
 			violate("ranges: in %s, %s", e.GetName(), problem)
 		}
-		if lost(foreignFinalizer) && !j.released[uid] {
+		if lost(foreignFinalizer) && !r.released[uid] {
 			violate("foreign finalizer: %s lost it", e.GetName())
 		}
 		if lost(controller.Finalizer) {
@@ -193,7 +193,7 @@ func checkRanges(parent entry) string {
 	return ""
 }
 
-func TestJournalCatchesEachKindOfViolation(t *testing.T) {
+func TestRecorderCatchesEachKindOfViolation(t *testing.T) {
 	subnet := func(name string, finalizers []string, ranges ...string) *controller.Subnet {
 		s := &controller.Subnet{}
 		s.Name, s.UID, s.Finalizers = name, types.UID(name), finalizers
@@ -210,12 +210,12 @@ func TestJournalCatchesEachKindOfViolation(t *testing.T) {
 		"ranges":            {subnet("child0", ours), subnet("child1", ours), subnet("p", ours, "10.0.0.0/24", "10.0.0.0/25")},
 		"foreign finalizer": {subnet("p", []string{foreignFinalizer}), subnet("p", nil)},
 	} {
-		j := &journal{present: map[types.UID]entry{}}
+		r := &recorder{present: map[types.UID]entry{}}
 		for i, version := range versions {
 			version.ResourceVersion = strconv.Itoa(i)
-			j.record(watch.Event{Type: watch.Modified, Object: version})
+			r.record(watch.Event{Type: watch.Modified, Object: version})
 		}
-		if got := j.violations(); len(got) != 1 || !strings.HasPrefix(got[0], want+":") {
+		if got := r.violations(); len(got) != 1 || !strings.HasPrefix(got[0], want+":") {
 			t.Errorf("got %q, want one violation of kind %q", got, want)
 		}
 	}

@@ -22,26 +22,26 @@ import (
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 )
 
-// A scene is one test's namespace.
-type scene struct {
+// A fixture is one test's namespace.
+type fixture struct {
 	*testing.T
 	admin     *rest.Config
 	client    client.WithWatch
 	namespace string
 }
 
-func newScene(t *testing.T, admin *rest.Config) *scene {
+func newFixture(t *testing.T, admin *rest.Config) *fixture {
 	c, err := client.NewWithWatch(admin, client.Options{})
 	expect.NoError(t, err)
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "scene-"}}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "holds-"}}
 	expect.NoError(t, c.Create(t.Context(), namespace))
-	return &scene{t, admin, c, namespace.Name}
+	return &fixture{t, admin, c, namespace.Name}
 }
 
 // operator returns one that has not started. By the end of the test, it must
 // never have found a Secret unheld.
-func (s *scene) operator() *operator {
-	o := &operator{scene: s, config: s.admin}
+func (s *fixture) operator() *operator {
+	o := &operator{fixture: s, config: s.admin}
 	s.Cleanup(func() {
 		for name := range o.unheld.Range {
 			s.Errorf("the Secret %s was needed and not held", name)
@@ -50,11 +50,11 @@ func (s *scene) operator() *operator {
 	return o
 }
 
-func (s *scene) secret(name string) *corev1.Secret {
+func (s *fixture) secret(name string) *corev1.Secret {
 	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}}
 }
 
-func (s *scene) consumer(name string, secrets ...string) consumer {
+func (s *fixture) consumer(name string, secrets ...string) consumer {
 	c := blankConsumer()
 	c.SetNamespace(s.namespace)
 	c.SetName(name)
@@ -62,35 +62,35 @@ func (s *scene) consumer(name string, secrets ...string) consumer {
 	return c
 }
 
-func (s *scene) create(objects ...client.Object) {
+func (s *fixture) create(objects ...client.Object) {
 	s.Helper()
 	for _, obj := range objects {
 		expect.NoError(s, s.client.Create(s.Context(), obj))
 	}
 }
 
-func (s *scene) delete(obj client.Object, opts ...client.DeleteOption) {
+func (s *fixture) delete(obj client.Object, opts ...client.DeleteOption) {
 	s.Helper()
 	expect.NoError(s, s.client.Delete(s.Context(), obj, opts...))
 }
 
-func (s *scene) patch(obj client.Object, patch string) {
+func (s *fixture) patch(obj client.Object, patch string) {
 	s.Helper()
 	expect.NoError(s, s.client.Patch(s.Context(), obj, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
-func (s *scene) get(obj client.Object) error {
+func (s *fixture) get(obj client.Object) error {
 	return s.client.Get(s.Context(), client.ObjectKeyFromObject(obj), obj)
 }
 
-func (s *scene) awaitGone(objects ...client.Object) {
+func (s *fixture) awaitGone(objects ...client.Object) {
 	s.Helper()
 	for _, obj := range objects {
 		expect.Eventually(s, func() error { return expect.That(apierrors.IsNotFound(s.get(obj)), "%s is still there", obj.GetName()) })
 	}
 }
 
-func (s *scene) awaitTerminating(obj client.Object) {
+func (s *fixture) awaitTerminating(obj client.Object) {
 	s.Helper()
 	expect.Eventually(s, func() error {
 		return errors.Join(s.get(obj), expect.That(obj.GetDeletionTimestamp() != nil, "%s is not terminating", obj.GetName()))
@@ -98,7 +98,7 @@ func (s *scene) awaitTerminating(obj client.Object) {
 }
 
 // awaitBare waits until a Secret lives on with nothing of the hold.
-func (s *scene) awaitBare(name string) {
+func (s *fixture) awaitBare(name string) {
 	s.Helper()
 	expect.Eventually(s, func() error {
 		secret := s.secret(name)
@@ -106,13 +106,13 @@ func (s *scene) awaitBare(name string) {
 	})
 }
 
-func (s *scene) blocked(c consumer, words string) error {
+func (s *fixture) blocked(c consumer, words string) error {
 	err := s.get(c)
 	status := fmt.Sprint(c.Object["status"])
 	return errors.Join(err, expect.That(strings.Contains(status, words), "%s has the status %s, want %q", c.GetName(), status, words))
 }
 
-func (s *scene) awaitBlocked(c consumer, words string) {
+func (s *fixture) awaitBlocked(c consumer, words string) {
 	s.Helper()
 	expect.Eventually(s, func() error { return s.blocked(c, words) })
 }
@@ -126,7 +126,7 @@ func (o *operator) awaitAttached(c consumer) {
 }
 
 // grant gives user the rights for a hold in this namespace alone, with these verbs on Secrets.
-func (s *scene) grant(user string, secretVerbs ...string) *rest.Config {
+func (s *fixture) grant(user string, secretVerbs ...string) *rest.Config {
 	meta := metav1.ObjectMeta{Namespace: s.namespace, Name: user}
 	s.create(&rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: secretVerbs},
@@ -141,7 +141,7 @@ func (s *scene) grant(user string, secretVerbs ...string) *rest.Config {
 	return cfg
 }
 
-func (s *scene) awaitRights(user string, want bool) {
+func (s *fixture) awaitRights(user string, want bool) {
 	expect.Eventually(s, func() error {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: s.namespace, Resource: "events", Verb: "create"},
@@ -152,7 +152,7 @@ func (s *scene) awaitRights(user string, want bool) {
 }
 
 // await waits until check, which sees obj as it is then, returns true.
-func (s *scene) await(obj client.Object, what string, check func() bool) {
+func (s *fixture) await(obj client.Object, what string, check func() bool) {
 	s.Helper()
 	expect.Eventually(s, func() error {
 		obj.SetFinalizers(nil) // A reply is decoded over what is there.
@@ -161,18 +161,18 @@ func (s *scene) await(obj client.Object, what string, check func() bool) {
 	})
 }
 
-func (s *scene) awaitHeld(secret *corev1.Secret) {
+func (s *fixture) awaitHeld(secret *corev1.Secret) {
 	s.Helper()
 	s.await(secret, "held", func() bool { return slices.Contains(secret.Finalizers, holdName) })
 }
 
-func (s *scene) awaitRecorded(user consumer, secret *corev1.Secret) {
+func (s *fixture) awaitRecorded(user consumer, secret *corev1.Secret) {
 	s.Helper()
 	s.await(user, "holding "+secret.Name, func() bool { return strings.Contains(user.GetAnnotations()[holdName], string(secret.UID)) })
 }
 
 // awaitEvent waits for an Event about obj with the words.
-func (s *scene) awaitEvent(obj client.Object, words string) {
+func (s *fixture) awaitEvent(obj client.Object, words string) {
 	s.Helper()
 	expect.Eventually(s, func() error {
 		var events corev1.EventList
@@ -184,7 +184,7 @@ func (s *scene) awaitEvent(obj client.Object, words string) {
 }
 
 // annotate sets one annotation, as the object's owner could.
-func (s *scene) annotate(obj client.Object, key, format string, args ...any) {
+func (s *fixture) annotate(obj client.Object, key, format string, args ...any) {
 	s.Helper()
 	s.patch(obj, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, key, fmt.Sprintf(format, args...)))
 }

@@ -33,8 +33,8 @@ var (
 	errBoom    = errors.New("boom")
 )
 
-// A rig is a simulated server with one kind, and a log of what was done to it.
-type rig struct {
+// A fixture is a simulated server with one kind, and a log of what was done to it.
+type fixture struct {
 	*testing.T
 	server *sim.Server
 	kind
@@ -52,8 +52,8 @@ type kind struct {
 	store *Store[node]
 }
 
-func newRig(t *testing.T) *rig {
-	r := &rig{T: t, server: sim.New(), clock: clock.RealClock{}}
+func newFixture(t *testing.T) *fixture {
+	r := &fixture{T: t, server: sim.New(), clock: clock.RealClock{}}
 	r.kind = r.addKind("Node")
 	r.server.SetHook(func(call sim.Call, do func() error) error {
 		r.requests = append(r.requests, call)
@@ -65,7 +65,7 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
-func (r *rig) addKind(name string) kind {
+func (r *fixture) addKind(name string) kind {
 	nodes := sim.NewKind[node](r.server, schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: name})
 	calls, _ := TypedStore(nodes.Client).open("store")
 	calls.Now = func() time.Time { return r.clock.Now() }
@@ -135,26 +135,26 @@ func (k kind) delete(name string, policy ...metav1.DeletionPropagation) node {
 	return k.get(name)
 }
 
-// destroy removes an object behind its finalizers' backs.
-func (k kind) destroy(name string) {
+// removeByForce removes an object in spite of its finalizers.
+func (k kind) removeByForce(name string) {
 	k.t.Helper()
 	if k.delete(name) != nil {
 		k.edit(name, holding())
 	}
 }
 
-func (r *rig) terminating(name string, edits ...func(node)) node {
+func (r *fixture) terminating(name string, edits ...func(node)) node {
 	r.create(name, slices.Insert(edits, 0, holding(ours))...)
 	return r.delete(name)
 }
 
-// finalizer returns one for the rig's own kind, whose events go to r.reasons.
-func (r *rig) finalizer(opts ...Option[node]) *Finalizer[node] {
+// finalizer returns one for the fixture's own kind, whose events go to r.reasons.
+func (r *fixture) finalizer(opts ...Option[node]) *Finalizer[node] {
 	r.Helper()
 	return r.finalizerFor(r.kind, opts...)
 }
 
-func (r *rig) finalizerFor(k kind, opts ...Option[node]) *Finalizer[node] {
+func (r *fixture) finalizerFor(k kind, opts ...Option[node]) *Finalizer[node] {
 	r.Helper()
 	f, err := New(ours, k.store, append(opts, WithObserver(func(_ context.Context, e Event[node]) {
 		r.reasons = append(r.reasons, e.Reason)
@@ -166,7 +166,7 @@ func (r *rig) finalizerFor(k kind, opts ...Option[node]) *Finalizer[node] {
 }
 
 // step logs its runs in r.ran, and returns the given results in turn and then nil.
-func (r *rig) step(name string, results ...error) Option[node] {
+func (r *fixture) step(name string, results ...error) Option[node] {
 	return Step(name, func(context.Context, node) (err error) {
 		r.ran = append(r.ran, name)
 		if len(results) > 0 {
@@ -177,7 +177,7 @@ func (r *rig) step(name string, results ...error) Option[node] {
 }
 
 // try reconciles with empty logs, and checks that the argument is left alone.
-func (r *rig) try(f *Finalizer[node], obj node) (Result, error) {
+func (r *fixture) try(f *Finalizer[node], obj node) (Result, error) {
 	r.Helper()
 	r.requests, r.ran, r.reasons = nil, nil, nil
 	before := obj.DeepCopy()
@@ -189,7 +189,7 @@ func (r *rig) try(f *Finalizer[node], obj node) (Result, error) {
 	return res, err
 }
 
-func (r *rig) reconcile(f *Finalizer[node], obj node) Result {
+func (r *fixture) reconcile(f *Finalizer[node], obj node) Result {
 	r.Helper()
 	res, err := r.try(f, obj)
 	if err != nil {
@@ -199,7 +199,7 @@ func (r *rig) reconcile(f *Finalizer[node], obj node) Result {
 }
 
 // before runs act ahead of the next request with the verb, once.
-func (r *rig) before(verb sim.Verb, act func()) {
+func (r *fixture) before(verb sim.Verb, act func()) {
 	r.intercept = func(call sim.Call, do func() error) error {
 		if call.Verb == verb {
 			r.intercept = nil
@@ -210,7 +210,7 @@ func (r *rig) before(verb sim.Verb, act func()) {
 }
 
 // failing makes every request with the verb, and the name if given, fail.
-func (r *rig) failing(verb sim.Verb, name string, err error) {
+func (r *fixture) failing(verb sim.Verb, name string, err error) {
 	r.intercept = func(call sim.Call, do func() error) error {
 		if call.Verb == verb && (name == "" || call.Key.Name == name) {
 			return err
@@ -220,13 +220,13 @@ func (r *rig) failing(verb sim.Verb, name string, err error) {
 }
 
 // sent checks the last reconcile's requests, each as "verb name".
-func (r *rig) sent(want ...string) {
+func (r *fixture) sent(want ...string) {
 	r.Helper()
 	same(r.T, "requests", r.described(), want)
 }
 
 // sentAtMost checks that the last reconcile sent no more than these, in any order.
-func (r *rig) sentAtMost(allowed ...string) {
+func (r *fixture) sentAtMost(allowed ...string) {
 	r.Helper()
 	left := slices.Clone(allowed)
 	for _, request := range r.described() {
@@ -239,7 +239,7 @@ func (r *rig) sentAtMost(allowed ...string) {
 	}
 }
 
-func (r *rig) described() (requests []string) {
+func (r *fixture) described() (requests []string) {
 	for _, call := range r.requests {
 		if call.Verb == sim.List {
 			requests = append(requests, "list")
@@ -251,7 +251,7 @@ func (r *rig) described() (requests []string) {
 }
 
 // count returns how many of the last reconcile's requests had the verb.
-func (r *rig) count(verb sim.Verb) (n int) {
+func (r *fixture) count(verb sim.Verb) (n int) {
 	for _, call := range r.requests {
 		if call.Verb == verb {
 			n++
@@ -260,7 +260,7 @@ func (r *rig) count(verb sim.Verb) (n int) {
 	return n
 }
 
-func (r *rig) hasFinalizers(name string, want ...string) {
+func (r *fixture) hasFinalizers(name string, want ...string) {
 	r.Helper()
 	n := r.get(name)
 	if n == nil {
@@ -269,7 +269,7 @@ func (r *rig) hasFinalizers(name string, want ...string) {
 	same(r.T, name+"'s finalizers", n.Finalizers, want)
 }
 
-func (r *rig) isGone(name string) {
+func (r *fixture) isGone(name string) {
 	r.Helper()
 	if n := r.get(name); n != nil {
 		r.Errorf("%s still exists, with %v", name, n.Finalizers)
@@ -293,16 +293,16 @@ func ownerLink(policy Policy) Link[node] {
 		Owner: schema.GroupKind{Group: "example.com", Kind: "Node"}}
 }
 
-// A treeRig has a Finalizer that waits for children, cleans up and releases.
-type treeRig struct {
-	*rig
+// A treeFixture has a Finalizer that waits for children, cleans up and releases.
+type treeFixture struct {
+	*fixture
 	relation *Relation[node, node]
 	fin      *Finalizer[node]
-	woken    []string
+	enqueued []string
 }
 
-func newTreeRig(t *testing.T, link Link[node], opts ...Option[node]) *treeRig {
-	r := &treeRig{rig: newRig(t)}
+func newTreeFixture(t *testing.T, link Link[node], opts ...Option[node]) *treeFixture {
+	r := &treeFixture{fixture: newFixture(t)}
 	r.relation = Relate(r.store, r.store, link)
 	r.fin = r.finalizer(append(opts, r.relation.WaitForChildren(), r.step("clean"),
 		r.relation.Release(func(_ context.Context, parent, child node) error {
@@ -312,12 +312,12 @@ func newTreeRig(t *testing.T, link Link[node], opts ...Option[node]) *treeRig {
 	return r
 }
 
-func (r *treeRig) watch() *sim.Informer[node] {
-	return r.nodes.Informer(r.relation.Handler(func(key types.NamespacedName) { r.woken = append(r.woken, key.Name) }))
+func (r *treeFixture) watch() *sim.Informer[node] {
+	return r.nodes.Informer(r.relation.Handler(func(key types.NamespacedName) { r.enqueued = append(r.enqueued, key.Name) }))
 }
 
-// grow creates an object and takes it to Proceed.
-func (r *treeRig) grow(name string, edits ...func(node)) node {
+// createProvisioned creates an object and takes it to Proceed.
+func (r *treeFixture) createProvisioned(name string, edits ...func(node)) node {
 	r.Helper()
 	if res := r.reconcile(r.fin, r.create(name, edits...)); !res.Proceed {
 		r.Fatalf("%s may not proceed: %+v", name, res)
@@ -325,14 +325,14 @@ func (r *treeRig) grow(name string, edits ...func(node)) node {
 	return r.get(name)
 }
 
-// visit reconciles the object as it is now.
-func (r *treeRig) visit(name string) Result {
+// reconcileNamed reconciles the object as it is now.
+func (r *treeFixture) reconcileNamed(name string) Result {
 	r.Helper()
 	return r.reconcile(r.fin, r.get(name))
 }
 
 // settle reconciles every object, and collects garbage, until nothing changes.
-func (r *treeRig) settle() {
+func (r *treeFixture) settle() {
 	r.Helper()
 	for writes := -1; writes != len(r.server.History()); r.server.CollectGarbage() {
 		writes = len(r.server.History())
@@ -342,8 +342,8 @@ func (r *treeRig) settle() {
 	}
 }
 
-// stopClock gives the rig's stores a fake clock.
-func (r *rig) stopClock() *testclock.FakeClock {
+// stopClock gives the fixture's stores a fake clock.
+func (r *fixture) stopClock() *testclock.FakeClock {
 	clock := testclock.NewFakeClock(time.Now())
 	r.clock = clock
 	return clock

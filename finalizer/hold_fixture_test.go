@@ -39,70 +39,70 @@ func usesOf(n node) (keys []types.NamespacedName) {
 	return keys
 }
 
-// A holdRig has nodes that use keys, and watches on both that lag until synced.
-type holdRig struct {
-	*rig
-	keys                  kind
-	opts                  []Option[node]
-	hold                  *Hold[node, node]
-	fin                   *Finalizer[node]
-	userWatch, usedWatch  *sim.Informer[node]
-	wokenUsers, wokenKeys []string
+// A holdFixture has nodes that use keys, and watches on both that lag until synced.
+type holdFixture struct {
+	*fixture
+	keys                        kind
+	opts                        []Option[node]
+	hold                        *Hold[node, node]
+	fin                         *Finalizer[node]
+	userWatch, usedWatch        *sim.Informer[node]
+	enqueuedUsers, enqueuedKeys []string
 }
 
-func newHoldRig(t *testing.T, opts ...Option[node]) *holdRig {
-	r := &holdRig{rig: newRig(t), opts: opts}
+func newHoldFixture(t *testing.T, opts ...Option[node]) *holdFixture {
+	r := &holdFixture{fixture: newFixture(t), opts: opts}
 	r.keys = r.addKind("Key")
 	r.restart()
 	return r
 }
 
-func (r *holdRig) restart() {
+func (r *holdFixture) restart() {
 	r.hold = NewHold(holdName, r.store, r.keys.store, usesOf)
 	r.fin = r.finalizer(append([]Option[node]{r.hold.Acquire(), r.step("clean")}, r.opts...)...)
 	users, used := r.hold.Handlers(
-		func(key types.NamespacedName) { r.wokenUsers = append(r.wokenUsers, key.Name) },
-		func(key types.NamespacedName) { r.wokenKeys = append(r.wokenKeys, key.Name) })
+		func(key types.NamespacedName) { r.enqueuedUsers = append(r.enqueuedUsers, key.Name) },
+		func(key types.NamespacedName) { r.enqueuedKeys = append(r.enqueuedKeys, key.Name) })
 	r.userWatch, r.usedWatch = r.nodes.Informer(users), r.keys.nodes.Informer(used)
 }
 
-// sync lets the watches catch up, and notes only whom that wakes.
-func (r *holdRig) sync() {
-	r.wokenUsers, r.wokenKeys = nil, nil
+// sync lets the watches catch up, and notes only what that enqueues.
+func (r *holdFixture) sync() {
+	r.enqueuedUsers, r.enqueuedKeys = nil, nil
 	r.usedWatch.Sync()
 	r.userWatch.Sync()
 }
 
-// visit reconciles a user as it is now, with watches that are up to date.
-func (r *holdRig) visit(name string) Result {
+// reconcileNamed reconciles a user as it is now, with watches that are up to date.
+func (r *holdFixture) reconcileNamed(name string) Result {
 	r.Helper()
 	r.sync()
 	return r.reconcile(r.fin, r.get(name))
 }
 
 // provision takes a user through a pass that succeeds.
-func (r *holdRig) provision(name string) {
+func (r *holdFixture) provision(name string) {
 	r.Helper()
-	if res := r.visit(name); !res.Proceed {
+	if res := r.reconcileNamed(name); !res.Proceed {
 		r.Fatalf("%s may not proceed: %+v", name, res)
 	}
 	r.check(r.fin.Provisioned(background, r.get(name)))
 }
 
-func (r *holdRig) grow(name string, refs ...string) {
+func (r *holdFixture) createProvisioned(name string, refs ...string) {
 	r.Helper()
 	r.create(name, using(refs...))
 	r.provision(name)
 }
 
-func (r *holdRig) finish(name string) {
+func (r *holdFixture) deleteAndReconcile(name string) {
 	r.Helper()
 	r.delete(name)
-	r.visit(name)
+	r.reconcileNamed(name)
 }
 
-// tend reconciles a used object with the watches as they are.
-func (r *holdRig) tend(name string) Result {
+// reconcileUsed reconciles a used object with the watches as they are.
+func (r *holdFixture) reconcileUsed(name string) Result {
 	r.Helper()
 	r.requests = nil
 	res, err := r.hold.Reconcile(background, keyOf(name))
@@ -113,7 +113,7 @@ func (r *holdRig) tend(name string) Result {
 }
 
 // wantHeld lets the hold look at every key, and checks which keep it.
-func (r *holdRig) wantHeld(want ...string) {
+func (r *holdFixture) wantHeld(want ...string) {
 	r.Helper()
 	r.sync()
 	for _, key := range r.keys.nodes.All() {
@@ -133,7 +133,7 @@ func (r *holdRig) wantHeld(want ...string) {
 	same(r.T, "held", got, want)
 }
 
-func (r *holdRig) refused(res Result, reason Reason, words string) {
+func (r *holdFixture) refused(res Result, reason Reason, words string) {
 	r.Helper()
 	if res.Proceed || res.Reason != reason || !strings.Contains(res.Message, words) {
 		r.Errorf("got %+v, want %s with %q", res, reason, words)
