@@ -14,7 +14,8 @@
 // have succeeded. Then the finalizer is removed.
 //
 // The controller needs get, list, watch and patch on the resource itself. The finalizers
-// subresource is not enough. Run the controller under leader election.
+// subresource is not enough. Run the controller under leader election. Otherwise one
+// replica could provision an object from its cache while another cleans it up.
 //
 //   - [NotYet] is what a step returns while it waits.
 //   - [StepIf] is a step for some objects only, as under a retain policy.
@@ -65,9 +66,8 @@
 //     [Finalizer.Handler].
 //   - A terminal error from a step, such as reconcile.TerminalError, stops the
 //     controller's retries. The finalizer then stays until the next event.
-//   - Steps start when the deletion does, so a Pod's containers may still be running. To
-//     wait for them, return NotYet until the Pod's phase is Succeeded or Failed. Do not
-//     wait if its nodeName is empty.
+//   - Steps start when the deletion does, so a Pod's containers may still be running.
+//     [NotYet] shows a step that waits for them.
 //   - Result.Proceed costs no request, so it is only as recent as the object passed in.
 //     Reconcile each key in one place at a time, from a cache that never goes back in time.
 //   - A child that was never admitted knows its parent by name only. If another object

@@ -39,7 +39,6 @@ type Finalizer[T Object] struct {
 
 	memories index.Index[struct{}, memory]
 	vanished vanishedObjects[T]
-	rounds   index.Index[struct{}, *round] // Only for the objects whose steps are running.
 }
 
 // wiringRef keeps the embedded field's name out of the API.

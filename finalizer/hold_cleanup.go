@@ -116,7 +116,7 @@ func (h *Hold[T, U]) Held(user T) (keys []types.NamespacedName) {
 		return nil
 	}
 	u := h.usageOf(context.Background(), user)
-	cleanup := h.owner.Load().rounds.Get(u.key)
+	cleanup := h.owner.Load().memoryOf(user).round
 	for _, held := range h.needingCleanup(user, u) {
 		needed := u.trusts(held.Key())
 		if !needed && cleanup != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/safereconcile/safereconcile/internal/objects"
 )
 
-// A memory is what a Finalizer keeps of one object between reconciles. It lasts from
+// A memory is what a Finalizer knows of one object beyond what the object says. It lasts from
 // the first reconcile until the cache shows that the object is terminating or deleted.
 type memory struct {
 	uid types.UID
@@ -19,6 +19,8 @@ type memory struct {
 	// from zero after repairsExpire.
 	repairs       int
 	repairsExpire time.Time
+	// round is set only while the object's steps are running.
+	round *round
 }
 
 // unknownVersion makes every copy of an object count as outdated.

@@ -97,7 +97,7 @@ func (p *pass[T]) run(ctx context.Context, work func(context.Context) error) (Re
 			res.Reason, p.memory.version = RequestFailed, unknownVersion // A failed write may have taken effect.
 		}
 	}
-	if hadFinalizer || p.hasFinalizer(p.obj) || p.memory.version != "" {
+	if hadFinalizer || p.hasFinalizer(p.obj) || p.memory.version != "" { // An object that was never ours takes no memory.
 		p.remember(p.obj, p.memory)
 	}
 	res.generation = p.obj.GetGeneration()

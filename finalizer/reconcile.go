@@ -153,10 +153,11 @@ func (p *pass[T]) cleanUp(ctx context.Context) error {
 // runRounds returns nil only if every step has succeeded or the user chose to skip them.
 // It runs the steps once, and again for as long as [Hold.Held] asks for another round.
 func (p *pass[T]) runRounds(ctx context.Context) error {
-	defer p.rounds.Delete(p.id.key)
+	defer func() { p.memory.round = nil }()
 	for earlier := 0; ; earlier++ {
 		current := &round{ctx: ctx, earlier: earlier}
-		p.rounds.Put(p.id.key, current)
+		p.memory.round = current
+		p.remember(p.obj, p.memory)
 		err := p.runSteps(ctx)
 		if err == errSkipped {
 			p.step = ""

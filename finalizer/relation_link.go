@@ -43,7 +43,8 @@ type Link[C Object] struct {
 	// own key. It is stored on objects, so do not change it later. The part after the
 	// slash also names the relation's steps.
 	//
-	// Leave it empty if the children have no Finalizer of yours, as with Pods.
+	// Leave it empty if the children have no Finalizer of yours, as with Pods. The parent
+	// then waits for the children that exist when it lists them, and nothing stops later ones.
 	Annotation string
 	// ParentFinalizer is the name of the finalizer that waits for the children. Only a
 	// parent that has it admits children. It is required if Annotation is set.

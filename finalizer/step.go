@@ -74,6 +74,16 @@ func (f *Finalizer[T]) hasStep(name string) bool {
 // and a [Result] with the message and the delay. A delay that is not positive means
 // one second.
 //
+// For example, the first step for a Pod can wait until its containers have stopped. A
+// parent that waits for Pods needs no such step, since it waits until they are removed.
+//
+//	finalizer.Step("wait-for-containers", func(_ context.Context, pod *corev1.Pod) error {
+//		if pod.Spec.NodeName == "" || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
+//			return nil
+//		}
+//		return finalizer.NotYet("the containers are stopping", 5*time.Second)
+//	})
+//
 // Any other error is treated the same way if it has these methods and its delay is
 // positive. The errors of package lazyinit have them.
 //

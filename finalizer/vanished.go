@@ -27,6 +27,7 @@ type vanishedObject[T Object] struct {
 // vanishedObjects is the state that a Finalizer's reconciles share with its Handler.
 type vanishedObjects[T Object] struct {
 	// justAdded has the ref of each object that got its finalizer from this process within raceWindow.
+	// It is not part of the object's memory, which ReconcileGone may drop before Handler sees the deletion.
 	justAdded *utilcache.Expiring
 
 	mu    sync.Mutex

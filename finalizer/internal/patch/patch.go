@@ -7,6 +7,13 @@
 //   - An update conflicts with every status write.
 //   - Server-side apply re-creates a deleted object. It also cannot remove an entry that
 //     was set when the object was created.
+//
+// A reply is not taken at its word:
+//
+//   - A reply that lacks the change is an error. A mutating webhook may have undone the patch.
+//   - A 404 means that the object is deleted only if it names the object: see backend.IsGone.
+//   - A webhook's denial can have any code, so a 409 need not be a conflict. Only reading
+//     the object again shows whether another writer came first.
 package patch
 
 import (
