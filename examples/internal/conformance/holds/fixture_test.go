@@ -205,6 +205,7 @@ func (o *operator) wantCleaned(want ...string) {
 		got[i] = strings.Replace(got[i], o.namespace+"/", "", 1)
 	}
 	slices.Sort(got)
+	slices.Sort(want)
 	o.cleaned.Clear()
 	expect.NoError(o, expect.That(slices.Equal(got, want), "cleaned %q, want %q", got, want))
 }

@@ -26,6 +26,7 @@ func TestHolds(t *testing.T) {
 		"no filter hides a change that matters":              behindAPredicate,
 		"the operator is confined to two namespaces":         confined,
 		"a missing verb is named":                            missingVerb,
+		"a parent that holds its grandchild is removed":      heldGrandchild,
 
 		"cleanup reaches both accounts of a move":              cleanupAfterAMove,
 		"cleanup waits for a Secret that may have been used":   cleanupWithUnknownHistory,
