@@ -1,8 +1,8 @@
 package apply
 
 import (
+	"regexp"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -13,64 +13,41 @@ import (
 // ResolveConflicts removes from a merged object those values of the base that contradict
 // the layer. It does not change an object that is valid and has the effect that the layer asked for.
 func ResolveConflicts(s *schema.Schema, merged, layer *tree.Node) {
-	for _, name := range s.Builtin {
-		for _, resolve := range conflictRules[name] {
-			resolve(merged, layer)
-		}
-	}
-}
-
-type conflictRule func(merged, layer *tree.Node)
-
-var conflictRules = map[string][]conflictRule{
-	"apps.RollingUpdateDaemonSet":  {exclusive(cannotProgress, "maxUnavailable", "maxSurge"), exclusive(bothNonZero, "maxSurge", "maxUnavailable")},
-	"apps.RollingUpdateDeployment": {exclusive(cannotProgress, "maxUnavailable", "maxSurge")},
-
-	"core.ConfigMap": {disjoint("binaryData", "", "data", "")},
-	"core.Container": {
-		disjoint("volumeDevices", "name", "volumeMounts", "name"),
-		disjoint("volumeDevices", "devicePath", "volumeMounts", "mountPath"),
-	},
-	"core.NodeSelectorRequirement": {existsTakesNo("values")},
-	"core.PodSpec":                 {disjoint("initContainers", "name", "containers", "name"), followServiceAccount, dropStaleHostPorts},
-	"core.ResourceFieldSelector":   {exclusive(hasWrongDivisor, "divisor", "resource")},
-	// The API server lays stringData over data.
-	"core.Secret":                    {givesUp("stringData", "", "data", "")},
-	"core.ServiceSpec":               {alignClusterIPs, keepOneFamily, fallBackToClusterIP},
-	"core.Toleration":                {existsTakesNo("value"), onlyIf("tolerationSeconds", "effect", "NoExecute")},
-	"core.TopologySpreadConstraint":  {onlyIf("minDomains", "whenUnsatisfiable", "DoNotSchedule")},
-	"core.TypedLocalObjectReference": {claimsHaveNoGroup},
-	"core.TypedObjectReference":      {claimsHaveNoGroup},
-
-	"meta.LabelSelectorRequirement":              {existsTakesNo("values")},
-	"networking.IngressClassParametersReference": {onlyIf("namespace", "scope", "Namespace")},
-}
-
-// spellings holds the pairs of fields that say the same thing.
-var spellings = map[string][]string{
-	"core.ConfigMap":                 {"data", "binaryData"},
-	"core.PersistentVolumeClaimSpec": {"dataSource", "dataSourceRef"},
-	"core.PodSpec":                   {"serviceAccountName", "serviceAccount"},
-	"core.Secret":                    {"data", "stringData"},
-	"core.ServiceSpec":               {"clusterIP", "clusterIPs"},
-}
-
-// OtherSpelling returns the other field by which a layer can say what name says, or "".
-func OtherSpelling(s *schema.Schema, name string) string {
 	for _, builtin := range s.Builtin {
-		if at := slices.Index(spellings[builtin], name); at >= 0 {
-			return spellings[builtin][1-at]
+		for _, conflict := range builtin.Conflicts {
+			resolve(conflict, merged, layer)
+		}
+		for _, m := range builtin.Moves {
+			if merged.Has(m.From) && layer.Has(m.To) {
+				moved := keysIn(layer.Get(m.To), m.ToKey).Difference(keysIn(layer.Get(m.From), m.FromKey))
+				merged.Get(m.From).DeleteFunc(func(entry *tree.Node) bool { return moved.Has(keyOf(entry, m.FromKey)) })
+			}
+		}
+		switch builtin.Name {
+		case "core.PodSpec":
+			followServiceAccount(merged, layer)
+			dropStaleHostPorts(merged, layer)
+		case "core.ServiceSpec":
+			alignClusterIPs(merged, layer)
+			keepOneFamily(merged, layer)
+			fallBackToClusterIP(merged, layer)
 		}
 	}
-	return ""
 }
 
-// exclusive keeps only the layer's of two fields, if broken reports that they cannot stand together.
-func exclusive(broken func(*tree.Node) bool, a, b string) conflictRule {
-	return func(merged, layer *tree.Node) {
-		if merged.Has(a) && layer.Has(a) != layer.Has(b) && broken(merged) {
-			merged.Delete(slices.DeleteFunc([]string{a, b}, layer.Has)...)
+func resolve(c schema.Conflict, merged, layer *tree.Node) {
+	countMatches := func(patterns map[string]*regexp.Regexp) (count int) {
+		for field, pattern := range patterns {
+			if pattern.MatchString(merged.TextOf(field)) {
+				count++
+			}
 		}
+		return count
+	}
+	inherited := slices.DeleteFunc(c.Between[:], layer.Has)
+	if len(inherited) == 1 && merged.Has(inherited[0]) && slices.Contains(c.Remove, inherited[0]) &&
+		countMatches(c.When) == len(c.When) && countMatches(c.Unless) == 0 {
+		merged.Delete(slices.DeleteFunc(slices.Clone(c.Remove), layer.Has)...)
 	}
 }
 
@@ -91,68 +68,6 @@ func keysIn(collection *tree.Node, field string) sets.Set[string] {
 		}
 	}
 	return keys.Delete("")
-}
-
-// givesUp removes from the collection a those of the base's entries that the layer has in b.
-func givesUp(a, aKey, b, bKey string) conflictRule {
-	return func(merged, layer *tree.Node) {
-		if merged.Has(a) && layer.Has(b) {
-			moved := keysIn(layer.Get(b), bKey).Difference(keysIn(layer.Get(a), aKey))
-			merged.Get(a).DeleteFunc(func(entry *tree.Node) bool { return moved.Has(keyOf(entry, aKey)) })
-		}
-	}
-}
-
-// disjoint is for two collections that may not have a key in common.
-func disjoint(a, aKey, b, bKey string) conflictRule {
-	one, other := givesUp(a, aKey, b, bKey), givesUp(b, bKey, a, aKey)
-	return func(merged, layer *tree.Node) {
-		one(merged, layer)
-		other(merged, layer)
-	}
-}
-
-// onlyIf removes the base's field when the layer sets chooser to another value.
-func onlyIf(field, chooser, value string) conflictRule {
-	return func(merged, layer *tree.Node) {
-		if choice := layer.TextOf(chooser); choice != "" && choice != value && !layer.Has(field) {
-			merged.Delete(field)
-		}
-	}
-}
-
-// existsTakesNo is for a field of values that the operators Exists and DoesNotExist forbid.
-func existsTakesNo(values string) conflictRule {
-	return exclusive(func(n *tree.Node) bool {
-		return slices.Contains([]string{"Exists", "DoesNotExist"}, n.TextOf("operator"))
-	}, values, "operator")
-}
-
-// claimsHaveNoGroup removes the base's API group when the layer refers to a PersistentVolumeClaim.
-func claimsHaveNoGroup(ref, layer *tree.Node) {
-	if layer.TextOf("kind") == "PersistentVolumeClaim" && ref.TextOf("apiGroup") != "" && !layer.Has("apiGroup") {
-		ref.Delete(slices.DeleteFunc([]string{"apiGroup", "namespace"}, layer.Has)...)
-	}
-}
-
-func isZeroOrUnset(n *tree.Node, name string) bool {
-	return strings.Trim(n.TextOf(name), "0%") == ""
-}
-
-// cannotProgress reports whether a rolling update may neither add nor stop a pod.
-func cannotProgress(n *tree.Node) bool {
-	return n.Has("maxSurge") && isZeroOrUnset(n, "maxSurge") && isZeroOrUnset(n, "maxUnavailable")
-}
-
-// bothNonZero reports whether a rolling update may both add and stop pods, which a DaemonSet forbids.
-func bothNonZero(n *tree.Node) bool {
-	return !isZeroOrUnset(n, "maxSurge") && !isZeroOrUnset(n, "maxUnavailable")
-}
-
-// hasWrongDivisor reports whether the divisor is for CPU and the resource is not, or the reverse.
-func hasWrongDivisor(n *tree.Node) bool {
-	divisor := n.TextOf("divisor")
-	return divisor != "0" && divisor != "1" && n.Has("resource") && (divisor == "1m") != strings.HasSuffix(n.TextOf("resource"), ".cpu")
 }
 
 // followServiceAccount copies the layer's deprecated serviceAccount to serviceAccountName.
@@ -222,12 +137,8 @@ func fallBackToClusterIP(service, layer *tree.Node) {
 	if layer.Has("type") || !slices.ContainsFunc(forbidden, layer.Has) {
 		return
 	}
-	var foreign []string
-	for name, types := range schema.ServiceTypes {
-		if !slices.Contains(types, "ClusterIP") {
-			foreign = append(foreign, name)
-		}
-	}
+	// These are the members of the type's one-of that ClusterIP does not allow.
+	foreign := []string{"externalName", "allocateLoadBalancerNodePorts", "healthCheckNodePort", "loadBalancerClass", "loadBalancerIP", "loadBalancerSourceRanges"}
 	exposes := len(keysIn(layer.Get("ports"), "nodePort").Delete("0")) > 0 || layer.Has("externalTrafficPolicy") && !service.Has("externalIPs")
 	if exposes || slices.ContainsFunc(foreign, layer.Has) {
 		return // The layer contradicts itself.
@@ -237,7 +148,7 @@ func fallBackToClusterIP(service, layer *tree.Node) {
 	service.Set("type", tree.NewLeaf("ClusterIP"))
 }
 
-// switchServiceType removes what the new type forbids, in the cases that schema.ServiceTypes cannot express.
+// switchServiceType removes what the new type forbids, in the cases that a one-of cannot express.
 func switchServiceType(service *tree.Node, to string) {
 	if to == "NodePort" || to == "LoadBalancer" {
 		if service.TextOf("clusterIP") == "None" {

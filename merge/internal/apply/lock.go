@@ -145,7 +145,7 @@ func (c *lockChecker) inFields(s *schema.Schema, p sides, steps fieldpath.Path) 
 	if steps[0].InList() {
 		return
 	}
-	isPod, other := s.Is("core.PodSpec"), cmp.Or(OtherSpelling(s, locked), locked)
+	isPod, other := s.Is("core.PodSpec"), cmp.Or(s.Field(locked).OtherSpelling, locked)
 	if isPod {
 		c.containers = slices.Concat(p.was.Get("containers").Children(), p.was.Get("initContainers").Children())
 		dropRepeatsOfPodContext(s, p)

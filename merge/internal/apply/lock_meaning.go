@@ -8,13 +8,6 @@ import (
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
-// emptyMeansNothing lists the types for which {} is the same as nothing. For most it is
-// not: emptyDir: {} is a volume, and an empty selector selects everything.
-var emptyMeansNothing = []string{
-	"core.Affinity", "core.Capabilities", "core.Lifecycle", "core.NodeAffinity", "core.PodAffinity", "core.PodAntiAffinity",
-	"core.PodDNSConfig", "core.PodSecurityContext", "core.ResourceRequirements", "core.SecurityContext", "meta.ObjectMeta",
-}
-
 // sameMeaning reports whether two values of a field mean the same. Either may be nil.
 func sameMeaning(f *schema.Field, a, b *tree.Node) bool {
 	// A field that is not a pointer cannot tell a zero from an absent value.
@@ -29,7 +22,7 @@ func sameMeaning(f *schema.Field, a, b *tree.Node) bool {
 	case isAbsent(a):
 		return sameMeaning(f, b, nil)
 	case isAbsent(b):
-		if b = nil; a.Kind <= tree.Leaf || !plain && !slices.ContainsFunc(emptyMeansNothing, f.Is) {
+		if b = nil; a.Kind <= tree.Leaf || !plain && !slices.ContainsFunc(f.Builtin, func(t *schema.Builtin) bool { return t.EmptyMeansAbsent }) {
 			return false
 		}
 	case a.Kind <= tree.Leaf || a.Kind != b.Kind:

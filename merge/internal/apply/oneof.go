@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/safereconcile/safereconcile/merge/internal/schema"
@@ -34,7 +35,7 @@ func ResolveOneOf(s *schema.Schema, o *schema.OneOf, object, layer *tree.Node) {
 		return
 	}
 	for _, m := range o.Members {
-		if object.Get(m.Name) != nil && !slices.ContainsFunc(picked, func(p *schema.Member) bool { return p.Group == m.Group }) {
+		if object.Get(m.Name) != nil && !slices.ContainsFunc(picked, func(p *schema.Member) bool { return cmp.Or(p.Group, p.Name) == cmp.Or(m.Group, m.Name) }) {
 			object.Delete(m.Name)
 		}
 	}

@@ -107,7 +107,7 @@ func (c *compiler) compile(p place, rules []Rule) *Schema {
 	s.ByOption = strategy != nil
 	strategy = cmp.Or(strategy, p.strategy, &Rule{})
 	s.Replace = strategy.Option == WithReplace
-	s.Atomic = s.Replace || strategy.Option == atomic || strategy.Option != WithGranular && isAtomicStruct(s.Go.Type)
+	s.Atomic = s.Replace || strategy.Option == atomic || strategy.Option != WithGranular && builtinOf(s.Go.Type).Atomic
 	s.Ordered = c.choose(rules, WithOverlayOrder) != nil
 	s.Decodes = s.Go.Decodes && s.Go.Content == nil && !s.Entered[s.Go.Type]
 	s.Kind = s.kind()
@@ -193,36 +193,16 @@ func (c *compiler) structFields(s *Schema, rules []Rule) {
 	}
 	s.Fields = map[string]*Field{}
 	for _, f := range s.Go.Fields {
-		step, owner := fieldpath.Field(f.JSONName), BuiltinName(f.Owner)
+		step, owner := fieldpath.Field(f.JSONName), builtinOf(f.Owner)
 		inner := below(rules, step)
-		child := c.child(step, place{f.Type, s.Loose, fieldStrategy(f), step.Name == "env" && inner != nil}, inner)
-		s.Fields[step.Name] = &Field{child, f, defaults[owner+"."+step.Name]}
-		if owner != "" && !s.Is(owner) {
-			s.Builtin = append(s.Builtin, owner)
-			s.OneOfs = append(s.OneOfs, builtinOneOfs(s.Go, f.Owner)...)
+		child := c.child(step, place{f.Type, s.Loose, fieldStrategy(owner, f), step.Name == "env" && inner != nil}, inner)
+		s.Fields[step.Name] = &Field{child, f, owner.Defaults[step.Name], owner.Spellings[step.Name]}
+		if owner.Name != "" && !s.Is(owner.Name) {
+			s.Builtin = append(s.Builtin, &owner)
+			s.addBuiltinOneOfs(owner)
 		}
 	}
 	c.addOneOfs(s, rules)
-}
-
-func (c *compiler) addOneOfs(s *Schema, rules []Rule) {
-	for _, r := range rules {
-		if r.Option != WithOneOf || len(r.Path) > 0 {
-			continue
-		}
-		s.OneOfs = append(s.OneOfs, r.OneOf)
-		if s.Kind != Struct {
-			continue
-		}
-		for _, m := range append(slices.Clone(r.OneOf.Members), Member{Name: r.OneOf.Discriminator}) {
-			if m.Name != "" && s.Fields[m.Name] == nil {
-				c.fail(s.Go.NoSuchField(m.Name))
-			}
-		}
-		if f := s.Fields[r.OneOf.Discriminator]; f != nil && f.Go.Kind() != reflect.String && f.Kind != Any {
-			c.fail(fieldpath.Errorf("a %s cannot be a discriminator; name a string field", f.Go), fieldpath.Field(r.OneOf.Discriminator))
-		}
-	}
 }
 
 // objectMeta applies Kubernetes' rules to the metadata of an Unstructured of any kind.
@@ -267,7 +247,7 @@ func (c *compiler) untypedPlace(s *Schema, strategy *Rule, rules []Rule, isEnv b
 
 func (c *compiler) list(s *Schema, strategy *Rule, rules []Rule, isEnv bool) {
 	entry := TypeOf(Indirect(s.Go.Elem()))
-	if keys := usualKey(entry.builtinPart()); strategy.Option == "" && keys != nil && s.Go.Kind() == reflect.Slice {
+	if keys := entry.asEntry().Key; strategy.Option == "" && keys != nil && s.Go.Kind() == reflect.Slice {
 		strategy = keyedBy(keys...)
 	}
 	c.setKeys(s, strategy, entry, isEnv)

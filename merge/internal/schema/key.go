@@ -26,9 +26,11 @@ func (c *compiler) setKeys(s *Schema, strategy *Rule, entry *GoType, isEnv bool)
 		c.fail(err, allEntries)
 		s.Keys = append(s.Keys, key)
 	}
-	s.Entries = entriesOf(entry.builtinPart(), strategy.Keys)
-	if slices.Equal(strategy.Keys, byName) && (BuiltinName(entry.builtinPart()) == "core.EnvVar" || isEnv && entry.Kind() != reflect.Struct) {
-		s.Env, s.Repeats = true, true
+	builtin := entry.asEntry()
+	s.Env = slices.Equal(strategy.Keys, []string{"name"}) && (builtin.Name == "core.EnvVar" || isEnv && entry.Kind() != reflect.Struct)
+	s.Repeats = s.Env
+	if builtin.Name != "" {
+		s.setUniques(builtin, sets.New(strategy.Keys...))
 	}
 }
 
@@ -63,10 +65,10 @@ func compileKey(entry *GoType, name string, position int) (Key, error) {
 		return key, fieldpath.InField(fieldpath.Errorf("a %s cannot be a key; name a string, number or boolean, like metadata.name", g), name)
 	}
 	// In an apply configuration, even required fields are pointers. So a table says which of Kubernetes' keys are optional.
-	if builtin := BuiltinName(entry.builtinPart()); slices.Contains(usualKey(entry.builtinPart()), name) {
-		key.Optional = keyless.Has(builtin)
+	if builtin := entry.asEntry(); slices.Contains(builtin.Key, name) {
+		key.Optional = builtin.KeyIsOptional
 	} else {
-		key.Optional = position > 0 && key.Nullable || builtin != "" && omitEmpty
+		key.Optional = position > 0 && key.Nullable || builtin.Name != "" && omitEmpty
 	}
 	key.Optional = key.Optional || key.Default != ""
 	return key, nil
@@ -76,53 +78,49 @@ func canBeKey(g *GoType) bool {
 	return IsScalar(g.Kind()) || g.Kind() == reflect.Interface || g.Whole && g.Decodes
 }
 
-// entriesOf returns Kubernetes' rules for a list of entries with the given keys,
-// which may be other than the usual ones.
-func entriesOf(entry reflect.Type, keys []string) Entries {
-	name, usual := BuiltinName(entry), usualKey(entry)
-	if name == "" {
-		return Entries{}
-	}
-	isKey := func(u Unique) bool { return sets.New(keys...).Equal(sets.New(u.Fields...)) }
-	e := Entries{
-		Repeats: usual == nil || repeatable.Has(name) || !sets.New(keys...).HasAll(usual...),
-		Uniques: slices.DeleteFunc(slices.Clone(alsoUnique[name]), isKey),
-	}
-	e.Hints = slices.Clone(e.Uniques)
-	if u := (Unique{Fields: usual, Identifies: true}); usual != nil && !isKey(u) {
-		e.Hints = append(e.Hints, u)
-		if !repeatable.Has(name) {
-			e.Uniques = append(e.Uniques, u)
+// setUniques applies Kubernetes' rules to a list of built-in entries. The list's keys may be
+// other than the usual ones.
+func (s *Schema) setUniques(entry Builtin, keys sets.Set[string]) {
+	isKey := func(u Unique) bool { return keys.Equal(sets.New(u.Fields...)) }
+	s.Repeats = entry.Key == nil || entry.KeyMayRepeat || !keys.HasAll(entry.Key...)
+	s.Uniques = slices.DeleteFunc(slices.Clone(entry.Uniques), isKey)
+	s.Hints = s.Uniques
+	if usual := (Unique{Fields: entry.Key, Identifies: true}); entry.Key != nil && !isKey(usual) {
+		s.Hints = append(s.Hints, usual)
+		if !entry.KeyMayRepeat {
+			s.Uniques = s.Hints
 		}
 	}
-	return e
 }
+
+func keyedBy(keys ...string) *Rule { return &Rule{Option: WithKey, Keys: keys} }
+
+var (
+	asSet    = &Rule{Option: WithSet}
+	replaced = &Rule{Option: atomic}
+)
 
 // fieldStrategy returns what Kubernetes' schema or a field's tags say about it, or nil.
 // The tags are those that strategic merge patch reads.
-func fieldStrategy(f *GoField) *Rule {
-	owner, versioned := builtinNames(f.Owner)
-	for _, name := range []string{owner, versioned} {
-		if strategy := builtinFields[name+"."+f.JSONName]; strategy != nil {
-			return strategy
-		}
-	}
+func fieldStrategy(owner Builtin, f *GoField) *Rule {
 	strategies, key := strings.Split(f.Tag.Get("patchStrategy"), ","), f.Tag.Get("patchMergeKey")
-	if slices.Contains(strategies, "replace") {
+	switch {
+	case owner.Fields[f.JSONName] != nil:
+		return owner.Fields[f.JSONName]
+	case slices.Contains(strategies, "replace"):
 		return replaced
-	}
-	if Indirect(f.Type).Kind() != reflect.Slice {
+	case Indirect(f.Type).Kind() != reflect.Slice:
 		return nil
 	}
 	entry := Indirect(Indirect(f.Type).Elem())
-	switch full := schemaKey(entry); {
+	switch b := builtinOf(entry); {
 	case key != "" && IsScalar(entry.Kind()), key == "" && slices.Contains(strategies, "merge"):
 		return asSet
-	case full != nil && (key == full[0] || strings.HasPrefix(f.Owner.PkgPath(), applyConfigurations)):
-		return keyedBy(full...) // A tag can name only one field, and an apply configuration has no tags.
+	case b.Key != nil && !b.KeyOnlyInUsersLists && (key == b.Key[0] || strings.HasPrefix(f.Owner.PkgPath(), applyConfigurations)):
+		return keyedBy(b.Key...) // A tag can name only one field, and an apply configuration has no tags.
 	case key != "":
 		return keyedBy(strings.Split(key, ",")...)
-	case owner != "":
+	case owner.Name != "":
 		return replaced
 	}
 	return nil

@@ -30,8 +30,8 @@ type Schema struct {
 	Kind Kind
 	// Go is the type that describes the place, without pointers.
 	Go *GoType
-	// Builtin names the Kubernetes types that declare a Struct's fields, like core.PodSpec.
-	Builtin []string
+	// Builtin holds the Kubernetes types that declare a Struct's fields.
+	Builtin []*Builtin
 	// Untyped is set on Any, and on a Map whose values are Any.
 	Untyped bool
 	// Loose says that the data is untyped, and that the type in Go only describes it.
@@ -53,8 +53,11 @@ type Schema struct {
 	// Keys identify a list's entries. A list without keys is replaced whole.
 	// A set has one Key with no Path.
 	Keys    []Key
-	Ordered bool // The list follows the order of the overlay or document.
-	Entries
+	Ordered bool     // The list follows the order of the overlay or document.
+	Repeats bool     // Entries may share a key.
+	Env     bool     // Entries are environment variables, which refer to earlier ones.
+	Uniques []Unique // Fields other than the key whose values no two entries may share.
+	Hints   []Unique // Fields that tell apart entries with the same key.
 
 	// Entered holds the structs that merge by field although they are whole values.
 	Entered map[reflect.Type]bool
@@ -70,6 +73,8 @@ type Field struct {
 	Declared *GoField
 	// Default is the text of the value that Kubernetes takes for an absent field, if known.
 	Default string
+	// OtherSpelling is another field by which a layer can say the same thing, or "".
+	OtherSpelling string
 }
 
 // Child returns the schema of an object's field. It never returns nil.
@@ -89,7 +94,9 @@ func (s *Schema) Field(name string) *Field {
 }
 
 // Is reports whether the place has the fields of a Kubernetes type, like core.PodSpec.
-func (s *Schema) Is(builtin string) bool { return slices.Contains(s.Builtin, builtin) }
+func (s *Schema) Is(builtin string) bool {
+	return slices.ContainsFunc(s.Builtin, func(b *Builtin) bool { return b.Name == builtin })
+}
 
 // IsSet reports whether a list merges as a union of scalars.
 func (s *Schema) IsSet() bool { return len(s.Keys) == 1 && s.Keys[0].Path == nil }
@@ -125,34 +132,9 @@ type Key struct {
 	Nullable bool     // Its Go type tells a zero from an absent value.
 }
 
-// Entries is what Kubernetes says about a keyed list, beyond its key.
-type Entries struct {
-	Repeats bool     // Entries may share a key.
-	Env     bool     // Entries are environment variables, which refer to earlier ones.
-	Uniques []Unique // Fields other than the key whose values no two entries may share.
-	Hints   []Unique // Fields that tell apart entries with the same key.
-}
-
 // Unique is a group of fields whose values no two entries of a list may share.
 type Unique struct {
 	Fields []string
 	// Identifies says that entries with the same values are the same entry.
 	Identifies bool
-}
-
-// OneOf is a group of fields that exclude each other, or that depend on a discriminator.
-type OneOf struct {
-	Members       []Member
-	Discriminator string
-	// Dependent members neither exclude each other nor imply a value of the discriminator.
-	Dependent bool
-
-	allBut []string // In a table: if not nil, every other field of the type is a member.
-}
-
-// Member is one field of a OneOf.
-type Member struct {
-	Name    string
-	Group   string   // Members of the same group may be set together.
-	Choices []string // The values of the discriminator that allow the member.
 }
