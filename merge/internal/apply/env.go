@@ -5,6 +5,17 @@ import (
 	"strings"
 )
 
+// variable is an environment variable of the merged list.
+type variable struct {
+	*slot
+	index int         // its position before the list is ordered
+	needs []*variable // the variables that it refers to, by index
+
+	visited, acyclic, gathered, placed bool
+}
+
+func byIndex(a, b *variable) int { return a.index - b.index }
+
 // orderEnv moves each variable ahead of the layer's references to it, since the kubelet expands
 // $(VAR) only if VAR comes earlier. With pinned, the variables that the layer lists do not move.
 func orderEnv(slots []slot, pinned bool) []slot {
@@ -12,51 +23,37 @@ func orderEnv(slots []slot, pinned bool) []slot {
 	if !slices.ContainsFunc(slots, refers) {
 		return slots
 	}
-	sorter := envSorter{slots: slots, vars: make([]variable, len(slots)), sorted: make([]slot, 0, len(slots))}
-	sorter.findNeeds(pinned)
-	for user, s := range slots {
-		var moved []int
-		for _, needed := range sorter.vars[user].needs {
-			listedLater := s.isListed() && slots[needed].isListed() && slots[needed].layer.Position >= s.layer.Position
-			if s.layer.Has("value") && !listedLater && !sorter.reachesCycle(needed) {
-				moved = sorter.gather(moved, needed)
+	ordered := make([]slot, 0, len(slots))
+	for _, user := range readVariables(slots, pinned) {
+		var moved []*variable
+		for _, needed := range user.needs {
+			// If the layer lists the needed variable later, that order is the layer's choice.
+			if user.layer.Has("value") && (!needed.isListed() || needed.layer.Position < user.layer.Position) && !needed.reachesCycle() {
+				moved = needed.gather(moved)
 			}
 		}
-		slices.Sort(moved)
-		for _, i := range moved {
-			sorter.placeAfterNeeds(i)
-		}
-		sorter.place(user)
+		slices.SortFunc(moved, byIndex)
+		ordered = user.place(ordered, moved)
 	}
-	return sorter.sorted
+	return ordered
 }
 
-type envSorter struct {
-	slots, sorted []slot
-	vars          []variable // one for each of slots
-}
-
-type variable struct {
-	needs []int // the positions of the variables that it refers to
-
-	visited, acyclic, gathered, placed bool
-}
-
-func (s *envSorter) findNeeds(pinned bool) {
-	first := make(map[string]int, len(s.slots))
-	for i, slot := range slices.Backward(s.slots) {
-		first[slot.id] = i
+// readVariables returns a variable for each slot. A reference means the first variable of that name.
+func readVariables(slots []slot, pinned bool) []*variable {
+	vars, first := make([]*variable, len(slots)), make(map[string]*variable, len(slots))
+	for i := range slices.Backward(slots) {
+		vars[i] = &variable{slot: &slots[i], index: i}
+		first[slots[i].id] = vars[i]
 	}
-	for i, slot := range s.slots {
-		var needs []int
-		for name, rest := nextReference(slot.node.TextOf("value")); rest != ""; name, rest = nextReference(rest) {
-			if at, defined := first[name]; defined && name != slot.id && (!pinned || !s.slots[at].isListed()) {
-				needs = append(needs, at)
+	for _, v := range vars {
+		for name, rest := nextReference(v.node.TextOf("value")); rest != ""; name, rest = nextReference(rest) {
+			if needed := first[name]; needed != nil && name != v.id && (!pinned || !needed.isListed()) {
+				v.needs = append(v.needs, needed)
 			}
 		}
-		slices.Sort(needs)
-		s.vars[i].needs = slices.Compact(needs)
+		slices.SortFunc(v.needs, byIndex)
 	}
+	return vars
 }
 
 // nextReference returns the first name that value refers to, and the text from its
@@ -75,39 +72,34 @@ func nextReference(value string) (name, rest string) {
 	}
 }
 
-func (s *envSorter) reachesCycle(i int) bool {
-	v := &s.vars[i]
+func (v *variable) reachesCycle() bool {
 	if !v.visited {
-		v.visited = true // Until acyclic is set, meeting i again is a cycle.
-		v.acyclic = !slices.ContainsFunc(v.needs, s.reachesCycle)
+		v.visited = true // Until acyclic is set, meeting v again is a cycle.
+		v.acyclic = !slices.ContainsFunc(v.needs, (*variable).reachesCycle)
 	}
 	return !v.acyclic
 }
 
-// gather adds i and all that it depends on to moved, except for what is placed already.
-func (s *envSorter) gather(moved []int, i int) []int {
-	v := &s.vars[i]
+// gather adds v and all that it depends on to moved, except for what is placed already.
+func (v *variable) gather(moved []*variable) []*variable {
 	if v.gathered || v.placed {
 		return moved
 	}
 	v.gathered = true
 	for _, needed := range v.needs {
-		moved = s.gather(moved, needed)
+		moved = needed.gather(moved)
 	}
-	return append(moved, i)
+	return append(moved, v)
 }
 
-func (s *envSorter) placeAfterNeeds(i int) {
-	if !s.vars[i].placed {
-		for _, needed := range s.vars[i].needs {
-			s.placeAfterNeeds(needed)
-		}
-		s.place(i)
+// place appends the variables in ahead, each after all that it needs, and then v. It skips those that are placed already.
+func (v *variable) place(ordered []slot, ahead []*variable) []slot {
+	if v.placed {
+		return ordered
 	}
-}
-
-func (s *envSorter) place(i int) {
-	if !s.vars[i].placed {
-		s.vars[i].placed, s.sorted = true, append(s.sorted, s.slots[i])
+	v.placed = true
+	for _, needed := range ahead {
+		ordered = needed.place(ordered, needed.needs)
 	}
+	return append(ordered, *v.slot)
 }

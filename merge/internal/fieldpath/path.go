@@ -41,12 +41,14 @@ func Match(field, value string) Step { return Step{Matching, field, value} }
 // InList reports whether the step selects entries of a list.
 func (s Step) InList() bool { return s.Kind >= AllEntries }
 
-// maxNameBytes is enough for the longest key of a label.
-const maxNameBytes = 320
+const (
+	maxNameBytes = 320 // This is enough for the longest key of a label.
+	maxPlainName = 80  // A longer name is printed in quotes.
+)
 
 var (
-	plainName  = regexp.MustCompile(`^[\pL\d_$/-]{1,80}$`)
-	plainValue = regexp.MustCompile(`^[\pL\d_$/.:-]{0,253}$`)
+	plainName  = regexp.MustCompile(`^[\pL\d_$/-]+$`)
+	plainValue = regexp.MustCompile(`^[\pL\d_$/.:-]*$`)
 )
 
 func quote(s string) string { return `"` + text.Escaped(s, maxNameBytes) + `"` }
@@ -55,13 +57,13 @@ func (s Step) String() string {
 	switch {
 	case s.Kind == AllFields:
 		return ".*"
-	case s.Kind == OneField && plainName.MatchString(s.Name):
+	case s.Kind == OneField && len(s.Name) <= maxPlainName && plainName.MatchString(s.Name):
 		return "." + s.Name
 	case s.Kind == OneField:
 		return "[" + quote(s.Name) + "]"
 	case s.Kind != Matching:
 		return "[" + s.Value + "]"
-	case plainValue.MatchString(s.Value):
+	case len(s.Value) <= maxNameBytes && plainValue.MatchString(s.Value):
 		return "[" + s.Name + "=" + s.Value + "]"
 	}
 	return "[" + s.Name + "=" + quote(s.Value) + "]"

@@ -55,7 +55,6 @@ type place struct {
 	typ      reflect.Type
 	loose    bool
 	strategy *Rule // from a tag or from Kubernetes' schema
-	isEnv    bool  // The field is called env.
 }
 
 var anyType = reflect.TypeFor[any]()
@@ -117,7 +116,7 @@ func (c *compiler) compile(p place, rules []Rule) *Schema {
 	switch {
 	case s.Kind == Any, strategy.Option == WithGranular && s.Kind == Leaf && holdsJSON(s.Go):
 		s.Kind, s.Loose, s.Decodes = Any, s.Kind == Leaf, false
-		c.untypedPlace(s, strategy, rules, p.isEnv)
+		c.untypedPlace(s, strategy, rules)
 	case treatedAsList && s.Kind != List:
 		c.failf("an option or tag treats this %s as a list; correct the path, or remove it", s.Go)
 	case s.Kind == Struct:
@@ -127,7 +126,7 @@ func (c *compiler) compile(p place, rules []Rule) *Schema {
 	case strategy.Option == WithGranular:
 		c.failf("WithGranular names this %s, which has no fields to merge by; for a list, use WithKey or WithSet", s.Go)
 	case s.Kind == List:
-		c.list(s, strategy, rules, p.isEnv)
+		c.list(s, strategy, rules)
 	case inside(rules) != nil:
 		c.fail(s.NoParts("an option"))
 	}
@@ -194,8 +193,7 @@ func (c *compiler) structFields(s *Schema, rules []Rule) {
 	s.Fields = map[string]*Field{}
 	for _, f := range s.Go.Fields {
 		step, owner := fieldpath.Field(f.JSONName), builtinOf(f.Owner)
-		inner := below(rules, step)
-		child := c.child(step, place{f.Type, s.Loose, fieldStrategy(owner, f), step.Name == "env" && inner != nil}, inner)
+		child := c.child(step, place{f.Type, s.Loose, fieldStrategy(owner, f)}, below(rules, step))
 		s.Fields[step.Name] = &Field{child, f, owner.Defaults[step.Name], owner.Spellings[step.Name]}
 		if owner.Name != "" && !s.Is(owner.Name) {
 			s.Builtin = append(s.Builtin, &owner)
@@ -221,7 +219,7 @@ func (c *compiler) mapEntries(s *Schema, rules []Rule) {
 		rules = append(slices.Clip(rules), objectMeta)
 	}
 	entry := func(step fieldpath.Step) *Schema {
-		return c.child(step, place{typ: values, loose: s.Loose, isEnv: step.Name == "env"}, below(rules, step))
+		return c.child(step, place{typ: values, loose: s.Loose}, below(rules, step))
 	}
 	s.Values, s.Fields = entry(fieldpath.Step{Kind: fieldpath.AllFields}), map[string]*Field{}
 	for _, r := range rules {
@@ -233,7 +231,7 @@ func (c *compiler) mapEntries(s *Schema, rules []Rule) {
 }
 
 // untypedPlace prepares s for an object and for a list of objects, since untyped data may hold either.
-func (c *compiler) untypedPlace(s *Schema, strategy *Rule, rules []Rule, isEnv bool) {
+func (c *compiler) untypedPlace(s *Schema, strategy *Rule, rules []Rule) {
 	inner := inside(rules)
 	s.rules = rules
 	c.mapEntries(s, inner)
@@ -242,15 +240,15 @@ func (c *compiler) untypedPlace(s *Schema, strategy *Rule, rules []Rule, isEnv b
 		Go: c.untyped.Go, Untyped: true, Atomic: replace, Replace: replace, ByOption: replace, Entered: s.Entered, rules: inner,
 		Fields: s.Fields, Values: s.Values, OneOfs: s.OneOfs, Elem: c.untyped,
 	}
-	c.setKeys(s, strategy, c.untyped.Go, isEnv)
+	c.setKeys(s, strategy, c.untyped.Go)
 }
 
-func (c *compiler) list(s *Schema, strategy *Rule, rules []Rule, isEnv bool) {
+func (c *compiler) list(s *Schema, strategy *Rule, rules []Rule) {
 	entry := TypeOf(Indirect(s.Go.Elem()))
 	if keys := entry.asEntry().Key; strategy.Option == "" && keys != nil && s.Go.Kind() == reflect.Slice {
 		strategy = keyedBy(keys...)
 	}
-	c.setKeys(s, strategy, entry, isEnv)
+	c.setKeys(s, strategy, entry)
 	inner := inside(rules)
 	switch {
 	case s.Keys != nil:

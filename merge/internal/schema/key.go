@@ -11,7 +11,7 @@ import (
 )
 
 // setKeys makes a list keyed or a set, if strategy says so.
-func (c *compiler) setKeys(s *Schema, strategy *Rule, entry *GoType, isEnv bool) {
+func (c *compiler) setKeys(s *Schema, strategy *Rule, entry *GoType) {
 	if strategy.Option == WithSet {
 		if !canBeKey(entry) {
 			c.failf("a list of %s cannot be a set; name its key with a patchMergeKey tag or WithKey, or use WithReplace", entry)
@@ -27,7 +27,7 @@ func (c *compiler) setKeys(s *Schema, strategy *Rule, entry *GoType, isEnv bool)
 		s.Keys = append(s.Keys, key)
 	}
 	builtin := entry.asEntry()
-	s.Env = slices.Equal(strategy.Keys, []string{"name"}) && (builtin.Name == "core.EnvVar" || isEnv && entry.Kind() != reflect.Struct)
+	s.Env = slices.Equal(strategy.Keys, []string{"name"}) && (builtin.Name == "core.EnvVar" || strategy.namesEnv && entry.Kind() != reflect.Struct)
 	s.Repeats = s.Env
 	if builtin.Name != "" {
 		s.setUniques(builtin, sets.New(strategy.Keys...))

@@ -17,6 +17,8 @@ type Rule struct {
 
 	// A weak rule applies only if no other does. A rule for * is weak for an entry that another rule names.
 	weak bool
+	// namesEnv says that the path ends in a field called env. An untyped list there holds environment variables.
+	namesEnv bool
 }
 
 // The options.
@@ -61,6 +63,7 @@ func (r *Rule) normalize() error {
 			r.Type = reflect.SliceOf(r.Type)
 		}
 	}
+	r.namesEnv = len(r.Path) > 0 && r.Path[len(r.Path)-1].Name == "env"
 	return nil
 }
 

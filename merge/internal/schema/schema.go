@@ -101,6 +101,14 @@ func (s *Schema) Is(builtin string) bool {
 // IsSet reports whether a list merges as a union of scalars.
 func (s *Schema) IsSet() bool { return len(s.Keys) == 1 && s.Keys[0].Path == nil }
 
+// TypeOf is the function [TypeOf], but is faster if t is the type of the place.
+func (s *Schema) TypeOf(t reflect.Type) *GoType {
+	if s.Go.Type == t {
+		return s.Go
+	}
+	return TypeOf(t)
+}
+
 // IsWhole reports whether values of g are leaves.
 func (s *Schema) IsWhole(g *GoType) bool { return g.Whole && !s.Entered[g.Type] }
 

@@ -27,6 +27,9 @@ func Build(s *schema.Schema, n *Node, t reflect.Type) (reflect.Value, error) {
 type builder struct {
 	Walk
 	root *schema.Schema // It says which whole values are entered.
+	// last is the type of the last converted value. The entries of a list need it again and
+	// again, and looking it up each time would take a twentieth of a merge's time.
+	last *schema.GoType
 }
 
 // build fills dst. dst is zero, unless it is a field that encoding/json does not see.
@@ -59,7 +62,10 @@ func (b *builder) build(dst reflect.Value, n *Node) {
 
 // convert fills dst from an object, from a list, or from a leaf of another type.
 func (b *builder) convert(dst reflect.Value, n *Node) {
-	g, kind := schema.TypeOf(dst.Type()), dst.Kind()
+	if b.last == nil || b.last.Type != dst.Type() {
+		b.last = schema.TypeOf(dst.Type())
+	}
+	g, kind := b.last, dst.Kind()
 	switch entered := !b.root.IsWhole(g); {
 	case entered && n.Kind == Object && kind == reflect.Struct:
 		b.structFields(dst, n, g)

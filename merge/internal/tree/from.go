@@ -44,7 +44,7 @@ func Copy(v reflect.Value, entered reflect.Type, share func(v reflect.Value, atT
 	s, out := schema.Untyped(map[reflect.Type]bool{entered: true}), reflect.New(v.Type()).Elem()
 	r, n := reader{Walk: Walk{Arena: new(Arena)}, asInGo: true, share: share}, new(Node)
 	r.read(s, n, v)
-	b := builder{r.Walk, s}
+	b := builder{Walk: r.Walk, root: s}
 	b.build(out, n)
 	return out, b.Err
 }
@@ -61,7 +61,7 @@ type reader struct {
 // field is read for a place where a zero value counts as not set.
 func (r *reader) field(s *schema.Schema, n *Node, v reflect.Value) {
 	r.read(s, n, v)
-	if v.Kind() == reflect.Struct && n.Kind != Leaf && !schema.TypeOf(v.Type()).Whole {
+	if v.Kind() == reflect.Struct && n.Kind != Leaf && !s.TypeOf(v.Type()).Whole {
 		// IsUnset would read the unexported fields, which a lock may guard.
 		n.Zero = !slices.ContainsFunc(n.Items, func(item *Node) bool { return !item.Zero })
 	} else {
@@ -76,10 +76,12 @@ var immutable = []reflect.Type{reflect.TypeFor[*time.Location](), reflect.TypeOf
 func (r *reader) read(s *schema.Schema, n *Node, v reflect.Value) {
 	depth, untyped := len(r.enclosing), v.Kind() == reflect.Interface
 	n.Kind, n.Value = Leaf, v
-	v = r.follow(n, v)
+	if v.Kind() != reflect.Struct || r.share != nil {
+		v = r.follow(n, v)
+	}
 	var g *schema.GoType
 	if v.Kind() == reflect.Struct && !n.owned {
-		if g = schema.TypeOf(v.Type()); g.Content != nil && !r.asInGo && !s.IsWhole(g) {
+		if g = s.TypeOf(v.Type()); g.Content != nil && !r.asInGo && !s.IsWhole(g) {
 			v = g.Content.In(v) // It is invalid if the Unstructured is embedded by a nil pointer.
 		}
 	}
@@ -91,7 +93,7 @@ func (r *reader) read(s *schema.Schema, n *Node, v reflect.Value) {
 		r.mapEntries(s, n, v)
 	case kind == reflect.Struct && g.Type != quantityType:
 		r.structFields(s, n, v, g)
-	case kind == reflect.Array, kind == reflect.Slice && !schema.TypeOf(v.Type()).Whole:
+	case kind == reflect.Array, kind == reflect.Slice && !s.TypeOf(v.Type()).Whole:
 		n.Kind, n.Items = List, slices.Grow(n.Items, v.Len())
 		for i := range v.Len() {
 			r.read(s.Elem, r.newItem(n, ""), v.Index(i))
