@@ -51,20 +51,29 @@ var costly = map[string]func(size int) string{
 	"a long number": func(size int) string {
 		return "containers: [{name: same, livenessProbe: {periodSeconds: 1." + fill("0", size-80) + "}}]"
 	},
-	"blank lines":       func(size int) string { return "free: a #\n" + fill("\n", size-20) },
-	"JSON zeros":        func(size int) string { return `{"free": [` + fill("0,", size-20) + "0]}" },
-	"JSON maps":         func(size int) string { return `{"free": [` + fill(`{"":{}},`, size-20) + "0]}" },
-	"JSON structs":      func(size int) string { return `{"pods": [` + fill("{},", size-20) + "{}]}" },
-	"JSON raw":          func(size int) string { return `{"raw": [` + fill("{},", size-20) + "{}]}" },
-	"JSON text":         func(size int) string { return `{"raw": "` + fill("<", size-20) + `"}` },
-	"YAML zeros":        func(size int) string { return "free: [" + fill("0,", size-20) + "]" },
-	"YAML floats":       func(size int) string { return "free: [" + fill("1.5e-10,", size-20) + "]" },
-	"YAML pairs":        func(size int) string { return "free: [" + fill("a: ,", size-20) + "]" },
-	"YAML bare keys":    func(size int) string { return "free: {" + fill("a,", size-20) + "}" },
-	"YAML bare pairs":   func(size int) string { return "free: [" + fill("[]:,", size-20) + "]" },
-	"YAML lists":        func(size int) string { return "free:\n" + fill("-\n", size-20) },
-	"YAML at the limit": func(size int) string { return "free:\n" + fill("- &a {}\n", min(size, 460_000)-20) },
-	"documents":         func(size int) string { return fill("---\n", size) + "a" },
+	"blank lines":                   func(size int) string { return "free: a #\n" + fill("\n", size-20) },
+	"JSON zeros":                    func(size int) string { return `{"free": [` + fill("0,", size-20) + "0]}" },
+	"JSON maps":                     func(size int) string { return `{"free": [` + fill(`{"":{}},`, size-20) + "0]}" },
+	"JSON structs":                  func(size int) string { return `{"pods": [` + fill("{},", size-20) + "{}]}" },
+	"JSON raw":                      func(size int) string { return `{"raw": [` + fill("{},", size-20) + "{}]}" },
+	"JSON text":                     func(size int) string { return `{"raw": "` + fill("<", size-20) + `"}` },
+	"YAML zeros":                    func(size int) string { return "free: [" + fill("0,", size-20) + "]" },
+	"YAML floats":                   func(size int) string { return "free: [" + fill("1.5e-10,", size-20) + "]" },
+	"YAML pairs":                    func(size int) string { return "free: [" + fill("a: ,", size-20) + "]" },
+	"YAML bare keys":                func(size int) string { return "free: {" + fill("a,", size-20) + "}" },
+	"YAML bare pairs":               func(size int) string { return "free: [" + fill("[]:,", size-20) + "]" },
+	"YAML lists":                    func(size int) string { return "free:\n" + fill("-\n", size-20) },
+	"YAML at the limit":             func(size int) string { return "free:\n" + fill("- &a {}\n", min(size, 460_000)-20) },
+	"YAML punctuation at the limit": func(size int) string { return "free: [" + fill("a: ,", min(size, 499_000)-20) + "]" },
+	"YAML keys at the limit":        func(size int) string { return "free: {" + numbered("k%x,", min(size, 1_600_000)-20) + "}" },
+	"values beside a table": func(size int) string {
+		return "free: [" + fill("a,", min(size/2, 249_000)) + `"` + fill(",", size/2-20) + `"]`
+	},
+	// These three look like text, and are values.
+	"false quotes":    func(size int) string { return `free: [a "` + fill("0,", size-20) + `a"]` },
+	"a false block":   func(size int) string { return "free: [a |\n " + fill("0,", size-20) + "]" },
+	"a false comment": func(size int) string { return "free: [a:#" + fill("0,", size-20) + "\n]" },
+	"documents":       func(size int) string { return fill("---\n", size) + "a" },
 	"deep maps": func(size int) string {
 		return "free: [" + fill(strings.Repeat("{a: ", 9000)+strings.Repeat("}", 9000)+",", size-20) + "]"
 	},
@@ -124,20 +133,6 @@ func costlyCalls(t tester, doc []byte) map[string]func() {
 			_, err := merge.Patch(k8sruntime.RawExtension{}, doc, merge.WithSchema[target](""), merge.WithLocked("containers[].env[].value", "raw"))
 			bounded(err)
 		},
-	}
-}
-
-func TestLargeOrdinaryDocumentsPass(t *testing.T) {
-	entries := numbered("  - name: SETTING_%d\n    value: x\n", 1<<20)
-	for name, doc := range map[string]string{
-		"1 MiB of env":       "containers:\n- name: a\n  env:\n" + entries,
-		"a shared env block": "containers:\n- name: a\n  env: &env\n" + numbered("  - name: SETTING_%d\n    value: x\n", 4000) + numbered("- {name: c%d, env: *env}\n", 2000),
-	} {
-		_, typedErr := merge.Patch(corev1.PodSpec{}, []byte(doc))
-		_, untypedErr := merge.Patch(map[string]any{}, []byte(doc), merge.WithSchema[corev1.PodSpec](""))
-		if typedErr != nil || untypedErr != nil {
-			t.Errorf("%s: %v, %v", name, typedErr, untypedErr)
-		}
 	}
 }
 

@@ -1,3 +1,6 @@
+// The program that this test builds does not use the race detector.
+//go:build !race
+
 package merge_test
 
 import (

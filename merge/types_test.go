@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/runtime"
 
@@ -324,6 +325,28 @@ func TestConcurrentFirstUse(t *testing.T) {
 			defer wg.Done()
 			if got, err := merge.Overlay(layer, layer); err != nil || !reflect.DeepEqual(got, layer) {
 				t.Errorf("got %+v, %v", got, err)
+			}
+		}()
+	}
+	wg.Wait()
+}
+
+func TestOneMergerServesManyGoroutines(t *testing.T) {
+	m, err := merge.New[*corev1.PodSpec](merge.WithLocked("containers[].securityContext"))
+	must(t, err)
+	const doc = `{tolerations: [{operator: Exists}], containers: [{name: app, env: [{name: A, value: $(B)}, {name: B}], ports: [{name: a, containerPort: 80}]}]}`
+	base, overlay := decode[*corev1.PodSpec](t, hardenedPod), decode[*corev1.PodSpec](t, doc)
+	want, err := merge.Overlay(base, overlay)
+	must(t, err)
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Add(1)
+		go func() {
+			defer wg.Done()
+			overlaid, overlayErr := m.Overlay(base, overlay)
+			patched, patchErr := m.Patch(base, []byte(doc))
+			if !reflect.DeepEqual(overlaid, want) || !reflect.DeepEqual(patched, want) {
+				t.Errorf("got %v, %v from Overlay and %v, %v from Patch", overlaid, overlayErr, patched, patchErr)
 			}
 		}()
 	}
