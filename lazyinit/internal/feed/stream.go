@@ -39,6 +39,11 @@ func (s *Stream) PublishCurrent(read func() Reading) {
 	defer s.Mutex.Unlock()
 	r := read()
 	if r.Data == nil && r.Absent == nil {
+		// In an outage thousands of watchers repeat their errors. Each follower would
+		// search each repeat for secrets, with the mutex held.
+		if r.Err != nil && fmt.Sprint(r.Err) == fmt.Sprint(s.Latest.Err) {
+			return
+		}
 		r.Data, r.Absent = s.Latest.Data, s.Latest.Absent
 	}
 	s.Latest = r
