@@ -24,7 +24,7 @@ func (s *site) destroyUnlessRetained() finalizer.Option[budget] {
 	return finalizer.StepIf("destroy", func(b budget) bool { return field(b, "policy") != "Retain" }, s.destroy)
 }
 
-func TestServerRetainSetDuringAnEarlierStepIsHeeded(t *testing.T) {
+func TestServerRetainSetDuringAnEarlierStepIsHonoured(t *testing.T) {
 	s := newSite(t)
 	drain := finalizer.Step("drain", func(_ context.Context, b budget) error {
 		s.set(b.DeepCopy(), "policy", "Retain")
@@ -55,7 +55,7 @@ func (b stallingBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func TestServerObjectGivenUpWhileTheWatchStallsIsNotCleanedUp(t *testing.T) {
+func TestServerObjectStrippedWhileTheWatchStallsIsNotCleanedUp(t *testing.T) {
 	s := newSite(t)
 	var stalled atomic.Bool
 	resume := make(chan struct{})

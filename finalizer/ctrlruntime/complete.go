@@ -59,13 +59,14 @@ import (
 // finalizer by someone else. If a predicate drops one of them, Complete reconciles
 // the object anyway, unless the predicate may have paused it:
 //
-//	the predicate on For or in WithEventFilter     Complete reconciles the object
-//	GenerationChangedPredicate and its siblings    always
-//	predicate.Funcs without a CreateFunc           unless it also dropped an edit since the last reconcile
-//	any other, such as NewPredicateFuncs           only at the next event that it lets through
+//	the predicate on For or in WithEventFilter        Complete reconciles the object
+//	a type such as GenerationChangedPredicate         always
+//	a predicate.Funcs without a CreateFunc            unless it has dropped an edit since the last reconcile
+//	any other, such as from NewPredicateFuncs         only at the next event that the predicate lets through
 //
-// An edit is a change of labels, annotations or spec. Of several predicates, the lowest
-// row applies. So does the last row if b has no For.
+// The first row is for controller-runtime's own types that end in ChangedPredicate. An edit
+// is a change of labels, annotations or spec. If b has several predicates, also inside And
+// or Or, the lowest of their rows applies. If b has no For, the last row applies.
 //
 // No predicate sees a retry or a resync. So pause an object with [finalizer.WithPause],
 // and select objects with [finalizer.WithScope]. Neither of those hides an update.
@@ -89,8 +90,8 @@ import (
 //
 // The controller waits for the added watches as for its own, up to its
 // CacheSyncTimeout. If the CRD of a parent kind is absent, the controller starts
-// without it, and watches the kind once the CRD is there. So it does for a child kind
-// with Link.Optional.
+// without it, and watches the kind once the CRD is there. The same applies to a child
+// kind with Link.Optional.
 //
 // It fails to start if it disagrees with another Complete of its manager:
 //

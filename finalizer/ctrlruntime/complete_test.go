@@ -140,7 +140,31 @@ func TestAWatchOfCompleteDoesNotRevealWhatAPredicateHides(t *testing.T) {
 	}
 }
 
-func TestAChildIsWokenThroughAnyFilterWhenItsParentChanges(t *testing.T) {
+// The admission is an annotation, and so looks like an edit that may have paused the object.
+func TestADeletionDuringProvisioningIsNoticedBehindAnUpdateFunc(t *testing.T) {
+	m := newManager(interceptor.Funcs{})
+	var did, updates lines
+	dropUpdates := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+		updates.add(fmt.Sprint("deleted ", e.ObjectNew.GetDeletionTimestamp() != nil))
+		return false
+	}}
+	check(ctrlruntime.Complete(m.forServices().WithEventFilter(dropUpdates), m.finalizer(m.relate().Admit()),
+		func(context.Context, service) (ctrl.Result, error) {
+			m.delete("a")
+			updates.await("deleted true", 1)
+			did.add("provisioned")
+			return ctrl.Result{}, nil
+		}))
+	parent := &corev1.ConfigMap{ObjectMeta: named("parent")}
+	parent.Finalizers = []string{ours}
+	check(m.server.Create(background, parent))
+	m.create("a", under("parent"))
+	t.Cleanup(m.start())
+	did.await("provisioned", 1)
+	m.awaitGone("a")
+}
+
+func TestAChildIsEnqueuedThroughAnyFilterWhenItsParentChanges(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
 	var provisioned lines
 	check(ctrlruntime.Complete(m.forServices().WithEventFilter(onlyLifeCycle), m.finalizer(m.relate().Admit()), provisioning[service](&provisioned)))
@@ -191,7 +215,7 @@ func TestAnObjectOfAnotherShardIsLeftAlone(t *testing.T) {
 	t.Cleanup(m.start())
 	did.await("last", 1)
 
-	// Each child's going asks for its parent to be woken, and "last" waits for its turn.
+	// The deletion of each child enqueues its parent, and "last" waits for its turn.
 	m.create("foreign-child", under("foreign-parent"))
 	m.create("last-child", under("last"))
 	m.delete("foreign-deleted-after")

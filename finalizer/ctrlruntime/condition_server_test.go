@@ -126,7 +126,7 @@ func (s *site) setsReady(next ctrl.Result) func(context.Context, budget) (ctrl.R
 	}
 }
 
-func TestServerConditionThatProvisionSetsStands(t *testing.T) {
+func TestServerConditionThatProvisionSetsIsKept(t *testing.T) {
 	s := newSite(t)
 	check(ctrlruntime.Complete(s.forBudgets(), s.finalizer(s.holdSecrets()), s.setsReady(ctrl.Result{}), ctrlruntime.WithCondition("Ready")))
 	s.start()

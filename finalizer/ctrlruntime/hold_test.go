@@ -90,7 +90,7 @@ func TestAnOldHoldStaysUntilProvisioningHasSucceeded(t *testing.T) {
 		}
 	}
 	m.edit("user", func(obj service) { obj.Labels["state"] = "done" })
-	await("the old Secret to be let go", func() bool { return !m.isHeld("old") })
+	await("the old Secret to be released", func() bool { return !m.isHeld("old") })
 }
 
 func TestTwoHoldsOfOneNameFailTheStart(t *testing.T) {

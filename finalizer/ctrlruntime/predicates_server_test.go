@@ -37,10 +37,16 @@ func inWatches(b *ctrl.Builder, obj client.Object, p predicate.Predicate) *ctrl.
 
 type generationChanged = predicate.GenerationChangedPredicate
 
-// ownPauseType has no function in its Funcs, and pauses all the same.
-type ownPauseType struct{ predicate.Funcs }
+// ownPauseType has the fields of controller-runtime's change predicates and of its And,
+// and pauses all the same.
+type ownPauseType struct {
+	predicate.Funcs
+	predicates []predicate.Predicate
+}
 
-func (ownPauseType) Update(e event.UpdateEvent) bool { return !isPaused(e.ObjectNew) }
+func (p ownPauseType) Update(e event.UpdateEvent) bool {
+	return !isPaused(e.ObjectNew) && predicate.And(p.predicates...).Update(e)
+}
 
 func TestServerPredicateThatPausesIsHonoured(t *testing.T) {
 	paused := predicate.NewPredicateFuncs(isPaused[client.Object])

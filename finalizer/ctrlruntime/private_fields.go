@@ -71,15 +71,15 @@ const (
 	// controller-runtime's own, such as GenerationChangedPredicate, cannot pause an object.
 	detectsChanges
 	// An UpdateFunc of the user's most likely detects changes too, but an edit may make it pause.
-	judgesUpdates
-	// A predicate that can drop a Create event judges the object itself, as a pause does.
-	// This is also the class of whatever cannot be read.
-	judgesObjects
+	filtersUpdates
+	// A predicate that can drop a Create event looks at the object's state, as a pause does.
+	// This is also the class of a user's own type, and of a field that cannot be read.
+	filtersObjects
 )
 
 func predicatesOf(b reflect.Value) predicateClass {
 	if isUnset(b, "forInput") {
-		return judgesObjects // Any source may bring the kind's events.
+		return filtersObjects // Any source may bring the kind's events.
 	}
 	return max(classOf(field(b, "globalPredicates")), classOf(field(b, "forInput", "predicates")))
 }
@@ -93,11 +93,11 @@ func classOf(value reflect.Value) (class predicateClass) {
 		}
 		return class
 	case !value.IsValid() || value.Type().PkgPath() != reflect.TypeFor[predicate.Funcs]().PkgPath():
-		return judgesObjects
+		return filtersObjects
 	case !isUnset(value, "CreateFunc"):
 		return classOf(field(value, "predicates")) // Only And and Or have this list.
 	case !isUnset(value, "UpdateFunc"):
-		return judgesUpdates
+		return filtersUpdates
 	}
 	return detectsChanges
 }

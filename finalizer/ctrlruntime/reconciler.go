@@ -144,6 +144,8 @@ func (r *reconciler[T]) reconcile(ctx context.Context, cached T, state *tracked)
 
 	result := outcome{reason: res.Reason, message: res.Message, steady: res.Step == "" && err == nil}
 	if res.Proceed {
+		// The object may be deleted while provision runs. The Finalizer's writes must not look like a pause then.
+		r.tracker.noteVersion(objects.Key(obj), obj.GetResourceVersion())
 		obj, next, result, err = r.runProvision(ctx, obj)
 		if res = (finalizer.Result{}); result.shown {
 			res.Reason, res.Message = result.reason, result.message

@@ -83,7 +83,7 @@ func (c *controller) checkOthers() error {
 			return admits(child) && reflect.TypeOf(child.kind.blank) != reflect.TypeOf(blank)
 		}
 		if relation.ChildPaused.Load() != nil && slices.ContainsFunc(children, inOtherForm) {
-			return c.errorf("its children's WithPause cannot judge a %T: give both sides of the relation %q the same type of children", blank, relation.Annotation)
+			return c.errorf("its children's WithPause cannot be called with a %T: give both sides of the relation %q the same type of children", blank, relation.Annotation)
 		}
 	}
 	for _, relation := range c.parents {

@@ -61,7 +61,7 @@ func TestControllersThatDisagreeFailTheStart(t *testing.T) {
 			m.runChildren(ours, finalizer.WithScope(isMine[service]))
 			m.runChildren(ours)
 		},
-		"WithPause cannot judge a *v1.PartialObjectMetadata": func(m *fakeManager) {
+		"WithPause cannot be called with a *v1.PartialObjectMetadata": func(m *fakeManager) {
 			children := ctrlruntime.Store(m, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}})
 			m.runParents(ours, finalizer.Relate(ctrlruntime.Store(m, &corev1.ConfigMap{}), children, byLabel[*metav1.PartialObjectMetadata]()).WaitForChildren())
 			m.runChildren(ours, m.relate().Admit(), finalizer.WithPause(isMine[service]))

@@ -93,7 +93,7 @@ func TestFakeClientsListChildrenByOwnerAndSelector(t *testing.T) {
 	}
 }
 
-func TestAControllerWithItsOwnReconcileIsWokenByWatch(t *testing.T) {
+func TestAControllerWithItsOwnReconcileIsEnqueuedByWatch(t *testing.T) {
 	m := newManager(interceptor.Funcs{})
 	var did lines
 	store := m.services()
@@ -113,7 +113,7 @@ func TestAControllerWithItsOwnReconcileIsWokenByWatch(t *testing.T) {
 			obj, res, err := fin.Reconcile(ctx, obj)
 			did.add(fmt.Sprint(obj.Kind, "/", obj.Name, " ", res.Proceed, " ", res.Reason))
 			if res.Reason == finalizer.ChildrenRemain {
-				res.RequeueAfter = 0 // Only the watch can wake it.
+				res.RequeueAfter = 0 // Only the watch can enqueue it.
 			}
 			return ctrl.Result{RequeueAfter: res.RequeueAfter}, err
 		})))

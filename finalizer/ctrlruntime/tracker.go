@@ -94,7 +94,7 @@ func (t *tracker) handler(enqueue wiring.Enqueue) cache.ResourceEventHandlerFunc
 			old, obj := before.(client.Object), after.(client.Object)
 			stripped := slices.Contains(old.GetFinalizers(), t.finalizer) && !slices.Contains(obj.GetFinalizers(), t.finalizer)
 			t.with(objects.Key(obj), func(s *tracked) {
-				if t.predicates == judgesObjects || t.predicates == judgesUpdates && isEdit(old, obj) {
+				if t.predicates == filtersObjects || t.predicates == filtersUpdates && isEdit(old, obj) {
 					s.mayPause = obj.GetResourceVersion()
 				}
 				if old.GetDeletionTimestamp() == nil && (obj.GetDeletionTimestamp() != nil || stripped) {
