@@ -44,7 +44,7 @@ func TestPlantedBugsAreCaught(t *testing.T) {
 		{cleansUpByStatus, noDisk, "[meanwhile Volume ns/v0 is deleted]", 1, false},
 		{remembersInMemory, noDisk, "the controller restarts", 1, false},
 		{panicsIfUnprovisioned, "nothing panics", "panic in fixture_test.go:", 1, false},
-		{cleansUpNamesake, noDisk, "is created again", 1, true},
+		{confusesNewObject, noDisk, "is created again", 1, true},
 		{dropsOtherFinalizers, "other owners' finalizers survive", "another controller adds its finalizer", 1, true},
 		{trustsCachedStatus, "the cloud is never misused", "from a stale cache", 1, true},
 	} {

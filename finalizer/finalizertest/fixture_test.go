@@ -74,7 +74,7 @@ const (
 	failsIfAlreadyCreated bug = "provisioning fails on already exists"
 	cleansUpByStatus      bug = "cleanup relies on a status that was never written"
 	remembersInMemory     bug = "cleanup relies on what the process remembers"
-	cleansUpNamesake      bug = "a tombstone kept by name hits a namesake"
+	confusesNewObject     bug = "a tombstone kept by name hits a new object"
 	dropsOtherFinalizers  bug = "provisioning overwrites the finalizers"
 	panicsIfUnprovisioned bug = "a step panics for an object that was never provisioned"
 	trustsCachedStatus    bug = "provisioning takes a stale status for the truth"
@@ -228,7 +228,7 @@ func (o operator) deleteDisk(_ context.Context, v *volume) error {
 	switch {
 	case o.bug == cleansUpByStatus && v.Status.Disk == "",
 		o.bug == remembersInMemory && !o.remembered[v.UID],
-		o.bug == cleansUpNamesake && o.retired[v.Name]:
+		o.bug == confusesNewObject && o.retired[v.Name]:
 		return nil
 	}
 	err := o.Call("delete disk", func() error {

@@ -256,7 +256,7 @@ func (f *forest) disturb(t *rapid.T) {
 		}
 	case 3:
 		f.handlersLag = true
-	case 4: // A namesake arrives before the cache has shown more than the first object's creation.
+	case 4: // A new object takes the name before the cache has shown more than the first object's creation.
 		for _, op := range []explore.Op{explore.Create, explore.Restart, explore.Delete, explore.Create, explore.ReconcileStale} {
 			f.world.Play(explore.Move{Op: op, Object: i})
 		}

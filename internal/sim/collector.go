@@ -80,9 +80,9 @@ func waitsFor(obj Object, finalizer string) bool {
 
 func inForeground(obj Object) bool { return waitsFor(obj, metav1.FinalizerDeleteDependents) }
 
-// isGoing reports whether an owner is gone, or waits for its dependents to be deleted.
+// isGoneOrWaiting reports whether an owner is gone, or waits for its dependents to be deleted.
 // An owner of a kind that the server does not have cannot be shown to be gone.
-func (c *collector) isGoing(ref metav1.OwnerReference) bool {
+func (c *collector) isGoneOrWaiting(ref metav1.OwnerReference) bool {
 	if owner := c.objects[ref.UID]; owner != nil {
 		return inForeground(owner)
 	}
@@ -96,7 +96,7 @@ func (c *collector) asDependent(t *table, obj Object) {
 		return waitsFor(c.objects[ref.UID], metav1.FinalizerOrphanDependents)
 	})
 	if len(kept) == len(owners) && !terminating(obj) {
-		if kept = slices.DeleteFunc(kept, c.isGoing); len(kept) == 0 && len(owners) > 0 {
+		if kept = slices.DeleteFunc(kept, c.isGoneOrWaiting); len(kept) == 0 && len(owners) > 0 {
 			c.delete(t, obj)
 			return
 		}
@@ -106,7 +106,7 @@ func (c *collector) asDependent(t *table, obj Object) {
 	}
 }
 
-// delete is for an object whose owners are all gone or going.
+// delete is for an object whose owners are all gone, or wait for it to be deleted.
 func (c *collector) delete(t *table, obj Object) {
 	var opts metav1.DeleteOptions
 	owners, dependents := slices.Clone(obj.GetOwnerReferences()), c.dependents[obj.GetUID()]

@@ -146,6 +146,7 @@ func (w *World) around(c call, do func() error) error {
 	}
 	p.slot.calls++
 	number := p.slot.calls
+	w.calledAfterFault = w.calledAfterFault || w.process.mustRestart && p.user != ""
 	if w.onCall != nil {
 		w.onCall(p, c)
 	}

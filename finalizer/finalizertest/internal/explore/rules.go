@@ -132,14 +132,14 @@ func (w *World) checkAdmitted(s *slot, obj sim.Object) {
 }
 
 func (w *World) checkProvisioned() {
-	w.blame("every object gets provisioned", "is not provisioned", func(s *slot) bool {
+	w.breakIfStuck("every object gets provisioned", "is not provisioned", func(s *slot) bool {
 		return s.isActive() && s.last.inScope && (!s.last.Proceed || s.last.err != nil)
 	})
 }
 
 // checkEnd is for the end of a run, when all given objects have been deleted.
 func (w *World) checkEnd() {
-	w.blame(ruleDrains, "is never released", func(s *slot) bool { return s.live != nil && !s.isActive() })
+	w.breakIfStuck(ruleDrains, "is never released", func(s *slot) bool { return s.live != nil && !s.isActive() })
 	w.checkNoHoldIsLeft()
 	for _, check := range w.invariants {
 		if w.ok() {
@@ -148,9 +148,9 @@ func (w *World) checkEnd() {
 	}
 }
 
-// blame breaks a rule if any object is stuck. It names the one that is the likeliest
+// breakIfStuck breaks a rule if any object is stuck. It names the one that is the likeliest
 // cause of the others.
-func (w *World) blame(rule, problem string, stuck func(*slot) bool) {
+func (w *World) breakIfStuck(rule, problem string, stuck func(*slot) bool) {
 	for _, state := range []int{retrying, atRest, waiting} {
 		at := slices.IndexFunc(w.slots, func(s *slot) bool { return stuck(s) && s.last.state() == state })
 		if at < 0 {

@@ -64,7 +64,7 @@ func Search(setup func(*World), seeds int) error {
 		return s.explain(faultless, w)
 	}
 
-	plans := append(faulty, abandoned...)
+	plans, ended := append(faulty, abandoned...), w
 	for i := 0; i-len(plans) < seeds; i++ {
 		var plan []Move
 		if i < len(plans) {
@@ -72,7 +72,12 @@ func Search(setup func(*World), seeds int) error {
 		} else {
 			plan = w.randomPlan(1 + i - len(plans))
 		}
-		if ended := s.run(plan, false); !ended.ok() {
+		// A crash follows the plan that fails the same call. It would repeat that run,
+		// unless users' code made more calls there.
+		if plan[0].Op == Crash && !ended.calledAfterFault {
+			continue
+		}
+		if ended = s.run(plan, false); !ended.ok() {
 			return s.explain(plan, ended)
 		}
 	}

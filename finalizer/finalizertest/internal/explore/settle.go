@@ -92,7 +92,7 @@ func (w *World) Finish() {
 	w.audit()
 	for range maxRounds {
 		w.settle(prompt)
-		if w.letOneGo() {
+		if w.deleteOrUnblockOne() {
 			continue
 		}
 		// The controller of an object that stays would have a watch on those that are gone.
@@ -101,7 +101,7 @@ func (w *World) Finish() {
 		}
 		// A move that waited for a call may create an object even now.
 		w.settle(polled)
-		if !w.letOneGo() {
+		if !w.deleteOrUnblockOne() {
 			w.checkEnd()
 			return
 		}
@@ -109,9 +109,9 @@ func (w *World) Finish() {
 	w.Break(ruleDrains, "objects are created again as fast as they are deleted")
 }
 
-// letOneGo deletes one object, or else removes the other finalizer from one. It returns
+// deleteOrUnblockOne deletes one object, or else removes the other finalizer from one. It returns
 // false if neither is left to do.
-func (w *World) letOneGo() bool {
+func (w *World) deleteOrUnblockOne() bool {
 	if !w.ok() {
 		return false
 	}

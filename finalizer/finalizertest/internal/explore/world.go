@@ -47,6 +47,8 @@ type World struct {
 	turn    int        // The slot that Finish comes to next.
 	mu      sync.Mutex // Orders the calls that users' code makes from several goroutines.
 	onCall  func(*pass, call)
+	// calledAfterFault means that users' code made a call between a fault and its restart.
+	calledAfterFault bool
 
 	audited  int // How much of the server's history the rules have seen.
 	progress int // Grows whenever some object gets further.
