@@ -7,30 +7,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/yaml"
 
 	v1 "github.com/safereconcile/safereconcile/examples/provider/api/v1"
 	"github.com/safereconcile/safereconcile/merge"
 )
 
-// locked is what a tenant's template may not touch.
+// locked lists the fields that a tenant's template may not change.
 var locked = merge.WithLocked(
-	`metadata.labels.provider\.example\.com/bucket`,
+	`metadata.labels["provider.example.com/bucket"]`,
 	"spec.containers[name=gateway].image", "spec.containers[name=gateway].env[name=BUCKET]",
-	"spec.securityContext", "spec.containers[].securityContext", "spec.initContainers[].securityContext",
+	"spec.securityContext", "spec.containers[].securityContext",
 	"spec.serviceAccountName", "spec.hostNetwork", "spec.hostPID", "spec.hostIPC", "spec.volumes[].hostPath",
 )
 
 // renderGateway leaves out replicas, so that an autoscaler may set them.
 func renderGateway(b *v1.Bucket) (*appsv1.Deployment, error) {
-	var tenants corev1.PodTemplateSpec
+	var tenantTemplate []byte
 	if b.Spec.Gateway != nil {
-		if err := yaml.UnmarshalStrict(b.Spec.Gateway.Raw, &tenants); err != nil {
-			return nil, fmt.Errorf("spec.gateway: %w", err)
-		}
+		tenantTemplate = b.Spec.Gateway.Raw
 	}
 	labels := map[string]string{"provider.example.com/bucket": b.Name}
-	template, err := merge.Overlay(corev1.PodTemplateSpec{
+	template, err := merge.Patch(corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: labels},
 		Spec: corev1.PodSpec{
 			SecurityContext: &corev1.PodSecurityContext{RunAsNonRoot: ptr.To(true)},
@@ -39,7 +36,7 @@ func renderGateway(b *v1.Bucket) (*appsv1.Deployment, error) {
 				Env: []corev1.EnvVar{{Name: "BUCKET", Value: b.StorageName()}, {Name: "LOG_LEVEL", Value: "info"}},
 			}},
 		},
-	}, tenants, locked)
+	}, tenantTemplate, locked)
 	if err != nil {
 		return nil, fmt.Errorf("spec.gateway: %w", err)
 	}
