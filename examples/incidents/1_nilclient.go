@@ -29,20 +29,20 @@ func nilClient(order cleanupOrder) incident {
 		title:   "A nil client on the delete path",
 		setting: onFakes,
 		child:   deleteUnprotected,
-		without: func(ctx context.Context, s *scene) error {
+		without: func(ctx context.Context, s *transcript) error {
 			// The cloud is in this process, to outlive the child.
 			cloud := hcloudstub.New()
 			server := httptest.NewServer(cloud)
 			defer server.Close()
-			fate, err := s.runChild(ctx, server.URL)
+			result, err := s.runChild(ctx, server.URL)
 			if err != nil {
 				return err
 			}
-			s.say(without, "%v", fate)
+			s.say(without, "%v", result)
 			s.say(without, "left in the cloud: %s", kindsIn(cloud))
 			return nil
 		},
-		with: func(ctx context.Context, s *scene) error {
+		with: func(ctx context.Context, s *transcript) error {
 			cloud, cluster := hcloudstub.New(), newServiceCluster(newService(webService, ""))
 			if err := deleteRecovered(ctx, s, cloud, cluster, order); err != nil {
 				return err
@@ -64,7 +64,7 @@ func deleteUnprotected(ctx context.Context, cloudURL string) (err error) {
 }
 
 // deleteRecovered keeps the nil client, and adds recovery.
-func deleteRecovered(ctx context.Context, s *scene, cloud *hcloudstub.API, cluster serviceCluster, order cleanupOrder) (err error) {
+func deleteRecovered(ctx context.Context, s *transcript, cloud *hcloudstub.API, cluster serviceCluster, order cleanupOrder) (err error) {
 	balancers := provider.NewBalancers(cloud.Client())
 	defer finish(&err, balancers.Close)
 	faults.NilTagger(balancers)
@@ -89,7 +89,7 @@ func deleteRecovered(ctx context.Context, s *scene, cloud *hcloudstub.API, clust
 }
 
 // deleteGuarded takes over the same Service, with the tag client behind its guard.
-func deleteGuarded(ctx context.Context, s *scene, cloud *hcloudstub.API, cluster serviceCluster) (err error) {
+func deleteGuarded(ctx context.Context, s *transcript, cloud *hcloudstub.API, cluster serviceCluster) (err error) {
 	balancers := provider.NewBalancers(cloud.Client())
 	defer finish(&err, balancers.Close)
 	defer finish(&err, cluster.startController(ctx, provider.Cloud{Balancers: balancers}))

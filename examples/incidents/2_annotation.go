@@ -34,7 +34,7 @@ func badAnnotation(protect func(*provider.Balancers) cloudprovider.Interface) in
 		setting: onFakes,
 		child:   serveUnprotected,
 		without: crashLoop,
-		with:    func(ctx context.Context, s *scene) error { return serveProtected(ctx, s, protect) },
+		with:    func(ctx context.Context, s *transcript) error { return serveProtected(ctx, s, protect) },
 	}
 }
 
@@ -62,9 +62,9 @@ func serveUnprotected(ctx context.Context, _ string) (err error) {
 	return err
 }
 
-func crashLoop(ctx context.Context, s *scene) error {
+func crashLoop(ctx context.Context, s *transcript) error {
 	const starts = 3
-	var last fate
+	var last childResult
 	crashes := 0
 	for range starts {
 		var err error
@@ -80,7 +80,7 @@ func crashLoop(ctx context.Context, s *scene) error {
 	return nil
 }
 
-func serveProtected(ctx context.Context, s *scene, protect func(*provider.Balancers) cloudprovider.Interface) (err error) {
+func serveProtected(ctx context.Context, s *transcript, protect func(*provider.Balancers) cloudprovider.Interface) (err error) {
 	balancers := provider.NewBalancers(hcloudstub.New().Client())
 	defer finish(&err, balancers.Close)
 	faults.DropParseErrors(balancers)

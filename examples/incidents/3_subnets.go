@@ -34,19 +34,19 @@ func nestedSubnets(tearDown teardown) incident {
 		title:   "Nine nested subnets are deleted at once",
 		setting: onAPIServer,
 		child:   drainCrashing,
-		without: func(ctx context.Context, s *scene) error {
+		without: func(ctx context.Context, s *transcript) error {
 			s.runAll(ctx, showCrash, showDisorder)
 			return nil
 		},
-		with: func(ctx context.Context, s *scene) error {
+		with: func(ctx context.Context, s *transcript) error {
 			s.runAll(ctx, tearDown.drainInOrder, tearDown.drainAroundPanic)
 			return nil
 		},
 	}
 }
 
-func showCrash(ctx context.Context, s *scene) (err error) {
-	t, err := plantTree(ctx, s, crashNamespace, interceptor.Funcs{})
+func showCrash(ctx context.Context, s *transcript) (err error) {
+	t, err := createTree(ctx, s, crashNamespace, interceptor.Funcs{})
 	if err != nil {
 		return err
 	}
@@ -54,11 +54,11 @@ func showCrash(ctx context.Context, s *scene) (err error) {
 	if err := t.stopOperator(); err != nil {
 		return err
 	}
-	fate, err := s.runChild(ctx, t.server.Kubeconfig())
+	result, err := s.runChild(ctx, t.server.Kubeconfig())
 	if err != nil {
 		return err
 	}
-	s.say(without, "%v", fate)
+	s.say(without, "%v", result)
 	return nil
 }
 
@@ -87,7 +87,7 @@ func readReserved(parent *ipam.Subnet) net.IPNet {
 	return net.IPNet{}
 }
 
-// tearDownByHand has the nil read mended, and still no order.
+// tearDownByHand has the nil read fixed, and still no order.
 func tearDownByHand(ctx context.Context, t *tree) error {
 	if err := t.stopOperator(); err != nil {
 		return err
@@ -95,8 +95,8 @@ func tearDownByHand(ctx context.Context, t *tree) error {
 	return drainByHand(ctx, t.client, t.namespace, readReserved)
 }
 
-func showDisorder(ctx context.Context, s *scene) (err error) {
-	t, err := plantTree(ctx, s, "disorder", interceptor.Funcs{})
+func showDisorder(ctx context.Context, s *transcript) (err error) {
+	t, err := createTree(ctx, s, "disorder", interceptor.Funcs{})
 	if err != nil {
 		return err
 	}
@@ -149,8 +149,8 @@ func releaseByHand(ctx context.Context, c client.Client, child *ipam.Subnet, ran
 	return c.Status().Update(ctx, &parent)
 }
 
-func (tearDown teardown) drainInOrder(ctx context.Context, s *scene) (err error) {
-	t, err := plantTree(ctx, s, "order", interceptor.Funcs{})
+func (tearDown teardown) drainInOrder(ctx context.Context, s *transcript) (err error) {
+	t, err := createTree(ctx, s, "order", interceptor.Funcs{})
 	if err != nil {
 		return err
 	}
@@ -167,20 +167,20 @@ func (tearDown teardown) drainInOrder(ctx context.Context, s *scene) (err error)
 	return nil
 }
 
-func (tearDown teardown) drainAroundPanic(ctx context.Context, s *scene) (err error) {
+func (tearDown teardown) drainAroundPanic(ctx context.Context, s *transcript) (err error) {
 	var fault releaseFault
-	t, err := plantTree(ctx, s, "panic", interceptor.Funcs{SubResourcePatch: fault.patch})
+	t, err := createTree(ctx, s, "panic", interceptor.Funcs{SubResourcePatch: fault.patch})
 	if err != nil {
 		return err
 	}
 	defer finish(&err, t.close)
-	planted := t.history.replay()
-	fault.victim.Store(new(planted.present[faultySubnet].uid))
+	created := t.history.replay()
+	fault.victim.Store(new(created.present[faultySubnet].uid))
 	if err := tearDown(ctx, t); err != nil {
 		return err
 	}
 
-	held := planted.lineage(faultySubnet)
+	held := created.lineage(faultySubnet)
 	if _, err := t.awaitOnly(ctx, held...); err != nil {
 		return err
 	}
@@ -230,7 +230,7 @@ func (f *releaseFault) patch(ctx context.Context, c client.Client, subresource s
 		}
 		if bytes.Contains(data, removal) {
 			f.panics.Add(1)
-			panic("a fault planted in one cleanup")
+			panic("a fault created in one cleanup")
 		}
 	}
 	return c.SubResource(subresource).Patch(ctx, obj, patch, opts...)

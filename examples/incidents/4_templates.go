@@ -79,9 +79,9 @@ func overlayWithMergo(base, override volumeTemplate) (volumeTemplate, error) {
 
 func templateMerge(overlay mergeFunc) incident {
 	return incident{
-		title:   "A template merge hits a private field",
+		title:   "A template merge hits an unexported field",
 		setting: onAPIServer,
-		without: func(_ context.Context, s *scene) error {
+		without: func(_ context.Context, s *transcript) error {
 			volume, err := sampleVolume(overlayWithMergo)
 			if err != nil {
 				return err
@@ -94,7 +94,7 @@ func templateMerge(overlay mergeFunc) incident {
 			}
 			return nil
 		},
-		with: func(ctx context.Context, s *scene) error {
+		with: func(ctx context.Context, s *transcript) error {
 			volume, err := sampleVolume(overlay)
 			if err != nil {
 				return err
@@ -136,7 +136,7 @@ func volumeOf(installation *unstructured.Unstructured, overlay mergeFunc) (volum
 
 // cleanUpUnderDeletedCRD deletes only the CRD. The server then deletes the
 // Installation, whose cleanup merges the templates to learn what to remove.
-func cleanUpUnderDeletedCRD(ctx context.Context, s *scene, overlay mergeFunc) error {
+func cleanUpUnderDeletedCRD(ctx context.Context, s *transcript, overlay mergeFunc) error {
 	server, err := s.server.get(ctx)
 	if err != nil {
 		return err

@@ -36,18 +36,18 @@ func lateCredentials(source func(coreinformers.SecretInformer) lazyinit.Source) 
 		title:   "A client is used before its credentials are read",
 		setting: onFakes,
 		child:   useUnguarded,
-		without: func(ctx context.Context, s *scene) error {
-			fate, err := s.runChild(ctx, "")
+		without: func(ctx context.Context, s *transcript) error {
+			result, err := s.runChild(ctx, "")
 			if err != nil {
 				return err
 			}
-			if fate.printed != "" {
-				s.say(without, "%s", fate.printed)
+			if result.printed != "" {
+				s.say(without, "%s", result.printed)
 			}
-			s.say(without, "%v", fate)
+			s.say(without, "%v", result)
 			return nil
 		},
-		with: func(ctx context.Context, s *scene) error { return useGuarded(ctx, s, source) },
+		with: func(ctx context.Context, s *transcript) error { return useGuarded(ctx, s, source) },
 	}
 }
 
@@ -77,7 +77,7 @@ func useUnguarded(ctx context.Context, _ string) error {
 	return err
 }
 
-func useGuarded(ctx context.Context, s *scene, source func(coreinformers.SecretInformer) lazyinit.Source) (err error) {
+func useGuarded(ctx context.Context, s *transcript, source func(coreinformers.SecretInformer) lazyinit.Source) (err error) {
 	keystone := keystonestub.Start(rightPassword)
 	defer keystone.Close()
 	volume := keystone.AddVolume("data")
@@ -104,7 +104,7 @@ func useGuarded(ctx context.Context, s *scene, source func(coreinformers.SecretI
 		if err := expect(situation, want); err != nil {
 			return err
 		}
-		s.say("with lazyinit", "%s, callers get: %s", situation, gist(answer))
+		s.say("with lazyinit", "%s, callers get: %s", situation, shorten(answer))
 		return nil
 	}
 
@@ -153,9 +153,9 @@ func useGuarded(ctx context.Context, s *scene, source func(coreinformers.SecretI
 	return nil
 }
 
-// gist drops the guard's name from the front of err, and a response body or advice
+// shorten drops the guard's name from the front of err, and a response body or advice
 // from its end.
-func gist(err error) string {
+func shorten(err error) string {
 	text, _, _ := strings.Cut(err.Error(), ": {")
 	text, _, _ = strings.Cut(text, ": there is no such")
 	if _, reason, found := strings.Cut(text, "): "); found {

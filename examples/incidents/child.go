@@ -28,14 +28,14 @@ func executeChild(incidents []incident, title string) int {
 	return 0
 }
 
-// A fate is what became of a child process.
-type fate struct {
+// A childResult says how a child process ended.
+type childResult struct {
 	// crash is the panic and its function, or empty if the process survived.
 	crash   string
 	printed string
 }
 
-func (f fate) String() string {
+func (f childResult) String() string {
 	if f.crash == "" {
 		return "the process survived, which was not expected"
 	}
@@ -43,10 +43,10 @@ func (f fate) String() string {
 }
 
 // runChild runs the incident's faulty code in a new process of this program.
-func (s *scene) runChild(ctx context.Context, arg string) (fate, error) {
+func (s *transcript) runChild(ctx context.Context, arg string) (childResult, error) {
 	self, err := os.Executable()
 	if err != nil {
-		return fate{}, err
+		return childResult{}, err
 	}
 	cmd := exec.CommandContext(ctx, self, arg)
 	cmd.Env = append(os.Environ(), childVariable+"="+s.title, "GOTRACEBACK=single")
@@ -54,7 +54,7 @@ func (s *scene) runChild(ctx context.Context, arg string) (fate, error) {
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	err = cmd.Run()
 
-	f := fate{printed: strings.TrimSpace(stdout.String())}
+	f := childResult{printed: strings.TrimSpace(stdout.String())}
 	if _, died := errors.AsType[*exec.ExitError](err); died {
 		f.crash = summarizePanic(stderr.String())
 	}

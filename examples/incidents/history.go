@@ -19,7 +19,7 @@ import (
 )
 
 // A history is every version of a namespace's Networks and Subnets, as the API
-// server stored them. It takes nobody's word for what happened.
+// server stored them.
 type history struct {
 	stop func() error
 

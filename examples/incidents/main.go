@@ -35,7 +35,7 @@ type incident struct {
 	without run
 	// with fails unless it sees the right result.
 	with run
-	// child is the faulty code that scene.runChild runs in a process of its own.
+	// child is the faulty code that transcript.runChild runs in a process of its own.
 	child func(ctx context.Context, arg string) error
 }
 
@@ -88,9 +88,9 @@ func replayAll(ctx context.Context, incidents []incident) (err error) {
 	defer func() { err = errors.Join(err, server.close()) }()
 	var running sync.WaitGroup
 	defer running.Wait()
-	finished := make([]chan *scene, len(incidents))
+	finished := make([]chan *transcript, len(incidents))
 	for i, incident := range incidents {
-		finished[i] = make(chan *scene, 1)
+		finished[i] = make(chan *transcript, 1)
 		running.Go(func() { finished[i] <- replay(ctx, incident, server) })
 	}
 
@@ -112,8 +112,8 @@ func replayAll(ctx context.Context, incidents []incident) (err error) {
 	return nil
 }
 
-func replay(ctx context.Context, incident incident, server *apiServer) *scene {
-	s := &scene{title: incident.title, server: server}
+func replay(ctx context.Context, incident incident, server *apiServer) *transcript {
+	s := &transcript{title: incident.title, server: server}
 	s.runAll(ctx, incident.without, incident.with)
 	return s
 }

@@ -85,7 +85,7 @@ func sabotaged() []incident {
 		lateCredentials(trustLister),
 	}
 	for i := range incidents {
-		incidents[i].without = func(context.Context, *scene) error { return nil }
+		incidents[i].without = func(context.Context, *transcript) error { return nil }
 	}
 	return incidents
 }

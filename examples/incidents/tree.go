@@ -43,9 +43,9 @@ func newIPAMClient(cfg *rest.Config) (client.WithWatch, error) {
 	return client.NewWithWatch(cfg, client.Options{Scheme: scheme})
 }
 
-// plantTree returns once every Subnet has its range. The operator's calls go
+// createTree returns once every Subnet has its range. The operator's calls go
 // through intercept.
-func plantTree(ctx context.Context, s *scene, namespace string, intercept interceptor.Funcs) (t *tree, err error) {
+func createTree(ctx context.Context, s *transcript, namespace string, intercept interceptor.Funcs) (t *tree, err error) {
 	t = &tree{namespace: namespace}
 	if t.server, err = s.server.get(ctx); err != nil {
 		return nil, err

@@ -18,12 +18,12 @@ const (
 	indent     = "   "
 
 	without = "without"
-	// patience bounds each wait. It is generous, for a machine that is busy compiling.
-	patience = time.Minute
+	// waitLimit bounds each wait. It is generous, for a machine that is busy compiling.
+	waitLimit = time.Minute
 )
 
-// A scene collects the lines of one incident.
-type scene struct {
+// A transcript collects the lines of one incident.
+type transcript struct {
 	title  string
 	server *apiServer
 
@@ -33,12 +33,12 @@ type scene struct {
 
 type line struct{ label, text string }
 
-func (s *scene) say(label, format string, args ...any) {
+func (s *transcript) say(label, format string, args ...any) {
 	s.lines = append(s.lines, line{label, fmt.Sprintf(format, args...)})
 }
 
 // String wraps the lines to the page, and shows a label only when it changes.
-func (s *scene) String() string {
+func (s *transcript) String() string {
 	var page strings.Builder
 	for i, l := range s.lines {
 		if i > 0 && l.label == s.lines[i-1].label {
@@ -58,15 +58,15 @@ func (s *scene) String() string {
 }
 
 // A run is a part of an incident that depends on no other.
-type run func(context.Context, *scene) error
+type run func(context.Context, *transcript) error
 
 // runAll starts runs at once, since most of their time goes to Kubernetes' own
 // backoffs, and adds their lines in order.
-func (s *scene) runAll(ctx context.Context, runs ...run) {
-	parts := make([]scene, len(runs))
+func (s *transcript) runAll(ctx context.Context, runs ...run) {
+	parts := make([]transcript, len(runs))
 	var running sync.WaitGroup
 	for i, run := range runs {
-		parts[i] = scene{title: s.title, server: s.server}
+		parts[i] = transcript{title: s.title, server: s.server}
 		running.Go(func() {
 			if err := run(ctx, &parts[i]); err != nil {
 				parts[i].fail(err)
@@ -80,7 +80,7 @@ func (s *scene) runAll(ctx context.Context, runs ...run) {
 	}
 }
 
-func (s *scene) fail(err error) {
+func (s *transcript) fail(err error) {
 	s.failed = true
 	for reason := range strings.Lines(err.Error()) {
 		s.say("FAILED", "%s", reason)
@@ -89,7 +89,7 @@ func (s *scene) fail(err error) {
 
 // eventually waits until check returns nil, and else returns its last complaint.
 func eventually(ctx context.Context, check func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	// Slowing down spares the API server during waits of several seconds.
 	pace := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.3, Steps: math.MaxInt, Cap: 250 * time.Millisecond}
