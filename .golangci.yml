@@ -1,7 +1,7 @@
 version: "2"
 run:
   tests: true
-  build-tags: [apiserver]
+  build-tags: [apiserver, lint] # lint takes in the tests that the race detector leaves out.
   allow-serial-runners: true
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
