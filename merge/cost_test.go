@@ -64,10 +64,10 @@ var costly = map[string]func(size int) string{
 	"YAML bare pairs":               func(size int) string { return "free: [" + fill("[]:,", size-20) + "]" },
 	"YAML lists":                    func(size int) string { return "free:\n" + fill("-\n", size-20) },
 	"YAML at the limit":             func(size int) string { return "free:\n" + fill("- &a {}\n", min(size, 460_000)-20) },
-	"YAML punctuation at the limit": func(size int) string { return "free: [" + fill("a: ,", min(size, 499_000)-20) + "]" },
-	"YAML keys at the limit":        func(size int) string { return "free: {" + numbered("k%x,", min(size, 1_600_000)-20) + "}" },
+	"YAML punctuation at the limit": func(size int) string { return "free: [" + fill("a: ,", min(size, 399_000)-20) + "]" },
+	"YAML keys at the limit":        func(size int) string { return "free: {" + numbered("k%x,", min(size, 1_270_000)-20) + "}" },
 	"values beside a table": func(size int) string {
-		return "free: [" + fill("a,", min(size/2, 249_000)) + `"` + fill(",", size/2-20) + `"]`
+		return "free: [" + fill("a,", min(size/2, 199_000)) + `"` + fill(",", size/2-20) + `"]`
 	},
 	// These three look like text, and are values.
 	"false quotes":    func(size int) string { return `free: [a "` + fill("0,", size-20) + `a"]` },

@@ -146,4 +146,10 @@ func TestWithGranular(t *testing.T) {
 		[]byte(`data: {gone: null, a: <b>}`), merge.WithGranular("data"))
 	must(t, err)
 	assertIdentical(t, string(got.Data.Raw), `{"a":"<b>","big":9007199254740993}`)
+
+	// A RawExtension is read as encoding/json reads it, and a null in an overlay is not set.
+	raw := func(text string) runtime.RawExtension { return runtime.RawExtension{Raw: []byte(text)} }
+	merged, err := merge.Overlay(raw("{\"z\": 1,\n\"a\": 1, \"a\": 2}"), raw(`{"z": null, "b": [null]}`), merge.WithGranular(""))
+	must(t, err)
+	assertIdentical(t, string(merged.Raw), `{"a":2,"b":[null],"z":1}`)
 }

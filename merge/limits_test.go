@@ -15,6 +15,16 @@ import (
 	"github.com/safereconcile/safereconcile/merge"
 )
 
+const maxAllocated = 200e6
+
+func allocatedBy(call func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	call()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
 func TestCostlyDocumentsAreRefusedEarly(t *testing.T) {
 	base := target{PodSpec: corev1.PodSpec{Containers: slices.Repeat([]corev1.Container{{Name: "same"}}, 3000)}}
 	const expands = "expands past the limit of 64 MiB"
@@ -32,15 +42,26 @@ func TestCostlyDocumentsAreRefusedEarly(t *testing.T) {
 		"a long tag":                "%TAG directive is not supported",
 	} {
 		doc := []byte(costly[name](4 << 20))
-		var before, after runtime.MemStats
-		runtime.ReadMemStats(&before)
-		_, err := merge.Patch(base, doc)
-		runtime.ReadMemStats(&after)
+		var err error
+		allocated := allocatedBy(func() { _, err = merge.Patch(base, doc) })
 		if err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("%s: got %v, want %q", name, err, reason)
 		}
-		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 200e6 {
+		if allocated > maxAllocated {
 			t.Errorf("%s: allocated %d MB", name, allocated/1e6)
+		}
+	}
+}
+
+// A list of small objects is the costliest document that is accepted. The first size
+// is just within the limit. The second would take too much memory if it were accepted.
+func TestAcceptedDocumentsStayWithinTheirMemory(t *testing.T) {
+	for _, size := range []int{900 << 10, 1500 << 10} {
+		call := costlyCalls(t, []byte(costly["doubling env"](size)))["raw with a schema and locks"]
+		runtime.GC() // The second collection empties the pool of nodes.
+		runtime.GC()
+		if allocated := allocatedBy(call); allocated > maxAllocated {
+			t.Errorf("%d KiB: allocated %d MB", size>>10, allocated/1e6)
 		}
 	}
 }

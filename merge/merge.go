@@ -44,8 +44,9 @@ func Overlay[T any](base, overlay T, opts ...Option) (T, error) {
 //
 // Documents may come from people you do not trust, so there are two limits. A document may
 // be 4 MiB long. It may expand to 64 MiB in memory, counting its aliases, its comments and
-// the structs that it fills. That is about 200,000 values. In unquoted YAML, each comma,
-// colon or bracket may count as a value, so put a very long table in quotes or in a block.
+// the structs that it fills. That is about 200,000 numbers, or 30,000 environment
+// variables. In unquoted YAML, each comma, colon or bracket may count as a value, so put
+// a very long table in quotes or in a block.
 func Patch[T any](base T, doc []byte, opts ...Option) (T, error) {
 	return (&Merger[T]{opts: opts}).Patch(base, doc)
 }

@@ -174,7 +174,8 @@ func inLayerOrder(slots []slot) []slot {
 }
 
 // interleave puts each of the others ahead of the first listed slot that has a later place.
-func interleave(listed []slot, places []int, others []slot) (slots []slot) {
+func interleave(listed []slot, places []int, others []slot) []slot {
+	slots := make([]slot, 0, len(listed)+len(others))
 	for i, s := range listed {
 		for len(others) > 0 && others[0].place < places[i] {
 			slots, others = append(slots, others[0]), others[1:]

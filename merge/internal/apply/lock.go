@@ -153,18 +153,18 @@ func (c *lockChecker) inFields(s *schema.Schema, p sides, steps fieldpath.Path) 
 		c.claims = p.field("volumeClaimTemplates")
 	}
 	for _, name := range p.names() {
-		switch field := p.field(name); {
+		switch {
 		case name == locked, steps[0].Kind == fieldpath.AllFields, isPod && coversContainers(locked, name):
-			c.walk(s.Field(name), field, steps[1:])
+			c.walk(s.Field(name), p.field(name), steps[1:])
 		case name == other:
 			// The other spelling may repeat the locked value. Maps are excluded, since the same
 			// text means different things in data and stringData.
-			if again := field.is.Text(); again == "" || again != p.was.TextOf(locked) {
-				c.walk(s.Field(name), field, steps[1:])
+			if again := p.is.TextOf(name); again == "" || again != p.was.TextOf(locked) {
+				c.walk(s.Field(name), p.field(name), steps[1:])
 			}
 		case (s.Untyped || s.Loose && s.Kind == schema.Struct) && (strings.EqualFold(name, locked) || strings.EqualFold(name, other)):
 			// encoding/json ignores case. So securitycontext could replace all of securityContext, even as a null.
-			c.walk(s.Field(name), field, nil)
+			c.walk(s.Field(name), p.field(name), nil)
 		}
 	}
 	if isPod {

@@ -16,9 +16,10 @@ const (
 	// maxExpansion limits the memory that a document needs. A few bytes can need much:
 	// an alias can stand for a long list, and {} for a struct of a kilobyte.
 	maxExpansion = 64 << 20
-	// These estimate the memory of one value and of one byte of text, with all their copies.
-	bytesPerValue = 320
-	bytesPerByte  = 8
+	// These estimate the memory of an object, of any other value and of one byte of text, with all their copies.
+	bytesPerObject = 1024
+	bytesPerValue  = 320
+	bytesPerByte   = 8
 
 	tooLarge = "the document expands past the limit of %d MiB; write fewer values, aliases and comments, and put long text in quotes"
 )
@@ -35,6 +36,9 @@ func (n *Node) ownSize() int {
 	length := len(n.Name)
 	if n.Value.Kind() == reflect.String {
 		length += n.Value.Len()
+	}
+	if n.Kind == Object {
+		return bytesPerObject + bytesPerByte*length
 	}
 	return bytesPerValue + bytesPerByte*length
 }
@@ -77,12 +81,13 @@ func (w *Walk) Parse(data []byte) *Node {
 	return root
 }
 
-// newItemOnLine is newItem for a document, where a key must not occur twice.
+// newItemOnLine is newItem for parsed text. In a document, a key must not occur twice.
+// In other JSON, which has no lines, the last one wins, as it does in encoding/json.
 func (w *Walk) newItemOnLine(parent *Node, name string, line int32) *Node {
-	repeated := parent.Get(name) != nil
-	item := w.newItem(parent, name)
+	item, before := w.newNode(parent, name), len(parent.Items)
 	item.Line = line
-	if repeated {
+	parent.Set(name, item)
+	if len(parent.Items) == before && line > 0 {
 		w.Failf(item, "duplicate key; keep one of them")
 	}
 	return item

@@ -1,8 +1,6 @@
 package tree
 
 import (
-	"bytes"
-	"encoding/json"
 	"reflect"
 	"slices"
 	"strings"
@@ -168,21 +166,20 @@ func (r *reader) structFields(s *schema.Schema, n *Node, v reflect.Value, g *sch
 	}
 	r.dropUnexported = drop
 	if whole && s.Loose && s.Kind != schema.Leaf {
-		r.openJSON(s, n)
+		r.openJSON(n)
 	}
 }
 
 // openJSON replaces the items of a whole value, such as a RawExtension, with the
 // untyped data in its JSON form.
-func (r *reader) openJSON(s *schema.Schema, n *Node) {
+func (r *reader) openJSON(n *Node) {
 	text, err := n.JSON()
-	r.Check(n, err)
-	var data any
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	_ = decoder.Decode(&data) // The encoder has just checked the text.
+	if !r.Check(n, err) {
+		return
+	}
+	// The encoder has just checked the text. It is no document, so it has no lines and no limit.
 	content := r.EmptyLike(n)
-	r.read(s, content, reflect.ValueOf(data))
+	(&jsonReader{r.unlimited(), string(text) + " ", 0}).read(content)
 	if content.Kind != Leaf {
 		n.Kind, n.Items = content.Kind, content.Items
 	}

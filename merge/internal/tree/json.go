@@ -77,10 +77,13 @@ type jsonReader struct {
 
 // ParseJSON reads a JSON object that is known to be valid, with no limit on its size.
 func (a *Arena) ParseJSON(object string) (*Node, error) {
-	r, n := jsonReader{&Walk{Arena: a, spent: math.MinInt}, object, 1}, &Node{Line: 1}
+	r, n := jsonReader{a.unlimited(), object, 1}, &Node{Line: 1}
 	r.read(n)
 	return n, r.Err
 }
+
+// unlimited returns a walk that never reaches the limit on expansion.
+func (a *Arena) unlimited() *Walk { return &Walk{Arena: a, spent: math.MinInt} }
 
 // skip moves past spaces and separators, and returns the next byte.
 func (r *jsonReader) skip() byte {
@@ -130,7 +133,7 @@ func (r *jsonReader) read(n *Node) {
 		word := r.rest[:strings.IndexAny(r.rest, ",]} \t\r\n")]
 		switch r.rest = r.rest[len(word):]; word {
 		case "null":
-			n.Kind = Null
+			n.Kind, n.Zero = Null, true
 		case "true", "false":
 			n.Value = reflect.ValueOf(word == "true")
 		default:

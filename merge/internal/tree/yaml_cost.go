@@ -17,7 +17,7 @@ const (
 	// punctuation holds the characters that start a value or a comment.
 	// Each of them makes the parser allocate at most two nodes.
 	punctuation    = ",[{:?-#"
-	maxPunctuation = 250_000
+	maxPunctuation = 200_000
 
 	// mask replaces punctuation in text. Outside text, it is either a syntax error or part of an unquoted scalar.
 	mask = "`"
