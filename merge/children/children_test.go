@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -282,4 +283,12 @@ func TestAKindThatIsNotInstalledHasNothingToDelete(t *testing.T) {
 		f.intercept(interceptor.Funcs{List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { return missing }})
 		f.sync()
 	}
+}
+
+func TestARefusalOfTheWholeObjectNamesNoField(t *testing.T) {
+	refusal := apierrors.NewInvalid(corev1.SchemeGroupVersion.WithKind("ConfigMap").GroupKind(), "a", field.ErrorList{field.Invalid(nil, "hunter2", "a rule failed")})
+	refusal.ErrStatus.Details.Causes = append(refusal.ErrStatus.Details.Causes, metav1.StatusCause{Message: "a policy denied it"})
+	f := newFixture(t)
+	f.intercept(interceptor.Funcs{Create: func(context.Context, client.WithWatch, client.Object, ...client.CreateOption) error { return refusal }})
+	_ = f.assertFails([]client.Object{configMap("a", "")}, "ConfigMap ns/a: Invalid value: a rule failed, a policy denied it")
 }

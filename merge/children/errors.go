@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -68,7 +69,11 @@ func withoutValues(err error) error {
 	var reasons []string
 	for _, cause := range status.Details.Causes {
 		message, _, _ := strings.Cut(cause.Message, "\n") // A diff may follow.
-		reasons = append(reasons, cause.Field+": "+quotedValue.ReplaceAllString(message, "$1"))
+		message = quotedValue.ReplaceAllString(message, "$1")
+		if cause.Field != "" && cause.Field != "<nil>" { // A rule for the whole object names no field.
+			message = cause.Field + ": " + message
+		}
+		reasons = slices.Compact(append(reasons, message))
 		status.Message = strings.Join(reasons, ", ")
 	}
 	return &apierrors.StatusError{ErrStatus: status}

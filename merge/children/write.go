@@ -59,7 +59,7 @@ func (s *Set) createOrPatch(ctx context.Context, owner client.Object, c child, l
 	paths, _ := merge.SyncDiff(live, c.Object, s.annotation) // Sync has accepted the same arguments.
 	if err := s.client.Patch(ctx, next, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}), s.fieldManager()); err != nil {
 		// Some refusals, such as a StatefulSet's, do not say which field is immutable.
-		return nil, fmt.Errorf("changing %.400s: %w", strings.Join(paths, ", "), withoutValues(err))
+		return nil, fmt.Errorf("changing %.400s failed: %w", strings.Join(paths, ", "), withoutValues(err))
 	}
 	c.log(ctx, "Patched a child", "paths", paths)
 	return next, nil
@@ -94,12 +94,12 @@ func (s *Set) mayWrite(ctx context.Context, owner, live client.Object) (bool, er
 	if isControlledBy(live, owner) {
 		return true, nil
 	}
-	const handOver = "or hand it over by making %s its controller in metadata.ownerReferences"
+	const handOver = "or hand it over by making %s with UID %s its controller in metadata.ownerReferences"
 	if other := metav1.GetControllerOfNoCopy(live); other != nil {
-		return false, fmt.Errorf("%w: %s %s with UID %s controls the object; use another name, "+handOver, ErrNameTaken, other.Kind, other.Name, other.UID, owner.GetName())
+		return false, fmt.Errorf("%w: %s %s with UID %s controls the object; use another name, "+handOver, ErrNameTaken, other.Kind, other.Name, other.UID, owner.GetName(), owner.GetUID())
 	}
 	if !s.wrote(live) {
-		return false, fmt.Errorf("%w: the object has no controller, and lacks the annotation %s; delete it, "+handOver, ErrNameTaken, s.annotation, owner.GetName())
+		return false, fmt.Errorf("%w: the object has no controller, and lacks the annotation %s; delete it, "+handOver, ErrNameTaken, s.annotation, owner.GetName(), owner.GetUID())
 	}
 	// The reference may be gone because the owner was deleted with --cascade=orphan, which
 	// the cache may not show yet. With the reference, the garbage collector would delete the child.
