@@ -13,7 +13,9 @@ import (
 // mayExtend, live may also have more entries in maps and at the end of lists.
 func (p place) matches(live, want *tree.Node, mayExtend bool) bool {
 	switch {
-	case want.Kind == tree.Null, p.asksForDefault(want):
+	case want.Kind == tree.Null:
+		return p.name != "" || is(live, tree.Null) // A field that is null is not set, but an entry of a list is.
+	case p.asksForDefault(want):
 		return true
 	case live == nil && (p.omitEmpty && isZero(want) || p.parentType == "meta.TypeMeta"):
 		return true // Protobuf leaves out the kind of a claim template.

@@ -61,8 +61,9 @@ func Object(s *schema.Schema, live, desired metav1.Object, annotation string) (n
 	// The annotation is synced like any other field, but is not part of the record.
 	child(want, "metadata", "annotations").Set(annotation, tree.NewLeaf(text))
 	child(have, "metadata", "annotations")
-	root.keepDirections(have, want)
-	differences := root.syncFields(versions{live: have, want: want, last: last, owners: owned})
+	object := versions{live: have, want: want, last: last, owners: owned}
+	root.keepDirections(object)
+	differences := root.syncFields(object)
 	if differences == nil {
 		return next, nil, nil
 	}

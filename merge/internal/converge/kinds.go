@@ -33,7 +33,8 @@ func (p place) addImpliedFields(want *tree.Node) error {
 		// A direction without rules denies all traffic.
 		directions := texts(spec.Get("policyTypes"))
 		if directions == nil {
-			directions = []string{"Ingress"} // the default
+			spec.Delete("policyTypes") // The server fills in an empty list too.
+			directions = []string{"Ingress"}
 		}
 		for _, direction := range directions {
 			if name := strings.ToLower(direction); !spec.Has(name) {
@@ -45,12 +46,15 @@ func (p place) addImpliedFields(want *tree.Node) error {
 }
 
 // keepDirections is for a desired NetworkPolicy without policyTypes. The server derives them
-// from the rules only at creation. If live lacks a direction that want implies, all traffic
-// in that direction is allowed, so keepDirections adds it.
-func (p place) keepDirections(live, want *tree.Node) {
-	spec, directions := want.Get("spec"), texts(live.Get("spec", "policyTypes"))
+// from the rules only while there are none. If live lacks a direction that want implies, all
+// traffic in that direction is allowed, so keepDirections adds it.
+func (p place) keepDirections(s versions) {
+	spec, directions := s.want.Get("spec"), texts(s.live.Get("spec", "policyTypes"))
 	if !p.Is("networking.NetworkPolicy") || !is(spec, tree.Object) || spec.Has("policyTypes") || directions == nil {
 		return
+	}
+	if s.last.Get("spec", "policyTypes") != nil && !s.owners.child("f:spec").child("f:policyTypes").include(others) {
+		return // Sync removes the directions that desired has dropped, and the server derives new ones.
 	}
 	lacksIngress, lacksEgress := !slices.Contains(directions, "Ingress"), spec.Has("egress") && !slices.Contains(directions, "Egress")
 	if lacksIngress || lacksEgress {

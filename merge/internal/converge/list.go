@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -119,7 +120,8 @@ func keyOf(entry *tree.Node, key string) *tree.Node {
 	if key == "" {
 		return entry
 	}
-	if value := get(entry, strings.Split(key, ".")...); !value.IsString() || value.Text() != "" {
+	// A dot separates the names of a path, unless a field has it in its own name.
+	if value := cmp.Or(get(entry, key), get(entry, strings.Split(key, ".")...)); !value.IsString() || value.Text() != "" {
 		return value
 	}
 	return nil

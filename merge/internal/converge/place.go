@@ -22,7 +22,7 @@ type place struct {
 	atomic   bool
 	explicit bool // An option or a tag has set keys and atomic, so managedFields do not change them.
 
-	inStringMap      bool
+	inMap            bool // The value is an entry of a Go map that has a type for its entries.
 	inExplicitAtomic bool // within a value that the user has made atomic
 	inBuiltinGroup   bool // The server keeps the whole object in a Go type.
 }
@@ -43,7 +43,9 @@ func (p place) entry() place { return p.below(p.Elem) }
 
 func (p place) field(name string) place {
 	at := p.below(p.Child(name))
-	at.name, at.inStringMap = name, p.Kind == schema.Map && at.Go.Kind() == reflect.String
+	at.name, at.inMap = name, p.Kind == schema.Map && !p.Untyped
+	// The server passes the metadata of an embedded object through ObjectMeta.
+	at.omitEmpty = at.omitEmpty || p.name == "metadata" && (syncedMetadata.Has(name) || name == "namespace")
 	if field := p.Fields[name]; field != nil && field.Declared != nil {
 		f := field.Declared
 		at.parentType, at.pointer = f.OwnerName, f.Type.Kind() == reflect.Pointer

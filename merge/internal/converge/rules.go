@@ -36,7 +36,7 @@ func (p place) isNeverExtended() bool { return p.isInGroup("networking", "rbac",
 // That holds for the entries of a map of strings, and for most of Kubernetes' own fields.
 // It lets Sync repair selectors, roles and policies even without managedFields.
 func (p place) hasNoDefault() bool {
-	return p.inStringMap || (p.isNeverExtended() || p.isInGroup("core", "autoscaling")) && !p.inExplicitAtomic && !defaultedFields.Has(p.name)
+	return p.inMap && p.Go.Kind() == reflect.String || (p.isNeverExtended() || p.isInGroup("core", "autoscaling")) && !p.inExplicitAtomic && !defaultedFields.Has(p.name)
 }
 
 // defaultedFields are the only fields that the server fills in within the atomic values of those groups.
@@ -49,7 +49,12 @@ var independentTypes = sets.New("core.Affinity", "core.Capabilities", "core.Life
 // isRemovedWhole reports whether an object that desired has dropped is removed with the
 // fields that desired never set. Unless another writer owns one of those, they are the
 // server's defaults. If they stayed, they could be invalid or leave a feature turned on.
+//
+// A map's entry that we added is removed even with another writer's fields, like a list's entry.
 func (p place) isRemovedWhole(o owners) bool {
+	if p.inMap && o.include(us) && !o.othersAdded() {
+		return true
+	}
 	builtin := schema.BuiltinName(p.Go.Type)
 	shared := p.Kind == schema.Map && !p.Untyped || p.depth == 1 && !p.pointer || p.name == "metadata" || p.isBuiltinValue() || independentTypes.Has(builtin)
 	return !shared && !o.include(others) && (o.known || builtin != "")
@@ -84,6 +89,9 @@ func (p place) applyEdits(live, want *tree.Node, results map[string]*tree.Node, 
 	}
 	if p.Is("core.PodSpec") && (edited["serviceAccount"] || edited["serviceAccountName"]) {
 		live.Delete("serviceAccount", "serviceAccountName") // The server would restore each from the other.
+	}
+	if p.Is("apps.StatefulSetUpdateStrategy") && edited["rollingUpdate"] && results["rollingUpdate"] == nil && !set.Has("type") {
+		live.Delete("type") // The server fills in the default rollingUpdate only together with the type.
 	}
 	for _, o := range p.OneOfs {
 		// The server may fill in one member from another, as with a claim's data sources.

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/safereconcile/safereconcile/merge/internal/fieldpath"
+	"github.com/safereconcile/safereconcile/merge/internal/schema"
 	"github.com/safereconcile/safereconcile/merge/internal/tree"
 )
 
@@ -146,11 +147,23 @@ func (p place) syncFields(s versions) (changed changes) {
 			last = last.Get(name)
 		}
 		var below changes
-		results[name], below = p.field(name).sync(versions{live: get(s.live, name), want: get(s.want, name), last: last, owners: s.owners.child("f:" + name)})
+		at, owned := p.field(name), s.owners.child("f:"+name)
+		if field.Kind == tree.Null && s.want != nil && s.want.Get(name) == nil && at.isOurNull(owned) {
+			below = here
+			owned.revoke(us) // A server that keeps the object in a Go type may put the null back.
+		} else {
+			results[name], below = at.sync(versions{live: get(s.live, name), want: get(s.want, name), last: last, owners: owned})
+		}
 		edited[name], changed = below != nil, append(changed, below.under(fieldpath.Field(name))...)
 	}
 	if changed != nil {
 		p.applyEdits(s.live, s.want, results, edited)
 	}
 	return changed
+}
+
+// isOurNull reports whether we wrote a null that untyped data holds. A null is written as part
+// of a new value. The record leaves it out, but it can have a meaning, as in Helm's values.
+func (p place) isOurNull(o owners) bool {
+	return p.Kind == schema.Any && !p.omitEmpty && o.include(us) && !o.include(others)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
@@ -187,6 +188,8 @@ func (s *server) testRandomChanges(t *testing.T) {
 			s, d := s.newSubject(t, c.kind).asUnstructured(rapid.Bool().Draw(t, "unstructured")), draw{t}
 			if s.kind == widgetType && s.unstructured && rapid.Bool().Draw(t, "with a schema") {
 				s.options = []merge.Option{merge.WithSchema[widget]("")}
+			} else if rapid.Bool().Draw(t, "as a child") {
+				s.owner = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: synced, UID: "owner"}}
 			}
 			text := c.desired(d)
 			for range 10 {

@@ -20,12 +20,14 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/yaml"
 
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/merge"
+	"github.com/safereconcile/safereconcile/merge/children"
 )
 
 const (
@@ -74,19 +76,20 @@ type widget struct {
 	metav1.ObjectMeta `json:"metadata"`
 
 	Spec struct {
-		Size      int               `json:"size,omitempty"`
-		Public    *bool             `json:"public,omitempty"`
-		Backup    *backend          `json:"backup,omitempty"`
-		Backends  []backend         `json:"backends,omitempty"`
-		Fallbacks []backend         `json:"fallbacks,omitempty"`
-		Paused    bool              `json:"paused,omitempty"`
-		Replicas  *int              `json:"replicas,omitempty"`
-		Tags      []string          `json:"tags,omitempty"`
-		Hosts     []string          `json:"hosts,omitempty"`
-		Settings  map[string]string `json:"settings,omitempty"`
-		Selector  map[string]string `json:"selector,omitempty"`
-		Env       []corev1.EnvVar   `json:"env,omitempty"`
-		Listeners []listener        `json:"listeners,omitempty"`
+		Size      int                `json:"size,omitempty"`
+		Public    *bool              `json:"public,omitempty"`
+		Backup    *backend           `json:"backup,omitempty"`
+		Backends  []backend          `json:"backends,omitempty"`
+		Fallbacks []backend          `json:"fallbacks,omitempty"`
+		Paused    bool               `json:"paused,omitempty"`
+		Replicas  *int               `json:"replicas,omitempty"`
+		Tags      []string           `json:"tags,omitempty"`
+		Hosts     []string           `json:"hosts,omitempty"`
+		Pools     map[string]backend `json:"pools,omitempty"`
+		Settings  map[string]string  `json:"settings,omitempty"`
+		Selector  map[string]string  `json:"selector,omitempty"`
+		Env       []corev1.EnvVar    `json:"env,omitempty"`
+		Listeners []listener         `json:"listeners,omitempty"`
 	} `json:"spec"`
 }
 
@@ -136,6 +139,7 @@ type subject struct {
 	stripped     bool // Sync sees no managedFields
 	compared     bool // it has been applied in the namespace reference
 	manager      string
+	owner        client.Object // If this is set, package children writes the object.
 }
 
 func (s *server) newSubject(t tester, kind metav1.TypeMeta) *subject {
@@ -202,7 +206,11 @@ func (s *subject) read() client.Object {
 }
 
 func (s *subject) differences(desired tree) []string {
-	paths, err := merge.SyncDiff(s.read(), s.object(desired), annotation, s.options...)
+	object := s.object(desired)
+	if s.owner != nil {
+		s.must(controllerutil.SetControllerReference(s.owner, object, s.Scheme()))
+	}
+	paths, err := merge.SyncDiff(s.read(), object, annotation, s.options...)
 	s.must(err)
 	return paths
 }
@@ -213,7 +221,11 @@ func (s *subject) sync(desired tree) (wrote bool) {
 	live := s.read()
 	next, changed, err := merge.Sync(live, s.object(desired), annotation, s.options...)
 	s.must(err)
-	if live == nil {
+	if s.owner != nil {
+		stored, err := children.New(s.Client, annotation).Sync(s.Context(), s.owner, s.object(desired))
+		s.must(err)
+		changed = live == nil || live.GetResourceVersion() != stored[0].GetResourceVersion()
+	} else if live == nil {
 		s.must(s.Create(s.Context(), next, client.FieldOwner(s.manager)))
 	} else if changed {
 		s.must(s.Update(s.Context(), next, client.FieldOwner(s.manager)))
@@ -254,7 +266,7 @@ func withoutIdentity(value any) any {
 			switch withoutIdentity(field); name {
 			case "clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort", "controller-uid", "batch.kubernetes.io/controller-uid":
 				value[name] = "allocated"
-			case "uid", "namespace", "resourceVersion", "generation", "creationTimestamp", "managedFields", annotation, "deprecated.daemonset.template.generation":
+			case "uid", "namespace", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences", annotation, "deprecated.daemonset.template.generation":
 				delete(value, name)
 			case "annotations":
 				if len(field.(tree)) == 0 {
@@ -262,7 +274,7 @@ func withoutIdentity(value any) any {
 				}
 			default:
 				// A Go type cannot tell these from absent fields.
-				if list, ok := field.([]any); ok && len(list) == 0 || (name == "settings" || name == "selector") && fmt.Sprint(field) == "map[]" {
+				if list, ok := field.([]any); ok && len(list) == 0 || (name == "settings" || name == "pools" || name == "selector") && fmt.Sprint(field) == "map[]" {
 					delete(value, name)
 				}
 			}

@@ -65,6 +65,20 @@
   has: [Ingress]
   stripped: true
 
+- name: an empty list of directions means the default
+  type: *policy
+  desired: {spec: {podSelector: {}, policyTypes: []}}
+  has: ['["Ingress"]']
+  atRest: true
+  stripped: true
+
+- name: a direction that desired drops is no longer denied
+  type: *policy
+  desired: {spec: {podSelector: {}, policyTypes: [Egress]}}
+  then: {spec: {podSelector: {}}}
+  has: ['["Ingress"]']
+  stripped: true
+
 - name: a claim template keeps the label that it had at adoption, since it is immutable
   type: {apiVersion: apps/v1, kind: StatefulSet}
   existing: {spec: {selector: *selector, template: *template, volumeClaimTemplates: [{metadata: {name: data, labels: {theirs: z}}, spec: &claim {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}}
@@ -248,4 +262,47 @@
   atRest: true
   schema: true
   untyped: true
+  stripped: true
+
+- name: a dropped entry of a map is removed, although another writer tuned it
+  desired: {spec: {pools: {a: {name: a}, dropped: {name: b}}}}
+  edits: ["spec: {pools: {dropped: {weight: 4}, theirs: {name: z}}}"]
+  then: {spec: {pools: {a: {name: a}}}}
+  has: [theirs]
+  lacks: [dropped]
+  schema: true
+  untyped: true
+
+- name: another writer's entry stays in a list whose key has a dot in its name
+  desired: {spec: {peers: [{node.id: a}, {node.id: dropped}]}}
+  edits: ["[{op: add, path: /spec/peers/0, value: {node.id: theirs}}]"]
+  then: {spec: {peers: [{node.id: a}]}}
+  has: ['[{"node.id":"theirs"},{"node.id":"a"}]']
+  untyped: true
+
+- name: the server drops the empty metadata of an embedded object
+  desired: {spec: {manifest: {apiVersion: v1, kind: ConfigMap, metadata: {name: a, namespace: "", labels: {}, finalizers: []}}}}
+  atRest: true
+  untyped: true
+  stripped: true
+
+- name: a null that desired wrote is removed when desired drops it
+  desired: {spec: {values: {a: 1, kept: null, dropped: null}}}
+  edits: ["[{op: add, path: /spec/values/theirs, value: null}]"]
+  then: {spec: {values: {a: 1, kept: null}}}
+  has: ['"kept":null', '"theirs":null']
+  lacks: [dropped]
+  untyped: true
+
+- name: an entry of a list becomes null
+  desired: {spec: {values: {list: [a, b]}}}
+  then: {spec: {values: {list: [a, null]}}}
+  has: ['["a",null]']
+  untyped: true
+
+- name: a StatefulSet gets the default partition back
+  type: {apiVersion: apps/v1, kind: StatefulSet}
+  desired: {spec: {selector: *selector, template: *template, updateStrategy: {rollingUpdate: {partition: 2}}}}
+  then: {spec: {selector: *selector, template: *template}}
+  has: ['"partition":0']
   stripped: true

@@ -37,6 +37,14 @@ spec:
                 replicas: {type: integer, default: 1}
                 paused: {type: boolean}
                 tags: {type: array, x-kubernetes-list-type: set, items: {type: string}}
+                pools: {type: object, additionalProperties: {type: object, properties: *backend}}
+                values: {type: object, x-kubernetes-preserve-unknown-fields: true}
+                manifest: {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true}
+                peers:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [node.id]
+                  items: {type: object, required: [node.id], properties: {node.id: {type: string}}}
                 hosts: {type: array, items: {type: string}}
                 settings: {type: object, additionalProperties: {type: string}}
                 selector: {type: object, x-kubernetes-map-type: atomic, additionalProperties: {type: string}}
