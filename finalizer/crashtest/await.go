@@ -8,91 +8,95 @@ import (
 )
 
 const (
-	tick      = 5 * time.Millisecond
-	burstGap  = 4 * tick        // Silence that ends a burst of requests.
-	lookEvery = 40 * tick       // For changes that no write announces.
-	maxRelist = 5 * time.Second // Longer than an informer pauses after its watch has broken.
+	tick         = 5 * time.Millisecond
+	burstGap     = 4 * tick        // This long without a request ends a burst of requests.
+	observeEvery = 40 * tick       // Reading the state this often finds the changes that no write announces.
+	maxRelist    = 5 * time.Second // An informer pauses for less than this after its watch has broken.
 )
 
-// reaction is how long a controller gets to respond to its start or a fault. By default
+// reaction is how long a controller gets to respond to its start or to a fault. By default
 // that is more than the two polls of 100 ms in which controller-runtime waits for its caches.
 func (s *settings) reaction() time.Duration { return s.quiet / 4 }
 
-// rest returns once nothing has happened for the time d.
-func (r *run) rest(d time.Duration) error { return r.await(r.timeout, d, nil, anyState) }
+// awaitIdle waits until the controller has been idle for the time d.
+func (r *run) awaitIdle(d time.Duration) { r.fail(r.await(r.timeout, d, anyState, false)) }
 
-// reach waits until the controller rests in a state that accept takes. It gives up when the
-// controller has been idle in another state for longer than it ever paused without faults, and then some.
-func (r *run) reach(accept func() error) error {
-	return r.await(r.timeout, max(r.quiet/50, tick), func(problem error) time.Duration {
-		// A failure that will be tried again, or that is already known, is not worth the wait.
-		if r.tentative || r.findings[r.cause(problem)] != nil {
-			return r.longestPause + r.reaction()
-		}
-		return r.longestPause + r.patience
-	}, accept)
+// awaitState waits until the controller is idle in a state for which accept returns nil.
+func (r *run) awaitState(accept func() error) {
+	r.fail(r.await(r.timeout, max(r.quiet/50, tick), accept, true))
 }
 
-// await returns once nothing has happened for the time rest and accept returns nil. It also
-// returns if the controller stays down, or has been idle for longer than patience, if that is given.
+// idleLimit is how long the controller may be idle in a state with this problem, beyond its longest pause in a baseline run.
+func (r *run) idleLimit(problem error) time.Duration {
+	switch f := r.trial.Load(); {
+	case r.quick || r.findings[r.cause(problem)] != nil:
+		return r.reaction() // The failure will be tried again, or is already known.
+	case f.kind == restart && f.injected.Load():
+		return r.restartPatience
+	}
+	return r.patience
+}
+
+// await returns nil once the controller has been idle for the time quiet and accept returns nil, or if the
+// controller stays down. It returns accept's error after the timeout or, with giveUp, after [run.idleLimit].
 //
 // Time is counted in ticks, and a tick that the controller spends waiting for the server
-// is no rest. So all limits stretch when the machine is slow.
-func (r *run) await(timeout, rest time.Duration, patience func(error) time.Duration, accept func() error) error {
-	var idle, unchanged, silent, sinceLook time.Duration // Since the last sign of work, change, request and look.
+// does not count as idle. So all limits stretch when the machine is slow.
+func (r *run) await(timeout, quiet time.Duration, accept func() error, giveUp bool) error {
+	var idle, unchanged, silent time.Duration // The time since the last sign of work, change of state, and request.
 	var problem error
-	changedAt, restless := time.Now(), fmt.Errorf("after %v the controller is still sending requests", timeout)
-	for waited := time.Duration(0); waited < timeout+rest; waited += tick {
-		if err := r.supervise(); err != nil || r.process == nil {
-			return err
+	changedAt, timedOut := time.Now(), fmt.Errorf("after %v the controller is still sending requests", timeout)
+	for waited := tick; waited < timeout+quiet; waited += tick {
+		if r.supervise(); r.err != nil || r.process == nil {
+			return nil
 		}
 		time.Sleep(tick)
-		need, wasIdle := rest, idle
+		need, wasIdle := quiet, idle
 		f := r.trial.Load()
-		if faultDue := f.kind != "" && !f.struck.Load() && r.stage.Load() == int64(f.stage); faultDue || r.reacting.Load() {
+		if faultDue := f.target != "" && !f.injected.Load() && r.stage == f.stage; faultDue || r.reacting.Load() {
 			need = max(need, r.reaction())
 		}
 		answered, waiting := r.answered.Swap(false), r.inFlight.Load() > 0
-		if r.news.Swap(false) || !r.process.started.Load() || r.blind.Load() && waited < min(maxRelist, timeout/2) {
+		if r.working.Swap(false) || !r.process.started.Load() || r.watchDown.Load() && waited < min(maxRelist, timeout/2) {
 			idle = 0
 		} else if answered || !waiting {
-			idle, unchanged = idle+tick, unchanged+tick
+			idle += tick
+			unchanged += tick
 		}
-		silent, sinceLook = silent+tick, sinceLook+tick
+		silent += tick
 		if answered || waiting {
 			silent = 0
 		}
-		// Look after a burst, when the rest is over, and now and then.
-		rested := wasIdle < need && idle >= need && silent > burstGap
-		if silent != burstGap && !rested && sinceLook < lookEvery {
+		// Read the state after a burst of requests, when the controller has been idle for long enough, and at intervals.
+		becameIdle := wasIdle < need && idle >= need && silent > burstGap
+		if silent != burstGap && !becameIdle && waited%observeEvery != 0 {
 			continue
 		}
 
-		sinceLook = 0
-		changed, err := r.look()
+		changed, err := r.observe()
 		if len(changed) > 0 {
 			// The controller's own timers follow the clock, so its pauses are not counted in ticks.
-			pause := time.Since(changedAt)
-			if changedAt = time.Now(); unchanged > r.reaction()/2 {
-				r.view.pause = max(r.view.pause, pause)
+			if unchanged > r.reaction()/2 {
+				r.pause = max(r.pause, time.Since(changedAt))
 			}
 			if problem == nil && unchanged > r.settle*2/3 {
-				r.view.nearlyMissed = true
+				r.nearlyMissed = true
 			}
-			idle, unchanged, problem = min(idle, silent, burstGap), 0, nil // The change came with the last burst.
+			idle = min(idle, silent, burstGap) // The change came with the last burst.
+			unchanged, problem, changedAt = 0, nil, time.Now()
 			if waited > timeout/2 {
-				restless = fmt.Errorf("%s is still changing; if it always does, use WithIgnore", changed[0])
+				timedOut = fmt.Errorf("%s is still changing; if it always does, use WithIgnore", changed[0])
 			}
 		}
 		switch {
-		case f.kind == "" && patience == nil && r.planned+r.view.changedAt > maxWrites:
-			return fmt.Errorf("the controller has made more than %d writes, which is the limit; "+
+		case f.kind == "" && !giveUp && r.writesBeforeChange > maxWrites:
+			return fmt.Errorf("the controller has made more than %d writes, which is the limit for a stage; "+
 				"use fewer objects, or look in the story for a write that it repeats for ever", maxWrites)
-		case r.news.Load() || idle < need: // It is still at work.
+		case r.working.Load() || idle < need: // The controller is not idle yet.
 		case err != nil: // A conversion webhook may not be listening yet.
 			problem = fmt.Errorf("the state cannot be read: %w", err)
 		default:
-			if problem = accept(); problem == nil || patience != nil && idle > patience(problem) {
+			if problem = accept(); problem == nil || giveUp && idle > r.longestPause+r.idleLimit(problem) {
 				r.reacting.Store(false)
 				return problem
 			}
@@ -101,7 +105,7 @@ func (r *run) await(timeout, rest time.Duration, patience func(error) time.Durat
 	if !r.process.started.Load() {
 		problem = errors.New("the controller has made no request; it must build its clients from the config it is given, and keep its WrapTransport")
 	}
-	return cmp.Or(problem, restless)
+	return cmp.Or(problem, timedOut)
 }
 
 func anyState() error { return nil }

@@ -12,11 +12,12 @@ const (
 	reads = "read"
 )
 
-// Calls turns a controller's calls to another system, such as a cloud, into fault points.
+// Calls lets [Sweep] inject faults into a controller's calls to another system, such as a cloud.
 // Like a write, each call is in turn refused, done with its reply lost, preceded by a
 // crash and followed by one. After a crash, no call gets through.
 //
-// Make it inside your [Controller], and give only the controller the client that uses it:
+// Get a Calls from [CallsOf] inside your [Controller]. Wrap your fake cloud with it, and give
+// the wrapper to the controller. The scenario and your checks use the fake cloud directly.
 //
 //	type faultyCloud struct {
 //		fake  *FakeCloud
@@ -31,10 +32,10 @@ const (
 //		return c.calls.Do("Delete", func() error { return c.fake.Delete(ctx, id) })
 //	}
 //
-// To have leaks found, also give the system's state to [WithOutside].
+// To find leaks, also give the system's state to [WithOutside].
 type Calls struct{ process *process }
 
-// CallsOf returns the Calls of the [Controller] that was given ctx. A reconcile's context will not do.
+// CallsOf returns the Calls of the [Controller] that was given ctx. Do not pass a reconcile's context.
 func CallsOf(ctx context.Context) Calls {
 	calls, _ := ctx.Value(Calls{}).(Calls)
 	return calls
@@ -56,7 +57,8 @@ func Call[V any](c Calls, name string, call func() (V, error)) (V, error) {
 	return result, err
 }
 
-// Transport makes each request through next a fault point. A nil next means http.DefaultTransport.
+// Transport returns a transport that injects faults into the requests that it passes to next.
+// A nil next means http.DefaultTransport.
 // A GET changes nothing, so it is only refused. Requests are told apart by method and path.
 func (c Calls) Transport(next http.RoundTripper) http.RoundTripper {
 	if next == nil {
@@ -94,7 +96,7 @@ func (c Calls) do(verb, name, path string, call func() error) (err error) {
 	}
 	w := request{verb: verb}
 	w.resource.Resource, w.name = name, path
-	if fault := p.inject(p.running, w, func() bool {
+	if fault := p.intercept(p.running, w, func() bool {
 		err = call()
 		p.wrote(w)
 		return true // An error, such as "not found", is an answer like any other.

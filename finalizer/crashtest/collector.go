@@ -26,8 +26,8 @@ func (s *server) collect(objects []object) (found bool) {
 
 // isGarbage reports whether Kubernetes would delete obj. An owner that is not among known is read from the server.
 func (s *server) isGarbage(obj object, known []object) bool {
-	home := namespaceObject(obj.namespace).ref
-	if slices.ContainsFunc(known, func(o object) bool { return o.ref == home && o.GetDeletionTimestamp() != nil }) {
+	namespace := namespaceObject(obj.namespace).ref
+	if slices.ContainsFunc(known, func(o object) bool { return o.ref == namespace && o.GetDeletionTimestamp() != nil }) {
 		return true
 	}
 	owners := obj.GetOwnerReferences()
@@ -39,12 +39,12 @@ func (s *server) isGarbage(obj object, known []object) bool {
 		if err != nil || slices.ContainsFunc(known, keeps) {
 			return true
 		}
-		stored, err := s.read([]ref{at})
+		stored, err := s.read(at)
 		return err != nil || slices.ContainsFunc(stored, keeps)
 	})
 }
 
-// keepsDependents is false for an owner that is deleted in the foreground, or is as good as gone.
+// keepsDependents is false for an owner that is deleted in the foreground, or waits only for Kubernetes' own finalizers.
 func keepsDependents(owner object) bool {
 	finalizers := owner.GetFinalizers()
 	return owner.GetDeletionTimestamp() == nil || !slices.Contains(finalizers, metav1.FinalizerDeleteDependents) &&

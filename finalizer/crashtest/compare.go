@@ -6,109 +6,110 @@ import (
 	"strings"
 )
 
-// try makes a run with the faults, and compares each stage with the runs without any.
+// try makes a run with the faults, and compares each stage with the baseline.
 func (s *sweep) try(faults []fault) *run {
-	return s.play(func(r *run) error {
+	return s.play(func(r *run) {
 		for _, f := range faults {
 			r.trials = append(r.trials, &trial{fault: f})
 		}
-		r.trial.Store(r.trials[0])
-		// A cache can lag only once it has synced.
-		if f := faults[0]; !f.onWatch() || f.stage > 0 {
+		r.selectTrial() // The controller may write as soon as it starts.
+		if f := faults[0]; f.onWatch() && f.stage == 0 {
+			r.startAndSync() // A cache can lag only once it has synced.
+		} else {
 			r.start()
-		} else if err := r.startAndSync(); err != nil {
-			return err
 		}
-		return r.compareUpTo(len(r.stages))
+		r.compareUpTo(len(r.stages))
 	})
 }
 
-// struck returns the run's faults that have arisen so far.
-func (r *run) struck() []*trial {
-	return slices.DeleteFunc(slices.Clone(r.trials), func(f *trial) bool { return !f.struck.Load() })
-}
-
-func (r *run) compareUpTo(end int) (err error) {
-	for i := 0; err == nil && i < end; i++ {
-		for _, f := range r.trials {
-			if f.stage == i {
-				r.trial.Store(f)
-				r.restarted = false
-			}
-		}
-		r.stage.Store(int64(i))
-		err = r.compare(i, r.trial.Load())
+// compareUpTo plays and compares the stages before end, or up to the first that fails.
+func (r *run) compareUpTo(end int) {
+	for i := 0; r.err == nil && i < end; i++ {
+		r.stage = i
+		r.selectTrial()
+		r.compare(r.trial.Load())
 	}
-	return err
 }
 
-// compare plays stage i, and waits until it has come to what it did without faults.
-func (r *run) compare(i int, f *trial) error {
-	if i == f.stage && f.onWatch() {
-		r.hold()
+// selectTrial makes the fault of the current stage the active one. A write
+// fault that did not arise in its own stage must not arise in a later one.
+func (r *run) selectTrial() {
+	if f := r.trial.Load(); f.stage < r.stage && !f.injected.Load() && !f.onWatch() {
+		r.trial.Store(&trial{})
+	}
+	for _, f := range r.trials {
+		if f.stage == r.stage {
+			r.trial.Store(f)
+			r.restarted = false
+		}
+	}
+}
+
+// compare plays the current stage, and waits until it has the same result as in the baseline.
+func (r *run) compare(f *trial) {
+	if r.stage == f.stage && f.onWatch() {
+		r.holdWatches()
 		r.tell("FAULT: events for %s are held back.", f.target)
 	}
-	if err := r.perform(r.stages[i]); err != nil {
-		return err
-	}
+	r.perform(r.stages[r.stage])
 	accept := func() error {
 		if err := r.differs(); err != nil {
 			return err
 		}
-		return r.check(i)
+		return r.check()
 	}
-	if f.kind == oldState && i == f.through && f.struck.Load() {
-		if err := r.reach(accept); err != nil {
-			return err
-		}
-		r.tell("FAULT: the controller crashes, and its next start sees the old state.")
-		r.process.crash()
-		r.hold()
-		if err := r.rest(tick); err != nil {
-			return err
-		}
+	switch {
+	case r.stage != f.through:
+	case f.kind == restart:
+		r.awaitState(accept)
+		f.injected.Store(r.err == nil)
+		r.crash("FAULT: the controller crashes, with nothing left to do.")
+	case f.kind == oldState && f.injected.Load():
+		r.awaitState(accept)
+		r.crash("FAULT: the controller crashes, and its next start sees the old state.")
+		r.holdWatches()
+		r.awaitIdle(tick)
 	}
 	held := r.held.Load() != nil
 	if held {
-		_ = r.await(r.quiet, r.reaction(), nil, anyState) // A controller need not come to rest on a stale cache.
-		if f.onWatch() && i < len(r.stages)-1 && accept() == nil {
-			return nil // It has not missed those events yet.
+		_ = r.await(r.quiet, r.reaction(), anyState, false) // A controller need not become idle on a stale cache.
+		if f.onWatch() && !r.inLastStage() && accept() == nil {
+			return // The controller has not needed those events yet, so they stay held back.
 		}
 	}
-	if (held || r.process == nil) && i < f.through {
-		r.early = true
-		return nil
+	if (held || r.process == nil) && r.stage < f.through {
+		r.ranAhead = true
+		return
 	}
 	r.resume()
 	if r.postponed != nil {
-		_ = r.rest(r.reaction()) // A controller that does not rest fails below.
-		r.tell("The scenario catches up.")
+		_ = r.await(r.timeout, r.reaction(), anyState, false) // A controller that does not become idle fails below.
+		r.tell("The scenario performs the postponed steps.")
 		for _, step := range r.postponed {
 			_ = step() // Its object may be gone by now.
 		}
 		r.postponed = nil
 	}
-	err := r.reach(accept)
-	r.early = r.early || r.process == nil
-	return err
+	r.awaitState(accept)
+	r.ranAhead = r.ranAhead || r.process == nil
 }
 
-// differs compares the run's latest state and its creates with those of the runs without faults.
+func (r *run) inLastStage() bool { return r.stage == len(r.stages)-1 }
+
+// differs compares the run's latest state and its creates with the baseline.
 func (r *run) differs() error {
-	i := int(r.stage.Load())
-	want := r.expected[i]
-	// A run that went on early may have skipped work, so it must only finish its deletions, and end with nothing extra.
-	unfinished := func(path string) bool {
-		return r.early && i < len(r.stages)-1 && !strings.HasSuffix(path, ".metadata.deletionTimestamp")
-	}
-	if err := (&mismatch{want, r.view.state, r.early, unfinished, "the state differs (-without faults +with"}).orNil(); err != nil {
+	want := r.expected[r.stage]
+	// If the scenario ran ahead, the controller may have skipped work. Then it
+	// must only finish its deletions, and end the last stage with nothing extra.
+	unfinished := func(path string) bool { return r.ranAhead && !r.inLastStage() && !marksDeletion(path) }
+	if err := (comparison{want, r.ranAhead, unfinished, "the state differs (-without faults +with"}).check(r.state); err != nil {
 		return err
 	}
 	// The states are equal, so each needless create stands for a needless delete too.
 	for resource, n := range surplus(nil, r.created.all(), strings.Clone) {
 		needed := 0
-		for _, clean := range want.runs {
-			needed = max(needed, surplus(nil, clean.creates, strings.Clone)[resource])
+		for _, baseline := range want.runs {
+			needed = max(needed, baseline.creates[resource])
 		}
 		if n > needed && !r.ignored.match("creates."+resource) {
 			return fmt.Errorf("the controller has created and deleted %s without need (creates.%[1]s)\nIt created %d, but %d without faults", resource, n, needed)
@@ -117,13 +118,13 @@ func (r *run) differs() error {
 	return nil
 }
 
-// check runs the user's checks for stage i.
-func (r *run) check(i int) error {
+// check runs the user's checks for the current stage.
+func (r *run) check() error {
 	var checks []check
-	if !r.early {
-		checks = r.stages[i].until
+	if !r.ranAhead {
+		checks = r.stages[r.stage].until
 	}
-	if i == len(r.stages)-1 {
+	if r.inLastStage() {
 		checks = slices.Concat(checks, r.checks)
 	}
 	for _, check := range checks {

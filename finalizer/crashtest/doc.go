@@ -1,9 +1,9 @@
-// Package crashtest finds the bugs of a whole controller, on a real API server, with no
-// assertions from you. [Sweep] crashes it at each of its writes, and checks that it always comes
-// to the same result. [Vary] edits each field of a sample object, and checks that the edit is applied.
+// Package crashtest finds the bugs of a whole controller on a real API server. You write no assertions.
+// [Sweep] crashes the controller at each of its writes, and checks that the result is always the same.
+// [Vary] edits each field of a sample object, and checks that the controller applies the edit.
 //
-// The controller stays as it is, and need not use this library. In a kubebuilder
-// suite, cfg comes from envtest and t is GinkgoTB():
+// The controller needs no change, and need not use this library. In a kubebuilder suite, cfg comes
+// from envtest and t is GinkgoTB(). The suite must not start a manager of its own for this controller.
 //
 //	run := func(ctx context.Context, cfg *rest.Config, namespace string) error {
 //		mgr, err := ctrl.NewManager(cfg, ctrl.Options{
@@ -27,7 +27,8 @@
 //		crashtest.Delete(w),
 //	}, crashtest.WithOutside(cloud.Disks, cloud.Reset))
 //
-// You write no invariant: each stage must end as it does without faults. A controller
+// Leave out [WithOutside] if the controller keeps nothing outside the cluster.
+// Each stage must end as it does without faults. A controller
 // that creates its disk before it adds its finalizer fails with:
 //
 //	crashtest: stage 1: crash and stay down before update widgets/w
@@ -46,12 +47,12 @@
 //		"stage 1: crash and stay down before update widgets/w",
 //	)
 //
-// With the same run, this finds an edit that is ignored, a child that stays, a panic or an endless update:
+// Vary takes the same run. It finds an ignored edit, a child that is not deleted, a panic or an endless update:
 //
 //	crashtest.Vary(t, cfg, run, w)
 //
-// [Calls] makes the calls to your cloud fault points too. [Binary] runs a controller that
-// is a program of its own. [Sweep] and [Vary] say what they try and compare.
+// [Calls] injects faults into the calls to your cloud too. [Binary] runs a controller that
+// is a separate program. [Sweep] and [Vary] say what they try and compare.
 //
 // # The server
 //
@@ -60,19 +61,20 @@
 //   - Each run has a fresh namespace and a newly started controller, whose config has no rate limit.
 //   - Events and Leases get no faults and are not compared. After a crash the
 //     controller's Leases are deleted, so leader election causes no wait.
-//   - envtest has no garbage collector, so crashtest deletes the objects that Kubernetes'
-//     would. An object that waits only for Kubernetes' own finalizers, as a claim or a Namespace
-//     does there, counts as gone. A controller that waits for it to go needs kube-controller-manager.
+//   - envtest has no garbage collector, so crashtest deletes the objects that Kubernetes
+//     would. On envtest a deleted PersistentVolumeClaim or Namespace waits for ever for Kubernetes' own
+//     finalizers, so it counts as gone. A controller that waits for its deletion needs kube-controller-manager.
+//   - envtest runs no Pods, so no Deployment becomes ready. A scenario can set its status with [Edit].
 //   - Objects that existed before the run are neither compared nor restored.
 //
 // # Limits
 //
 //   - What is wrong in the same way in every run passes, unless [WithCheck] or [Stage.Until] finds it.
-//   - Identifiers need not agree: only [WithCheck] finds a random password that differs
+//   - Random values are not compared. Only [WithCheck] finds a password that differs
 //     between a Secret and the cloud.
 //   - A controller whose results depend on the time needs a fixed clock.
 //   - A crash cannot clear a global variable, or stop a deferred function from calling a cloud
-//     that neither uses [Calls] nor heeds its context. With [Binary] it does both.
-//   - Harm that comes after a pause, as from a later requeue, may be missed: see [WithQuiet].
+//     that neither uses [Calls] nor checks its context. With [Binary], a crash does both.
+//   - Harm that comes after a pause, such as from a later requeue, may be missed: see [WithQuiet].
 //   - Reads from the API server never fail, and two replicas never run at once.
 package crashtest

@@ -14,11 +14,11 @@ var (
 	errLost    = errors.New("crashtest: the reply was lost")
 )
 
-// inject makes a write or a call by send, unless the run's fault prevents that. It returns
-// the error that the fault causes, if any. ctx is that of the code that made the request.
-func (p *process) inject(ctx context.Context, w request, send func() (succeeded bool)) error {
-	err := p.strike(w, send)
-	// An error would let the caller undo its work outside the cluster, which a crashed process cannot.
+// intercept makes a write or a call by calling send, unless the run's fault prevents that. It returns
+// the error that the fault causes, if any. ctx is the context of the code that made the request.
+func (p *process) intercept(ctx context.Context, w request, send func() (succeeded bool)) error {
+	err := p.inject(w, send)
+	// An error would let the caller undo its work outside the cluster, which a crashed process cannot do.
 	if p.crashed.Load() && len(p.outside) > 0 && !w.bookkeeping() {
 		// controller-runtime cancels a reconcile's context only some time after Start's. Deferred
 		// functions still run when the goroutine ends, and must find that context cancelled.
@@ -31,41 +31,44 @@ func (p *process) inject(ctx context.Context, w request, send func() (succeeded 
 	return err
 }
 
-func (p *process) strike(w request, send func() bool) error {
+func (p *process) inject(w request, send func() bool) error {
 	defer p.busy()()
-	if p.cutOff.Err() != nil {
+	if p.connected.Err() != nil {
 		return errStopped
 	}
 	f := p.trial.Load()
-	target := p.stage.Load() == int64(f.stage) && slices.Contains(w.targets(p.namespace), f.target)
-	due := target && f.matched.Add(1) > int64(f.earlier)
-	strikes := func(story string, kinds ...string) bool {
-		if !due || !slices.Contains(kinds, f.kind) || f.struck.Swap(true) {
+	isTarget := slices.Contains(w.targets(), f.target)
+	due := isTarget && f.matched.Add(1) > int64(f.earlier)
+	// arises reports whether the fault is of one of these kinds and is due. It does so only once.
+	arises := func(kinds ...string) bool {
+		if !due || !slices.Contains(kinds, f.kind) || f.injected.Swap(true) {
 			return false
 		}
-		p.tell(story, w.text(p.namespace))
-		p.news.Store(true)
+		p.working.Store(true)
 		p.reacting.Store(true)
 		return true
 	}
 	switch {
-	case strikes("FAULT: %s is refused.", refuse):
+	case arises(refuse):
+		p.tell("FAULT: %s is refused.", w)
 		return errRefused
-	case strikes("FAULT: the controller crashes before %s.", crashBefore, stayDown):
-		p.crash()
+	case arises(crashBefore, stayDown):
+		p.crash("FAULT: the controller crashes before %s.", w)
 		return errStopped
-	case strikes("The state before %s is the old state.", oldState):
+	case arises(oldState):
+		p.tell("The state before %s is the old state.", w)
 		p.oldVersion.Store(p.currentVersion(append(p.tracked.all(), w.ref)[0]))
 	}
 	switch succeeded := send(); {
-	case target && !succeeded:
+	case isTarget && !succeeded:
 		f.matched.Add(-1)
-	case strikes("FAULT: the reply to %s is lost.", loseReply):
+	case arises(loseReply):
+		p.tell("FAULT: the reply to %s is lost.", w)
 		return errLost
-	case strikes("FAULT: the controller crashes after %s.", crashAfter):
-		p.crash()
+	case arises(crashAfter):
+		p.crash("FAULT: the controller crashes after %s.", w)
 	}
-	if p.cutOff.Err() != nil {
+	if p.connected.Err() != nil {
 		return errStopped
 	}
 	return nil
@@ -84,5 +87,5 @@ func (p *process) busy() (done func()) {
 func (p *process) wrote(w request) {
 	p.writes.add(w)
 	p.reacting.Store(false)
-	p.tell("  %s%s", w.text(p.namespace), summary(w.changes))
+	p.tell("  %s%s", w, summary(w.changes))
 }

@@ -13,29 +13,29 @@ import (
 	"github.com/safereconcile/safereconcile/internal/text"
 )
 
-// journal is what a run shares with its controller's transport.
+// journal is the part of a run that the controller's transport uses too.
 type journal struct {
 	*sweep
 	namespace string
-	trial     atomic.Pointer[trial] // The fault that is next, or that came last.
+	trial     atomic.Pointer[trial] // The fault that is due, or else the one that came last.
 
-	stage, inFlight atomic.Int64
-	answered        atomic.Bool                   // A request has returned since the last tick.
-	news            atomic.Bool                   // So has another sign of work: a first request for something, or the fault.
-	reacting        atomic.Bool                   // The controller has neither written nor rested since its start or the fault.
-	held            atomic.Pointer[chan struct{}] // While set, the fault's watches wait for it to close.
-	blind           atomic.Bool                   // A watch was broken, and has not been opened again.
-	expired         atomic.Bool                   // A watch was broken, and cannot go on from where it was.
-	oldVersion      atomic.Value                  // The resourceVersion that the fault oldState goes back to.
-	warned          atomic.Bool                   // The controller has sent a Warning Event.
+	inFlight     atomic.Int64                  // The number of requests under way.
+	answered     atomic.Bool                   // A request has returned since the last tick.
+	working      atomic.Bool                   // Since the last tick there was a new kind of request, a fault or a garbage collection.
+	reacting     atomic.Bool                   // The controller has neither written nor become idle since its start or the fault.
+	held         atomic.Pointer[chan struct{}] // While this is set, the fault's watches wait for it to close.
+	watchDown    atomic.Bool                   // A watch was broken, and has not been opened again.
+	watchExpired atomic.Bool                   // A watch was broken, and must not continue from where it was.
+	oldVersion   atomic.Value                  // The resourceVersion that the fault oldState goes back to.
+	warned       atomic.Bool                   // The controller has sent a Warning Event.
 
-	tracked  shared[ref] // Collections in the namespace, and objects created elsewhere.
+	tracked  shared[ref] // The collections in the namespace, and the objects created elsewhere, that make up the state.
 	writes   shared[request]
 	created  shared[string] // The resource of each object that the controller has created.
 	rejected shared[string] // The writes that the server will never accept, with its reasons.
-	watched  shared[string] // The resource of each batch of events.
+	watched  shared[string] // The resource of each batch of watch events.
 	story    shared[string]
-	contents sync.Map // What each object held after its last write.
+	contents sync.Map // The values of each object after its last write.
 }
 
 // shared is a list that is safe for concurrent use.
@@ -74,18 +74,18 @@ func (j *journal) track(at ref) {
 
 func (j *journal) tracks(at ref) bool { return slices.ContainsFunc(j.tracked.all(), at.same) }
 
-// concerns is false for a write to an object that another test left in another namespace.
+// concerns is false for Events and Leases, and for an object that another test left in another namespace.
 func (j *journal) concerns(w request) bool {
 	return !w.bookkeeping() && (w.namespace == j.namespace || w.namespace == "" || w.verb == "create" || j.tracks(w.ref))
 }
 
-// hold holds back the watches that the fault concerns.
-func (j *journal) hold() {
+// holdWatches holds back the events of the watches that the fault names.
+func (j *journal) holdWatches() {
 	held := make(chan struct{})
 	j.held.Store(&held)
 }
 
-// tell adds a line to the story. Those that may be left out are indented.
+// tell adds a line to the story. An indented line may be left out of a long story.
 func (j *journal) tell(format string, args ...any) { j.story.add(fmt.Sprintf(format, args...)) }
 
 // changes takes the result of a write, and returns the values that the write has removed
@@ -96,11 +96,10 @@ func (j *journal) changes(written *unstructured.Unstructured) (changes []string)
 		now.Insert(strings.TrimPrefix(strings.Join(l, ""), "."))
 	}
 	if before, known := j.contents.Swap(key, now); known {
-		before := before.(sets.Set[string])
-		for _, value := range sets.List(now.SymmetricDifference(before)) {
-			if before.Has(value) {
+		for _, value := range sets.List(now.SymmetricDifference(before.(sets.Set[string]))) {
+			if !now.Has(value) {
 				changes = append(changes, "-"+value)
-			} else if !strings.HasPrefix(value, "metadata.deletion") { // That came from an earlier delete.
+			} else if !strings.HasPrefix(value, "metadata.deletion") { // Those fields came from an earlier delete.
 				changes = append(changes, "+"+value)
 			}
 		}
@@ -113,7 +112,7 @@ func summary(changes []string) string {
 	return text.Flat(strings.Join(append([]string{""}, changes...), "  "), 300)
 }
 
-// numberedStory leaves out the middle of each long row of indented lines.
+// numberedStory returns the story, without the middle of each long sequence of indented lines.
 func (j *journal) numberedStory() (out string) {
 	const kept, gap = 4, "     ...\n"
 	story := j.story.all()

@@ -3,51 +3,58 @@ package crashtest
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
-// mismatch is a state that may not be the expected one.
-type mismatch struct {
+// comparison says what a state must be.
+type comparison struct {
 	want *expectation
-	got  []leaf
-	// onlyExtra allows got to lack things and to have other values.
+	// onlyExtra allows the state to lack things and to have other values.
 	onlyExtra bool
 	// excused, if set, says which paths may differ.
 	excused func(path string) bool
-	// heading names the two states.
+	// heading opens the failure's message, and names the two states.
 	heading string
 }
 
-// orNil returns m if the states differ.
-func (m *mismatch) orNil() error {
-	if len(m.paths()) == 0 {
+// mismatch is the error for a state that is not the expected one.
+type mismatch struct {
+	error
+	paths     []string
+	onlyExtra bool
+}
+
+// check returns a *mismatch if the state differs from the wanted one.
+func (c comparison) check(state []leaf) error {
+	got := c.want.read(state)
+	paths := differences(c.want.facts, got, c.onlyExtra)
+	if c.excused != nil {
+		paths = slices.DeleteFunc(paths, c.excused)
+	}
+	if len(paths) == 0 {
 		return nil
 	}
-	return m
-}
-
-func (m *mismatch) paths() []string {
-	return slices.DeleteFunc(differences(m.want.facts, m.want.read(m.got), m.onlyExtra), func(path string) bool {
-		return m.excused != nil && m.excused(path)
-	})
-}
-
-func (m *mismatch) Error() string {
-	paths := m.paths()
-	shown := paths[:min(len(paths), 12)]
-	text := fmt.Sprintf("%s; %d of %d paths):\n", m.heading, len(shown), len(paths))
-	sides := [][]fact{m.want.facts, m.want.read(m.got)}
+	shown, lines := paths[:min(len(paths), 12)], ""
 	for _, path := range shown {
-		for i, facts := range sides {
-			var values []string
-			for _, f := range facts {
-				if f.path == path {
-					values = append(values, f.value)
-				}
-			}
-			if slices.Sort(values); values != nil {
-				text += fmt.Sprintf("%c %s: %.200q\n", "-+"[i], path, values)
-			}
+		lines += line("-", c.want.facts, path) + line("+", got, path)
+	}
+	return &mismatch{fmt.Errorf("%s; %d of %d paths):\n%s", c.heading, len(shown), len(paths), lines), paths, c.onlyExtra}
+}
+
+// line prints the values at a path, if there are any.
+func line(sign string, facts []fact, path string) string {
+	var values []string
+	for _, f := range facts {
+		if f.path == path {
+			values = append(values, f.value)
 		}
 	}
-	return text
+	if values == nil {
+		return ""
+	}
+	slices.Sort(values)
+	return fmt.Sprintf("%s %s: %.200q\n", sign, path, values)
 }
+
+// marksDeletion reports whether a path exists only while its object is terminating.
+func marksDeletion(path string) bool { return strings.HasSuffix(path, ".metadata.deletionTimestamp") }

@@ -24,12 +24,15 @@ type settings struct {
 	ignored, skipped patterns
 	quiet, timeout   time.Duration
 	patience         time.Duration // How long a controller may be idle in a wrong state.
-	replay           string
-	remote           bool
-	setup            []Stage
-	values           map[string][]any
-	maxEdits, seed   int
-	parallel         int
+	// restartPatience replaces patience after the fault restart. It is short because such a failure
+	// is reported only once a baseline run has waited for the whole patience.
+	restartPatience time.Duration
+	replay          string
+	remote          bool
+	setup           []Stage
+	values          map[string][]any
+	maxEdits, seed  int
+	parallel        int
 }
 
 type outside struct {
@@ -43,9 +46,9 @@ func WithScheme(scheme *runtime.Scheme) Option {
 	return Option{func(s *settings) { s.scheme = scheme }}
 }
 
-// WithOutside adds state outside Kubernetes, such as a fake cloud, to what runs are
-// compared by. reset is called before each run, and must put it back as it was at first.
-// Let a counter of IDs run on, though, so that the IDs differ between runs and are left out.
+// WithOutside adds state outside Kubernetes, such as a fake cloud, to the comparison.
+// reset is called before each run, and must restore the initial state.
+// Do not reset a counter of IDs, though, so that the IDs differ between runs and are left out.
 //
 // snapshot is called while the controller runs, so it must lock and copy. Its result
 // is compared as JSON: only exported fields count. Leave out counts of calls, since a
@@ -58,15 +61,15 @@ func WithOutside[V any](snapshot func() V, reset func()) Option {
 	return Option{func(s *settings) { s.outside = append(s.outside, o) }}
 }
 
-// WithCheck adds a rule of your own, such as "the cloud is empty", that must come to
+// WithCheck adds a rule of your own, such as "the cloud is empty", that must
 // hold at the end of every run. Some runs delete objects before they are provisioned,
 // so to require that something was done, use [Stage.Until].
 func WithCheck(check func(ctx context.Context, namespace string) error) Option {
 	return Option{func(s *settings) { s.checks = append(s.checks, check) }}
 }
 
-// WithIgnore leaves fields or whole objects out of the comparison. Write any whole
-// segments of a path as a failure prints it, with * for any text:
+// WithIgnore leaves fields or whole objects out of the comparison. Give a path as a
+// failure prints it, or one or more whole segments of it. A * stands for any text:
 //
 //	crashtest.WithIgnore("status.retries", "secrets/*.data.token", "jobs")
 //
@@ -76,12 +79,17 @@ func WithIgnore(paths ...string) Option {
 }
 
 // WithSkip leaves out the faults or edits that a known failure names, so that the test can pass
-// until that is fixed. The path of a field stands for all edits in it, and * for any text:
+// until the bug is fixed. The path of a field stands for all edits of that field, and * for any text:
 //
 //	crashtest.WithSkip("stage 1: refuse create secrets/b", "* break the watch of pods")
 //	crashtest.WithSkip("spec.paused", "spec.replicas: set to 0")
 func WithSkip(names ...string) Option {
 	return Option{func(s *settings) { s.skipped.add(`^`, names, `($|[.:])`) }}
+}
+
+// excludes reports whether WithReplay or WithSkip leaves out the fault or edit with this name.
+func (s *settings) excludes(name string) bool {
+	return s.replay != "" && s.replay != name || s.skipped.match(name)
 }
 
 // patterns are texts in which * stands for anything.
@@ -99,21 +107,24 @@ func (p patterns) match(text string) bool {
 }
 
 // WithQuiet sets how long nothing must change before a stage without faults counts
-// as finished. The default is one second, and the pauses after a fault are fractions
-// of it. If the controller rests for longer in its work, raise it or use [Stage.Until].
+// as finished. The default is one second, and the waits after a fault are fractions
+// of it. If the controller pauses for longer in its work, raise it or use [Stage.Until].
 func WithQuiet(d time.Duration) Option {
 	return Option{func(s *settings) { s.quiet = d }}
 }
 
-// WithTimeout sets how long the controller may take to start, to finish a stage and to
-// stop, and how long it may be idle in a wrong state. By default it has 30 seconds for the
-// first three, and 11 for the last. Raise it if the controller recovers only by a later requeue.
+// WithTimeout sets all of these limits to d. Raise them if the controller recovers only by a later requeue.
+//
+//	The controller                                                   Default
+//	starts, finishes a stage, or stops                               30 seconds
+//	is idle in a wrong state                                         11 seconds
+//	is idle in a wrong state, after a restart with nothing to do     3 seconds
 func WithTimeout(d time.Duration) Option {
-	return Option{func(s *settings) { s.timeout, s.patience = d, d }}
+	return Option{func(s *settings) { s.timeout, s.patience, s.restartPatience = d, d, d }}
 }
 
 // WithParallel makes n runs at once, which is faster since a run mostly waits. Use it
-// only if runs cannot meet: the controller must keep to the namespace it is given, and
+// only if runs cannot affect each other: the controller must keep to the namespace it is given, and
 // use no fixed port, cluster-scoped object or fake cloud. Your checks and stages are
 // then called from several goroutines, and must return their errors.
 func WithParallel(n int) Option {

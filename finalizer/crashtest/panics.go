@@ -17,8 +17,8 @@ import (
 func init() { utilruntime.PanicHandlers = append(utilruntime.PanicHandlers, notePanic) }
 
 var (
-	panics    sync.Map   // From the namespace of a run to its controller's first panic, as an error.
-	profiling sync.Mutex // So that only one goroutine at a time matches ownLabel.
+	panics    sync.Map   // This maps the namespace of a run to its controller's first panic, as an error.
+	profiling sync.Mutex // This lets only one goroutine at a time match ownLabel.
 
 	ownLabel  = regexp.MustCompile(`"crashtest":"([^"]*)".*\n(?:#.*\n)*?#.*pprof\.writeRuntimeProfile`)
 	panicSite = regexp.MustCompile(`\npanic\(.*\n.*\n(.*\n\t(.*:\d+).*\n(?:.*\n){0,6})|$`)
@@ -29,7 +29,7 @@ func labelGoroutine(ctx context.Context, namespace string) {
 	pprof.SetGoroutineLabels(pprof.WithLabels(ctx, pprof.Labels("crashtest", namespace)))
 }
 
-// notePanic finds out whose panic this is, since tests may run side by side. A reconcile's context
+// notePanic records a panic for the run that it belongs to, since tests may run side by side. A reconcile's context
 // does not say so, and a goroutine can read its own labels only from a profile.
 func notePanic(_ context.Context, value any) {
 	profiling.Lock()

@@ -17,24 +17,21 @@ import (
 // process is one call of the user's Controller, from its start to its crash.
 type process struct {
 	*journal
-	// running is the controller's context. Once cutOff has ended, no request or event gets through.
-	running, cutOff context.Context
-	cancel, cut     context.CancelFunc
-	requested       sync.Map
-	started         atomic.Bool // It has made a request.
-	crashed         atomic.Bool
-	exited          chan error
+	// running is the controller's context. Once connected has ended, no request or event gets through.
+	running, connected context.Context
+	cancel, cutOff     context.CancelFunc
+	requested          sync.Map    // The verbs and paths of its requests so far.
+	started            atomic.Bool // It has made a request.
+	crashed            atomic.Bool
+	exited             chan error
 }
 
-var (
-	errHangs        = errors.New("after its context ended")
-	errStillRunning = errors.New("nothing further was tried, since that controller is still running")
-)
+var errHangs = errors.New("after its context ended, so nothing further can be tried")
 
 func (r *run) start() {
 	p := &process{journal: r.journal, exited: make(chan error, 1)}
 	p.running, p.cancel = context.WithCancel(r.ctx)
-	p.cutOff, p.cut = context.WithCancel(p.running)
+	p.connected, p.cutOff = context.WithCancel(p.running)
 	cfg := rest.CopyConfig(r.config)
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{p, next} })
 	r.process = p
@@ -55,75 +52,80 @@ func (r *run) start() {
 }
 
 // startAndSync starts the controller, and gives it time to fill its caches.
-func (r *run) startAndSync() error {
+func (r *run) startAndSync() {
 	r.start()
-	return r.rest(r.reaction())
+	r.awaitIdle(r.reaction())
 }
 
-func (p *process) crash() {
+// crash adds a line to the story, and crashes the controller. The next wait starts it again.
+func (r *run) crash(line string) {
+	if r.err == nil {
+		r.process.crash("%s", line)
+	}
+}
+
+func (p *process) crash(format string, args ...any) {
+	p.tell(format, args...)
 	p.crashed.Store(true)
 	p.cancel()
 }
 
 // disconnect cuts the process off, and waits for the requests that were already under way.
 func (p *process) disconnect() {
-	p.cut()
+	p.cutOff()
 	for end := time.Now().Add(requestTimeout); p.inFlight.Load() > 0 && time.Now().Before(end); {
 		time.Sleep(time.Millisecond)
 	}
 }
 
-// stop ends the controller, if it runs, and returns what it did.
-func (r *run) stop() (exit, err error) {
+// stop ends the controller, if it runs, and returns the error that it returned.
+func (r *run) stop() (exit error) {
 	p := r.process
 	if p == nil {
-		return nil, nil
+		return nil
 	}
 	r.process = nil
 	p.cancel()
 	p.disconnect()
 	select {
 	case exit = <-p.exited:
-		return exit, nil
 	case <-time.After(r.timeout):
-		return nil, fmt.Errorf("the controller has not returned %v %w", r.timeout, errHangs)
+		r.err = errors.Join(r.err, fmt.Errorf("the controller has not returned %v %w", r.timeout, errHangs))
 	}
+	return exit
 }
 
-// supervise restarts a controller that has crashed, or has exited over the fault, as the kubelet would.
-func (r *run) supervise() error {
+// supervise restarts a controller that has crashed, or has exited because of the fault, as the kubelet would.
+func (r *run) supervise() {
 	if err, found := panics.LoadAndDelete(r.namespace); found {
-		return err.(error)
+		r.fail(err.(error))
 	}
-	if r.process == nil || r.process.running.Err() == nil && len(r.process.exited) == 0 {
-		return nil
+	if r.err != nil || r.process == nil || r.process.running.Err() == nil && len(r.process.exited) == 0 {
+		return
 	}
-	crashed := r.process.running.Err() != nil
-	exit, err := r.stop()
-	switch {
-	case err != nil:
-		return err
-	case !crashed && exit == nil:
-		return errors.New("the controller returned nil; it must block until its context ends")
-	case !crashed && (!r.trial.Load().struck.Load() || r.restarted):
-		return fmt.Errorf("the controller failed: %w\nIt is started many times in one process: with "+
-			"controller-runtime, set Controller.SkipNameValidation, and Metrics.BindAddress to \"0\"", exit)
-	case !crashed:
+	crashed := r.process.crashed.Load()
+	switch exit := r.stop(); {
+	case crashed:
+	case exit == nil:
+		r.fail(errors.New("the controller returned nil; it must block until its context ends"))
+	case !r.trial.Load().injected.Load() || r.restarted:
+		r.fail(fmt.Errorf("the controller failed: %w\nIt is started many times in one process: with "+
+			"controller-runtime, set Controller.SkipNameValidation, and Metrics.BindAddress to \"0\"", exit))
+	default:
 		r.tell("The controller exits: %v", exit)
 	}
 	// The next leader would otherwise wait for the Lease to expire.
-	stale, err := r.read(slices.DeleteFunc(r.tracked.all(), func(at ref) bool { return !at.is(leases) }))
-	for _, lease := range stale {
-		err = errors.Join(err, r.remove(lease))
-	}
+	r.fail(r.removeAll(slices.DeleteFunc(r.tracked.all(), func(at ref) bool { return !at.is(leases) })))
 	if r.trial.Load().kind != stayDown {
 		r.resume()
 	}
-	return err
 }
 
-// resume ends an outage, if there is one.
+// resume starts the controller if it is down, or else releases the watches that are held back.
 func (r *run) resume() {
+	if r.err != nil {
+		return
+	}
 	if r.process == nil {
 		r.tell("The controller starts again.")
 		r.restarted = true

@@ -1,7 +1,6 @@
 package crashtest
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -13,9 +12,8 @@ import (
 // finding is one distinct failure.
 type finding struct {
 	order int
-	story string // Of the first run that showed it.
-	first string // The fault or edit of that run.
-	names string // All that lead to it, as arguments for WithSkip.
+	story string // The story of the first run that showed the failure.
+	names string // All the faults or edits that lead to it, as arguments for WithSkip.
 }
 
 // cause returns what the failures of one bug have in common, whichever fault or edit shows it.
@@ -23,30 +21,31 @@ func (r *run) cause(err error) string {
 	var m *mismatch
 	if !errors.As(err, &m) {
 		line, _, _ := strings.Cut(err.Error(), "\n")
-		return r.normalize(line)
+		return normalize(line)
 	}
-	paths := m.paths()
-	for i, path := range paths {
-		// A name that no run without faults has had may be an ID, which is new each time.
-		// Each edit shows a bug at another path, so there only the resource counts.
-		known := slices.ContainsFunc(r.expected, func(e *expectation) bool { return e.has[path] != 0 })
+	var paths []string
+	for _, path := range m.paths {
+		// A name that no baseline run has had may be an ID, which is new each time.
+		// In Vary, each edit shows a bug at another path. In both cases only the resource counts.
+		known := slices.ContainsFunc(r.expected, func(e *expectation) bool { return e.withPath[path] != 0 })
 		if !known || r.varying || strings.Contains(path, "*") {
-			paths[i] = path[:strings.IndexAny(path+".", "./")]
+			path = path[:strings.IndexAny(path+".", "./")]
 		}
+		paths = append(paths, path)
 	}
-	return fmt.Sprint(slices.Compact(paths), r.varying && m.onlyExtra) // What a deletion leaves is another bug than what an edit does.
+	return fmt.Sprint(sorted(paths), r.varying && m.onlyExtra) // In Vary, a leak after a deletion is another bug than an ignored edit.
 }
 
 // report records that the run, which tried the fault or edit with this name, has failed.
 func (r *run) report(name, result, advice string) {
 	cause := r.cause(r.err)
 	if r.findings[cause] == nil {
-		r.findings[cause] = &finding{order: len(r.findings), first: name, story: fmt.Sprintf("%s\n%sResult: %s%s\n%s",
+		r.findings[cause] = &finding{order: len(r.findings), story: fmt.Sprintf("%s\n%sResult: %s%s\n%sTo run this alone, add crashtest.WithReplay(%[1]q)",
 			name, r.numberedStory(), result, strings.TrimSpace(r.err.Error()), advice)}
 	}
 	r.findings[cause].names += fmt.Sprintf("\n\t%q,", name)
 	if m := (*mismatch)(nil); r.varying && errors.As(r.err, &m) {
-		r.findings[cause].names += " // " + strings.Join(m.paths()[:min(len(m.paths()), 2)], ", ")
+		r.findings[cause].names += " // " + strings.Join(m.paths[:min(len(m.paths), 2)], ", ")
 	}
 }
 
@@ -55,9 +54,8 @@ func (r *run) report(name, result, advice string) {
 func (s *sweep) finish(err error) {
 	s.t.Helper()
 	var parts []string
-	for _, f := range slices.SortedFunc(maps.Values(s.findings), func(a, b *finding) int { return cmp.Compare(a.order, b.order) }) {
-		parts = append(parts, fmt.Sprintf("%sTo run this alone, add crashtest.WithReplay(%q)\nTo skip all that leads to it, add crashtest.WithSkip(%s\n)",
-			f.story, f.first, f.names))
+	for _, f := range slices.SortedFunc(maps.Values(s.findings), func(a, b *finding) int { return a.order - b.order }) {
+		parts = append(parts, fmt.Sprintf("%s\nTo skip all that leads to it, add crashtest.WithSkip(%s\n)", f.story, f.names))
 	}
 	if err != nil {
 		parts = append(parts, err.Error())
@@ -67,9 +65,8 @@ func (s *sweep) finish(err error) {
 	}
 }
 
-// progress logs a line now and then. One for each run would bury the failures.
+// progress logs a line every ten seconds. A line for each run would make the failures hard to find.
 func (s *sweep) progress(left int, next any) {
-	s.t.Helper()
 	if time.Since(s.loggedAt) > 10*time.Second {
 		s.t.Logf("crashtest: %d to go, %d failures so far; next is %v", left, len(s.findings), next)
 		s.loggedAt = time.Now()

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	cbor "k8s.io/apimachinery/pkg/runtime/serializer/cbor/direct"
-	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
 // ref is the address of an object or, without a name, of a collection.
@@ -22,15 +22,21 @@ type ref struct {
 	namespace, name string
 }
 
-// label is the same in every run, whichever namespace is the run's home.
-func (r ref) label(home string) string {
+// label names the object in the same way in every run.
+func (r ref) label() string {
 	kind := r.resource.Resource
-	if r.namespace != "" && r.namespace != home {
-		kind += " in " + r.namespace
+	if namespace := withoutRunNamespace(r.namespace); namespace != "" && namespace != Namespace {
+		kind += " in " + namespace
 	}
-	return strings.ReplaceAll(path.Join(kind, r.name), home, Namespace)
+	return path.Join(kind, withoutRunNamespace(r.name))
 }
 
+// runNamespace matches the namespace of any run.
+var runNamespace = regexp.MustCompile(`crashtest-[b-z2-9]{9}`)
+
+func withoutRunNamespace(s string) string { return runNamespace.ReplaceAllString(s, Namespace) }
+
+// same reports whether two addresses differ at most in their API version.
 func (r ref) same(other ref) bool {
 	other.resource.Version = r.resource.Version
 	return r == other
@@ -40,6 +46,7 @@ func (r ref) is(resource string) bool { return r.resource.GroupResource().String
 
 const leases = "leases.coordination.k8s.io"
 
+// bookkeeping is true for Leases and Events, which get no faults and are not compared.
 func (r ref) bookkeeping() bool {
 	return r.is(leases) || r.is("events") || r.is("events.events.k8s.io")
 }
@@ -48,14 +55,13 @@ func (r ref) bookkeeping() bool {
 type request struct {
 	ref
 	verb, subresource string
-	// Many correct controllers send a routine write on every reconcile, and leave the comparison to the server.
+	// routine marks a status update, an apply, a delete or an empty patch. Many correct
+	// controllers send one on every reconcile, and leave the comparison to the server.
 	routine bool
 	changes []string
 }
 
-func (r request) text(home string) string {
-	return r.verb + " " + path.Join(r.label(home), r.subresource)
-}
+func (r request) String() string { return r.verb + " " + path.Join(r.label(), r.subresource) }
 
 var (
 	apiPath    = regexp.MustCompile(`/(?:api|apis/([^/]+))/(v[^/]+)/(?:namespaces/([^/]+)/)?([^/]+)/?([^/]*)/?(.*)`)
@@ -72,31 +78,27 @@ func parseRequest(req *http.Request, body []byte) (r request) {
 	r.ref = ref{schema.GroupVersionResource{Group: m[1], Version: m[2], Resource: m[4]}, m[3], m[5]}
 	r.verb, r.subresource = writeVerbs[req.Method], m[6]
 	r.routine = r.subresource != "" || r.verb == "delete" || string(body) == "{}" || strings.Contains(req.Header.Get("Content-Type"), "apply")
-	if r.is("status") || r.is("finalize") {
+	if r.is("status") || r.is("finalize") { // These are subresources of a Namespace.
 		r.ref, r.subresource = namespaceObject(m[3]).ref, m[4]
 	}
 	if watch, _ := strconv.ParseBool(query.Get("watch")); watch {
 		r.verb = "watch"
 	} else if r.verb == "create" && r.name == "" {
-		r.name = nameIn(body, req.Header)
+		r.name = nameIn(body)
 	}
 	return r
 }
 
+// decoder reads JSON, YAML and protobuf. It knows no types, so it decodes into whichever it is given.
+var decoder = serializer.NewCodecFactory(runtime.NewScheme()).UniversalDeserializer()
+
 // nameIn returns the name of the object in a body, or "" if it has none.
-func nameIn(body []byte, header http.Header) string {
-	var obj metav1.PartialObjectMetadata
-	switch contentType := header.Get("Content-Type"); {
-	case strings.Contains(contentType, "protobuf"):
-		var envelope runtime.Unknown
-		_ = envelope.Unmarshal(bytes.TrimPrefix(body, []byte("k8s\x00")))
-		_ = obj.Unmarshal(envelope.Raw) // Every kind has its metadata first.
-	case strings.Contains(contentType, "cbor"):
-		var fields unstructured.Unstructured
-		_ = cbor.Unmarshal(body, &fields.Object)
+func nameIn(body []byte) string {
+	var fields unstructured.Unstructured
+	if cbor.Unmarshal(body, &fields.Object) == nil {
 		return fields.GetName()
-	default:
-		_ = yaml.Unmarshal(body, &obj)
 	}
+	var obj metav1.PartialObjectMetadata // In protobuf, every kind has its metadata in the same field as this type.
+	_, _, _ = decoder.Decode(body, nil, &obj)
 	return obj.Name
 }

@@ -24,11 +24,11 @@ type field struct {
 	wanted bool  // WithValues names this field, or one inside it.
 }
 
-// schemaOf returns the fields of a resource that its users write, with those that WithValues names.
-// A built-in kind has only the latter.
+// schemaOf returns the fields that a resource's users write, and adds those that WithValues names.
+// A built-in kind has no CRD, so it gets only the fields from WithValues.
 func (s *sweep) schemaOf(resource schema.GroupVersionResource) (*field, error) {
 	definitions := schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-	found, err := s.read([]ref{{definitions, "", resource.GroupResource().String()}})
+	found, err := s.read(ref{definitions, "", resource.GroupResource().String()})
 	root := &field{}
 	for _, stored := range found {
 		var crd struct {
@@ -62,7 +62,7 @@ func (s *sweep) schemaOf(resource schema.GroupVersionResource) (*field, error) {
 	return root, err
 }
 
-// property returns the field with that name inside f, which becomes fallback if there is none.
+// property returns the field with that name inside f. If there is none, it adds fallback under that name.
 func (f *field) property(name string, fallback *field) *field {
 	if f.Properties == nil {
 		f.Type, f.Properties = "object", map[string]*field{}

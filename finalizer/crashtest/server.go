@@ -26,11 +26,12 @@ const requestTimeout = time.Minute
 
 // server is the sweep's own access to the API server, which no fault touches.
 type server struct {
-	ctx      context.Context
-	config   *rest.Config // For the controller.
-	client   dynamic.Interface
-	mapper   meta.RESTMapper
-	allKinds map[schema.GroupVersionResource]struct{} // That a namespace can hold.
+	ctx    context.Context
+	config *rest.Config // The controller's config is a copy of this one.
+	client dynamic.Interface
+	mapper meta.RESTMapper
+	// kindsToClean starts as all the kinds that a namespace can hold. The first run drops those that it does not find.
+	kindsToClean map[schema.GroupVersionResource]struct{}
 }
 
 type object struct {
@@ -61,7 +62,7 @@ func newServer(cfg *rest.Config, remote bool) (*server, error) {
 		return nil, fmt.Errorf("reaching the server: %w", err)
 	}
 	s.mapper, s.client = restmapper.NewDeferredDiscoveryRESTMapper(cached), dynamic.NewForConfigOrDie(own)
-	s.allKinds, err = discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, lists))
+	s.kindsToClean, err = discovery.GroupVersionResources(discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "delete"}}, lists))
 	return s, err
 }
 
@@ -84,7 +85,7 @@ func (s *server) locate(kind schema.GroupVersionKind, namespace, name string) (r
 }
 
 // read returns the objects at the addresses. With an error it still returns all that it could read.
-func (s *server) read(refs []ref) (objects []object, errs error) {
+func (s *server) read(refs ...ref) (objects []object, errs error) {
 	for _, at := range refs {
 		if at.name != "" {
 			obj, err := s.resource(at).Get(s.ctx, at.name, metav1.GetOptions{})
@@ -134,7 +135,7 @@ func inBackground() metav1.DeleteOptions {
 	return metav1.DeleteOptions{PropagationPolicy: ptr.To(metav1.DeletePropagationBackground)}
 }
 
-// rejects reports whether the server has judged a request, so that it is no use to send it again.
+// rejects reports whether the server has judged a request, and would refuse it again.
 func rejects(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err)
 }

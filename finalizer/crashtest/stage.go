@@ -3,7 +3,6 @@ package crashtest
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"reflect"
@@ -14,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
@@ -40,8 +40,8 @@ const (
 	deletes = "deletes"
 )
 
-// Create returns a stage that creates copies of the objects, in order. They go into
-// the run's namespace whichever they name, unless the scenario created that one.
+// Create returns a stage that creates copies of the objects, in order. An object goes into the
+// run's namespace, whatever namespace it names. The exception is a namespace that the scenario has created.
 func Create(objs ...runtime.Object) Stage {
 	return Stage{verb: creates, objects: objs, onEach: func(r *run, obj object) (*unstructured.Unstructured, error) {
 		obj.SetResourceVersion("")
@@ -74,20 +74,14 @@ func Edit[T runtime.Object](obj T, edit func(T)) Stage {
 		if err := errors.Join(errDecode, errBefore, errAfter); err != nil {
 			return nil, err
 		}
-		status, oldStatus := after.Object["status"], before.Object["status"]
-		before.Object["status"], after.Object["status"] = status, status // To compare all else.
-		if !reflect.DeepEqual(before, after) {
-			if stored, err = client.Update(r.ctx, after.Unstructured, metav1.UpdateOptions{}); err != nil {
-				return nil, err
-			}
+		status := after.Object["status"]
+		stored, err = client.Update(r.ctx, after.Unstructured, metav1.UpdateOptions{})
+		if err != nil || reflect.DeepEqual(before.Object["status"], status) {
+			return stored, err
 		}
-		if !reflect.DeepEqual(oldStatus, status) {
-			stored.Object["status"] = status
-			if _, err = client.UpdateStatus(r.ctx, stored, metav1.UpdateOptions{}); apierrors.IsNotFound(err) {
-				return client.Update(r.ctx, stored, metav1.UpdateOptions{}) // The kind has no such subresource.
-			}
-		}
-		return stored, err
+		stored.Object["status"] = status
+		stored, err = client.UpdateStatus(r.ctx, stored, metav1.UpdateOptions{})
+		return stored, ignoreNotFound(err) // If the kind has no such subresource, the update has saved the status.
 	}}
 }
 
@@ -107,7 +101,7 @@ func Do(description string, action func(ctx context.Context, namespace string) e
 
 // Until returns a copy of the stage that is finished only once done returns nil. Use it
 // to assert what the stage achieves, or when the controller waits for something slow.
-// It is not called once a run has gone on without the controller.
+// done is no longer called in a run whose scenario has continued while the controller was down or behind.
 func (s Stage) Until(done func(ctx context.Context, namespace string) error) Stage {
 	s.until = append(slices.Clone(s.until), done)
 	return s
@@ -118,38 +112,18 @@ func (s Stage) invalid() bool {
 		slices.ContainsFunc(s.objects, nilness.IsNil) || slices.ContainsFunc(s.until, nilness.IsNil)
 }
 
-// perform carries out a stage. While the controller is down or behind, its webhook may refuse
-// a step, or an object that it makes may be missing. Such a step is postponed.
-func (r *run) perform(s Stage) error {
-	var supervision error // A failure of the controller is no reason to postpone anything.
-	attempt := func(line string, step func() error) error {
-		r.tell("%s", line)
-		err := step()
-		refused := err != nil && supervision == nil && (r.early || r.process == nil)
-		if refused {
-			r.tell("That fails without the controller, and is postponed: %s", text.OneLine(err.Error(), 200))
-			r.early, err = true, nil
-		}
-		// A postponed step must not outlive a deletion that came after it.
-		if refused || s.verb == deletes && r.postponed != nil {
-			r.postponed = append(r.postponed, step)
-		}
-		return err
-	}
+// perform carries out a stage.
+func (r *run) perform(s Stage) {
 	if s.action != nil {
-		return attempt("The scenario "+s.verb+".", func() error { return s.action(r.ctx, r.namespace) })
+		r.attempt(s, "The scenario "+s.verb+".", func() error { return s.action(r.ctx, r.namespace) })
 	}
 	for i, given := range s.objects {
 		obj, err := r.encode(given)
-		if err != nil {
-			return err
-		}
-		line := fmt.Sprintf("%sThe scenario %s %s.", strings.Repeat("  ", min(i, 1)), s.verb, obj.label(r.namespace))
-		if err := attempt(line, func() error {
+		r.fail(err)
+		// All lines but the first are indented, so that a long story can leave them out.
+		r.attempt(s, fmt.Sprintf("%sThe scenario %s %s.", strings.Repeat("  ", min(i, 1)), s.verb, obj.label()), func() error {
 			return r.retry(func() error {
-				if supervision = r.supervise(); supervision != nil {
-					return supervision
-				}
+				r.supervise()
 				written, err := s.onEach(r, obj)
 				if written != nil {
 					if changes := r.changes(written); changes != nil {
@@ -158,11 +132,27 @@ func (r *run) perform(s Stage) error {
 				}
 				return err
 			})
-		}); err != nil {
-			return err
-		}
+		})
 	}
-	return nil
+}
+
+// attempt performs one step of a stage. While the controller is down or behind, its webhook may
+// refuse the step, or an object that it creates may be missing. Such a step is postponed.
+func (r *run) attempt(s Stage, line string, step func() error) {
+	if r.err != nil {
+		return
+	}
+	r.tell("%s", line)
+	switch err := step(); {
+	case err != nil && r.err == nil && (r.ranAhead || r.process == nil):
+		r.tell("That fails without the controller, and is postponed: %s", text.OneLine(err.Error(), 200))
+		r.ranAhead = true
+		r.postponed = append(r.postponed, step)
+	case s.verb == deletes && r.postponed != nil: // The deletion is repeated, since a postponed step may create the object again.
+		r.postponed = append(r.postponed, step)
+	default:
+		r.fail(err)
+	}
 }
 
 // retry repeats a request that conflicted, or found the controller's webhook not listening yet.
@@ -174,21 +164,22 @@ func (r *run) retry(request func() error) error {
 
 // encode returns the copy of a scenario's object that belongs to this run.
 func (r *run) encode(given runtime.Object) (object, error) {
-	kinds, _, err := r.scheme.ObjectKinds(given)
-	if kind := given.GetObjectKind().GroupVersionKind(); kind.Kind != "" && kind.Version != "" {
-		kinds = slices.Insert(kinds, 0, kind)
-	} else if err != nil {
-		return object{}, fmt.Errorf("the kind of %T is unknown: set its apiVersion and kind, or use WithScheme", given)
+	kind := given.GetObjectKind().GroupVersionKind()
+	if kind.Kind == "" || kind.Version == "" {
+		kinds, _, err := r.scheme.ObjectKinds(given)
+		if err != nil {
+			return object{}, fmt.Errorf("the kind of %T is unknown: set its apiVersion and kind, or use WithScheme", given)
+		}
+		kind = kinds[0]
 	}
-	given = given.DeepCopyObject()
-	given.GetObjectKind().SetGroupVersionKind(kinds[0])
-	obj := object{Unstructured: &unstructured.Unstructured{}}
+	obj := &unstructured.Unstructured{}
 	data, errEncode := json.Marshal(given)
-	errDecode := obj.UnmarshalJSON(bytes.ReplaceAll(data, []byte(Namespace), []byte(r.namespace)))
+	errDecode := json.Unmarshal(bytes.ReplaceAll(data, []byte(Namespace), []byte(r.namespace)), &obj.Object)
+	obj.SetGroupVersionKind(kind)
 	if !r.tracks(namespaceObject(obj.GetNamespace()).ref) {
 		obj.SetNamespace(r.namespace)
 	}
-	obj.ref, err = r.locate(kinds[0], obj.GetNamespace(), obj.GetName())
-	obj.SetNamespace(obj.namespace)
-	return obj, errors.Join(errEncode, errDecode, err)
+	at, err := r.locate(kind, obj.GetNamespace(), obj.GetName())
+	obj.SetNamespace(at.namespace)
+	return object{at, obj}, errors.Join(errEncode, errDecode, err)
 }

@@ -9,13 +9,13 @@ import (
 	"strings"
 )
 
-// leaf is the way to one value: {"secrets", "/a", ".data", ".key", "=x"}. Names and
-// values are alike, so that one rule finds those that vary. A state is a bag of leaves.
+// leaf is the path to one value, followed by the value: {"secrets", "/a", ".data", ".key", "=x"}. Names and
+// values have the same form, so that one rule finds those that vary. A state is an unordered list of leaves.
 type leaf []string
 
 const outsideRoot = "outside"
 
-// leaves takes decoded JSON, and passes each name and value through normalize.
+// leaves returns the leaves of decoded JSON. It passes each name and value through normalize.
 func leaves(path leaf, value any, normalize func(string) string) (state []leaf) {
 	then := func(mark string, key any) leaf { return append(slices.Clip(path), mark+normalize(fmt.Sprint(key))) }
 	// Outside the cluster, a name or an item counts even if JSON shows nothing in it.
@@ -54,24 +54,24 @@ func leaves(path leaf, value any, normalize func(string) string) (state []leaf) 
 // which gets the first address or ID.
 type fact struct{ path, pool, value string }
 
-// expectation is the state at the end of a stage, less the identifiers that differ among the runs without faults.
+// expectation is the state at the end of a stage, less the identifiers that differ among the baseline runs.
 type expectation struct {
 	ignored patterns
 	runs    []outcome
-	// Each is a set of runs, as bits: those that have a path, and those that have an
-	// identifier under it. Where all have identifiers, those count as *.
-	has, odd  map[string]int
-	facts     []fact
-	confirmed bool // A failure has caused further runs already.
+	// These map a path to a set of runs, with one bit for each run. withPath has the runs that contain the path.
+	// withIdentifier has the runs with an identifier just below it. If that is all runs, the identifiers count as *.
+	withPath, withIdentifier map[string]int
+	facts                    []fact
+	confirmed                bool // sweep.confirm has already made its runs for this stage.
 }
 
 // manyDigits matches an address, a port or a time, which two runs may share by chance.
 var manyDigits = regexp.MustCompile(`(\d.*){4}`)
 
-// add takes in a run without faults. An identifier is new in each run. So a value that
+// add takes in the outcome of a baseline run. An identifier is new in each run. So a value that
 // some runs share and others lack is an outcome, and is not masked.
 func (e *expectation) add(done outcome) {
-	e.runs, e.has, e.odd = append(e.runs, done), map[string]int{}, map[string]int{}
+	e.runs, e.withPath, e.withIdentifier = append(e.runs, done), map[string]int{}, map[string]int{}
 	for depth, deeper := 0, true; deeper; depth++ {
 		parents := map[string]string{}
 		for i, run := range e.runs {
@@ -79,14 +79,14 @@ func (e *expectation) add(done outcome) {
 				if depth < len(l) {
 					parent := strings.Join(e.masked(l[:depth]), "")
 					parents[parent+l[depth]] = parent
-					e.has[parent+l[depth]] |= 1 << i
+					e.withPath[parent+l[depth]] |= 1 << i
 				}
 			}
 		}
 		for path, parent := range parents {
-			runs := e.has[path]
+			runs := e.withPath[path]
 			if !e.inAll(runs) && (bits.OnesCount(uint(runs)) == 1 || manyDigits.MatchString(path[len(parent):])) {
-				e.odd[parent] |= runs
+				e.withIdentifier[parent] |= runs
 			}
 		}
 		deeper = len(parents) > 0
@@ -96,10 +96,11 @@ func (e *expectation) add(done outcome) {
 
 func (e *expectation) inAll(runs int) bool { return runs > 0 && runs == 1<<len(e.runs)-1 }
 
+// masked replaces the identifiers in l with *.
 func (e *expectation) masked(l leaf) (masked leaf) {
 	path := ""
 	for _, key := range l {
-		if e.inAll(e.odd[path]) && !e.inAll(e.has[path+key]) {
+		if e.inAll(e.withIdentifier[path]) && !e.inAll(e.withPath[path+key]) {
 			key = key[:1] + "*"
 		}
 		masked, path = append(masked, key), path+key
@@ -107,6 +108,7 @@ func (e *expectation) masked(l leaf) (masked leaf) {
 	return masked
 }
 
+// read returns the facts of a state, with identifiers masked and without the ignored paths.
 func (e *expectation) read(state []leaf) (facts []fact) {
 	isName := map[string]bool{}
 	for _, l := range state {

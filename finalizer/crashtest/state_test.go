@@ -1,6 +1,7 @@
 package crashtest
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -18,9 +19,15 @@ func state(t *testing.T, document string) (state []leaf) {
 		if kind, name, ok := strings.Cut(label, "/"); ok {
 			path = leaf{kind, "/" + name}
 		}
-		state = append(state, leaves(path, value, (&journal{namespace: "home-1"}).normalize)...)
+		state = append(state, leaves(path, value, normalize)...)
 	}
 	return state
+}
+
+func differingPaths(c comparison, state []leaf) string {
+	m := &mismatch{}
+	errors.As(c.check(state), &m)
+	return strings.Join(m.paths, " ")
 }
 
 func TestComparison(t *testing.T) {
@@ -33,7 +40,7 @@ func TestComparison(t *testing.T) {
 		{name: "a missing object", first: "w/a: {size: 1}, w/b: {size: 1}", got: "w/a: {size: 1}", want: "w/b.size"},
 		{name: "an extra kind", first: "w/a: {size: 1}", got: "w/a: {size: 1}, s/a: {size: 1}", want: "s/a.size"},
 		{name: "times", first: "w/a: {m: 'since 2024-01-01T10:00:00Z'}", got: "w/a: {m: 'since 2025-02-02T11:11:11.5Z'}"},
-		{name: "the namespace", first: "w/a: {host: a.home-1.svc}", got: "w/a: {host: a.crashtest-namespace.svc}"},
+		{name: "the namespace", first: "w/a: {host: a.crashtest-x7k2p9qzb.svc}", got: "w/a: {host: a.crashtest-namespace.svc}"},
 		{name: "the order of a list", first: "w/a: {f: [p, q]}", got: "w/a: {f: [q, p]}"},
 		{name: "a repeat in a list", first: "w/a: {f: [p]}", got: "w/a: {f: [p, p]}", want: "w/a.f"},
 		{name: "conditions that swap their status", first: "w/a: {c: [{type: R, s: 1}, {type: D, s: 0}]}",
@@ -66,7 +73,7 @@ func TestComparison(t *testing.T) {
 			e := &expectation{ignored: s.ignored}
 			e.add(outcome{state: state(t, test.first)})
 			e.add(outcome{state: state(t, test.second)})
-			if got := strings.Join((&mismatch{want: e, got: state(t, test.got), onlyExtra: test.early}).paths(), " "); got != test.want {
+			if got := differingPaths(comparison{want: e, onlyExtra: test.early}, state(t, test.got)); got != test.want {
 				t.Errorf("differences at %q, want %q", got, test.want)
 			}
 		})
@@ -93,7 +100,7 @@ func TestIdentifiersAreToldFromOutcomes(t *testing.T) {
 		for _, run := range test.runs {
 			e.add(outcome{state: state(t, run)})
 		}
-		if got := strings.Join((&mismatch{want: e, got: e.runs[0].state}).paths(), " "); got != test.want {
+		if got := differingPaths(comparison{want: e}, e.runs[0].state); got != test.want {
 			t.Errorf("%s: differences at %q, want %q", test.name, got, test.want)
 		}
 	}

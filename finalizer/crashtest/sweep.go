@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 
@@ -18,18 +17,18 @@ import (
 
 const maxWrites = 200
 
-// A Controller runs the code under test until ctx ends, and returns once that has
-// stopped. It is called for each run and again after each crash, never twice at once
-// unless you add [WithParallel], and must build all its clients and caches anew from cfg.
+// A Controller runs the code under test until ctx ends, and returns once that code has
+// stopped. It is called for each run, and again after each crash. Two calls never overlap,
+// unless you add [WithParallel]. It must build all its clients and caches anew from cfg.
 //
-// The scenario's objects are in namespace. The controller may watch only that, or all.
+// The scenario's objects are in namespace. The controller may watch only that namespace, or all.
 type Controller func(ctx context.Context, cfg *rest.Config, namespace string) error
 
-// Sweep runs the scenario without faults and then with each fault, and fails the test if a run
-// comes to a different state. It reports each distinct failure once. With Ginkgo, pass GinkgoTB().
+// Sweep runs the scenario without faults, and then again with each fault. It fails the test if a run
+// ends a stage in a different state. It reports each distinct failure once. With Ginkgo, pass GinkgoTB().
 //
 // cfg needs an administrator's rights. No other copy of the controller may be running
-// against that server. The scenario may take at most 200 writes.
+// against that server. The controller may make at most 200 writes in each stage.
 //
 // # What is tried
 //
@@ -37,41 +36,47 @@ type Controller func(ctx context.Context, cfg *rest.Config, namespace string) er
 //
 //   - refused;
 //   - applied, with its reply lost;
-//   - preceded by a crash, and followed by one: nothing more gets through, the
-//     controller's context ends, and it is started again;
-//   - preceded by a crash that lasts until the scenario's next [Delete]. A step that fails
-//     meanwhile, as when the controller's webhook is down, is postponed.
+//   - preceded by a crash, and followed by one. In a crash no more requests get through, the
+//     controller's context ends, and the controller is started again;
+//   - preceded by a crash that lasts until the scenario's next [Delete]. A step of the scenario that
+//     fails meanwhile, for example because the controller's webhook is down, is postponed.
 //
-// In each stage, the watch of each kind that changes is held back while the others
-// flow, and into later stages for as long as nothing is missing. Then its events arrive
-// late, or the watch breaks and the controller sees only their sum.
+// The controller is also restarted after each stage.
 //
-// If a stage creates something after an earlier one has deleted, the controller is then restarted
-// with caches that show the time of that deletion, as behind a lagging API server.
+// In each stage, the watch events of one kind at a time are held back. They stay held back in later
+// stages for as long as the state is right without them. Then they arrive late, or the watch
+// breaks and the controller sees only the final state.
 //
-// To save time, a run may have a fault in each stage; a failure is shown with one fault alone if that is enough.
-// Writes after a stage's last change, such as a heartbeat, get no faults. A write that depends on
-// timing may not recur. The log names its fault, and the test fails if no fault of that kind arose.
+// If one stage deletes something and a later stage creates something, the controller is then restarted
+// with caches that show the time of that deletion. A lagging API server has this effect.
+//
+// To save time, a run may have a fault in each stage. A failure is shown with a single fault if that is enough to cause it.
+// Writes after a stage's last change, such as a heartbeat, get no faults. A write that depends on timing may not be
+// made again, so that its fault does not arise. The log names such faults. The test fails if no fault of some kind arose.
 //
 // # What is compared
 //
-// Runs are compared by the objects in their namespace, of the kinds that the
-// scenario or the controller writes; by the objects that those create anywhere
-// else; and by [WithOutside]. All these objects are removed after each run. A fault must also
-// not cause more creates, apart from the retry of one whose reply was lost.
+// The state of a run consists of
 //
-// Left out are times, the order of lists, values that only trade places between objects, and
-// identifiers, which are new in every run. The number of such values still counts. Any other
-// difference between runs without faults is a race, and fails the test.
+//   - the objects in its namespace, of the kinds that the scenario or the controller writes;
+//   - the objects that the scenario or the controller creates anywhere else;
+//   - the snapshots of [WithOutside].
 //
-// A run in which the scenario went on without the controller may have skipped work, so it
-// must only end with nothing extra. The scenario must not end with an object that waits for a finalizer.
+// All these objects are removed after each run. A fault must also not cause more
+// creates than a run without faults has, apart from the retry of a create whose reply was lost.
+//
+// The comparison leaves out times, the order of lists, values that only trade places between objects, and
+// identifiers. An identifier is a value that is new in every run, such as a generated name. The number of
+// such values still counts. Any other difference between runs without faults is a race, and fails the test.
+//
+// If the scenario continued while the controller was down or behind, the controller may rightly have skipped work.
+// Such a run must only end with nothing extra. No scenario may end with an object that waits for a finalizer.
 func Sweep(t testing.TB, cfg *rest.Config, controller Controller, scenario []Stage, opts ...Option) {
 	t.Helper()
 	s := newSweep(t, controller, opts)
 	s.stages = scenario
 	err := s.connect(cfg)
-	for again := err == nil; again; again = err == nil && s.expected == nil {
+	if err == nil {
 		err = s.sweep()
 	}
 	s.finish(err)
@@ -84,23 +89,21 @@ type sweep struct {
 	t          testing.TB
 	controller Controller
 	stages     []Stage
-	findings   map[string]*finding // By their causes.
+	findings   map[string]*finding // The keys are their causes.
 	varying    bool                // The runs are those of Vary.
 	loggedAt   time.Time
 
-	// The runs without faults teach the rest.
-	clean        []*run
-	expected     []*expectation
-	settle       time.Duration                        // How long nothing must change before a stage counts as finished.
-	longestPause time.Duration                        // That the controller has made in its work.
-	pristine     []fact                               // The outside state before the first run.
-	present      map[schema.GroupVersionResource]bool // The kinds that turn up in the namespace.
+	// These come from the baseline runs.
+	expected     []*expectation // There is one for each stage.
+	settle       time.Duration  // How long nothing must change before a stage counts as finished.
+	longestPause time.Duration  // The longest pause that the controller has made in its work.
+	pristine     []fact         // The outside state before the first run.
 }
 
 func newSweep(t testing.TB, controller Controller, opts []Option) *sweep {
-	s := &sweep{t: t, controller: controller, findings: map[string]*finding{}, present: map[schema.GroupVersionResource]bool{},
-		settings: settings{scheme: scheme.Scheme, quiet: time.Second, timeout: 30 * time.Second,
-			patience: 11 * time.Second, parallel: 1, maxEdits: 100, values: map[string][]any{}}}
+	s := &sweep{t: t, controller: controller, findings: map[string]*finding{},
+		settings: settings{scheme: scheme.Scheme, quiet: time.Second, timeout: 30 * time.Second, patience: 11 * time.Second,
+			restartPatience: 3 * time.Second, parallel: 1, maxEdits: 100, values: map[string][]any{}}}
 	for _, opt := range opts {
 		if opt.apply != nil {
 			opt.apply(&s.settings)
@@ -128,36 +131,34 @@ func (s *sweep) connect(cfg *rest.Config) (err error) {
 	case !s.varying && len(s.setup)+len(s.values) > 0:
 		return errors.New("WithSetup and WithValues are only for Vary")
 	case s.parallel < 1 || s.parallel > 1 && len(s.outside) > 0:
-		return errors.New("WithParallel needs a positive number, and cannot stand beside WithOutside, whose state the runs would share")
+		return errors.New("WithParallel needs a positive number, and cannot be used with WithOutside, whose state the runs would share")
 	}
 	s.server, err = newServer(cfg, s.remote)
 	return err
 }
 
-// sweep tries every fault. It returns early, with nothing expected, if it has to start again.
+// sweep records the baseline, and tries every fault.
 func (s *sweep) sweep() error {
-	s.t.Helper()
-	clear(s.findings)
-	if err := s.learn(); err != nil {
+	if err := s.recordBaseline(); err != nil {
 		return err
 	}
-	clean := s.clean[1]
-	faults := slices.DeleteFunc(s.plan(s.clean[0], clean), func(f fault) bool {
-		return s.replay != "" && s.replay != f.String() || s.skipped.match(f.String())
-	})
+	faults := slices.DeleteFunc(s.plan(), func(f fault) bool { return s.excludes(f.String()) })
 	if len(faults) == 0 {
-		return fmt.Errorf("WithSkip leaves no fault, or WithReplay names %q, which is not a fault of these writes:\n%s", s.replay, clean.numberedStory())
+		return fmt.Errorf("WithSkip leaves no fault, or WithReplay names %q, which is not a fault of these writes:\n%s", s.replay, s.baselineStory())
 	}
-	s.t.Logf("crashtest: %d writes, %d faults; left out of the comparison: times, UIDs and [%s]", clean.planned, len(faults), s.leftOut())
+	s.t.Logf("crashtest: %d faults; left out of the comparison: times, UIDs and [%s]", len(faults), s.leftOut())
 
-	arose := map[fault]bool{} // A fault that was due and did not arise is false.
+	arose := map[fault]bool{} // A fault that has been tried and did not arise maps to false.
 	for queue := pack(faults); len(queue) > 0; {
 		s.progress(len(queue), queue[0])
 		now := queue[:min(s.parallel, len(queue))]
 		queue = queue[len(now):]
 		for _, r := range together(now, s.try) {
 			again, err := s.judge(r, arose)
-			if err != nil || s.expected == nil {
+			if errors.Is(err, errStartAgain) {
+				clear(s.findings)
+				return s.sweep()
+			} else if err != nil || errors.Is(r.err, errHangs) {
 				return err
 			}
 			queue = append(queue, pack(again)...)
@@ -176,20 +177,21 @@ func (s *sweep) sweep() error {
 
 // judge reports a run's failure, and returns those of its faults that need another run.
 func (s *sweep) judge(r *run, arose map[fault]bool) (again []fault, err error) {
-	s.t.Helper()
-	struck := r.struck()
-	var blamed *trial
-	if r.err != nil && r.trials == nil {
-		return nil, r.err // It has not even begun.
-	} else if r.err != nil {
-		blamed = append(r.trials[:1:1], struck...)[len(struck)] // The stages before the last fault ended well.
+	// The last fault is blamed for a failure, since the stages before it have passed.
+	blamed, injected := r.trials[0], 0
+	for _, f := range r.trials {
+		if f.injected.Load() {
+			blamed = f
+			injected++
+		}
 	}
 	for _, f := range r.trials {
-		// A write that depends on timing gets a second chance.
-		if _, second := arose[f.fault]; f != blamed && (r.err != nil || !f.struck.Load() && !second) {
+		_, triedBefore := arose[f.fault]
+		arose[f.fault] = arose[f.fault] || f.injected.Load()
+		// A failure cuts the trial of the other faults short. A write that depends on timing gets a second chance.
+		if r.err != nil && f != blamed || r.err == nil && !arose[f.fault] && !triedBefore {
 			again = append(again, f.fault)
 		}
-		arose[f.fault] = arose[f.fault] || f.struck.Load()
 	}
 	if r.err == nil {
 		return again, nil
@@ -198,35 +200,30 @@ func (s *sweep) judge(r *run, arose map[fault]bool) (again []fault, err error) {
 	cause := r.cause(r.err)
 	isNew := s.findings[cause] == nil && !errors.Is(r.err, errHangs)
 	if isNew && r.differs() != nil {
-		if err := s.confirm(int(r.stage.Load())); err != nil || s.expected == nil {
-			return nil, err
-		} else if r.differs() == nil {
-			return append(again, blamed.fault), nil
+		if err := s.confirm(r.stage); err != nil || r.differs() == nil {
+			return append(again, blamed.fault), err
 		}
-	}
-	r.reportFault(blamed)
-	if errors.Is(r.err, errHangs) {
-		return nil, errStillRunning
 	}
 	// The story is clearer without the earlier faults, if the failure does not need them.
-	if isNew && len(struck) > 1 {
-		if alone := s.try([]fault{blamed.fault}); alone.err != nil && alone.cause(alone.err) == cause {
-			delete(s.findings, cause)
-			alone.reportFault(blamed)
+	if isNew && injected > 1 {
+		s.findings[cause] = &finding{} // A known failure needs no long wait.
+		alone := s.try([]fault{blamed.fault})
+		delete(s.findings, cause)
+		if errors.Is(alone.err, errHangs) {
+			return nil, alone.err
+		} else if alone.err != nil && alone.cause(alone.err) == cause {
+			r, injected = alone, 1
 		}
 	}
-	return again, nil
-}
-
-func (r *run) reportFault(f *trial) {
 	advice := "If that is harmless, use WithIgnore; if the controller fixes it later, WithTimeout.\n"
-	switch struck := len(r.struck()); {
-	case struck == 0:
-		advice = "This came before the fault, so the controller does not always behave alike without one.\n"
-	case struck > 1:
+	switch {
+	case injected == 0:
+		advice = "This came before the fault, so the controller's runs without faults do not always behave alike.\n"
+	case injected > 1:
 		advice += "This depends on the earlier faults or on timing, so it may not recur alone.\n"
-	case strings.Contains(r.cause(r.err), outsideRoot):
+	case strings.Contains(cause, outsideRoot):
 		advice += "If something has leaked, see \"Creating things exactly once\" in safereconcile's docs/exactly-once.md.\n"
 	}
-	r.report(f.String(), fmt.Sprintf("in stage %d, ", r.stage.Load()+1), advice)
+	r.report(blamed.String(), fmt.Sprintf("in stage %d, ", r.stage+1), advice)
+	return again, nil
 }

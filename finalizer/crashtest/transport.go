@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,6 +24,9 @@ type transport struct {
 // WrappedRoundTripper lets client-go find the TLS settings and connections underneath.
 func (t transport) WrappedRoundTripper() http.RoundTripper { return t.next }
 
+// staleCacheError matches the errors that any controller with a cache gets now and then. They do not show a problem in the spec.
+var staleCacheError = regexp.MustCompile(`Operation cannot be fulfilled|already exists`)
+
 func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
 	body, err := buffer(&req.Body)
@@ -32,12 +36,12 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	r := parseRequest(req, body)
 	t.started.Store(true)
 	if _, again := t.requested.LoadOrStore(r.verb+req.URL.Path, nil); !again {
-		t.news.Store(true)
+		t.working.Store(true)
 	}
 	if r.verb == "" || r.verb == "watch" {
 		return t.read(req, r)
 	}
-	if r.bookkeeping() && bytes.Contains(body, []byte("Warning")) {
+	if r.bookkeeping() && bytes.Contains(body, []byte("Warning")) && !staleCacheError.Match(body) {
 		t.warned.Store(true)
 	}
 	return t.write(req, r)
@@ -45,11 +49,11 @@ func (t transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 func (t transport) read(req *http.Request, r request) (*http.Response, error) {
 	defer t.busy()()
-	if t.cutOff.Err() != nil {
+	if t.connected.Err() != nil {
 		return nil, errStopped
 	}
 	f, query := t.trial.Load(), req.URL.Query()
-	// An informer fills its cache by a streaming list, or by a list that, unlike a live read, names a version.
+	// An informer fills its cache by a streaming list, or by a list that names a resourceVersion. A live read names none.
 	streams, versioned := query.Has("sendInitialEvents"), query.Has("resourceVersion")
 	switch {
 	case f.kind == oldState && t.held.Load() != nil && streams:
@@ -58,7 +62,7 @@ func (t transport) read(req *http.Request, r request) (*http.Response, error) {
 		query.Set("resourceVersion", fmt.Sprint(t.oldVersion.Load()))
 		query.Set("resourceVersionMatch", "Exact")
 		req.URL.RawQuery = query.Encode()
-	case r.is(f.target) && (streams || versioned) && t.expired.Swap(false) && r.verb == "watch" && !streams:
+	case r.is(f.target) && (streams || versioned) && t.watchExpired.Swap(false) && r.verb == "watch" && !streams:
 		// Behind a proxy, a broken watch looks like one that has merely ended, and would be resumed.
 		return failure(req, http.StatusGone), nil
 	}
@@ -68,7 +72,7 @@ func (t transport) read(req *http.Request, r request) (*http.Response, error) {
 		context.AfterFunc(t.running, func() { _ = events.Close() })
 		resp.Body = events
 		if r.is(f.target) {
-			t.blind.Store(false)
+			t.watchDown.Store(false)
 		}
 	}
 	return resp, err
@@ -82,11 +86,11 @@ func (t transport) write(req *http.Request, w request) (resp *http.Response, err
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(req.Context()), requestTimeout)
 	defer cancel()
 	counts := false
-	fault := t.inject(req.Context(), w, func() bool {
+	fault := t.intercept(req.Context(), w, func() bool {
 		var reply []byte
 		if resp, err = t.next.RoundTrip(req.WithContext(ctx)); err == nil {
 			reply, err = buffer(&resp.Body)
-			counts = t.note(w, resp.StatusCode, reply)
+			counts = t.recordReply(w, resp.StatusCode, reply)
 		}
 		return err == nil && resp.StatusCode < http.StatusMultipleChoices
 	})
@@ -101,10 +105,10 @@ func (t transport) write(req *http.Request, w request) (resp *http.Response, err
 	return resp, nil
 }
 
-// note records the server's reply to a write, and reports whether the write counts as a create.
-func (t transport) note(w request, code int, reply []byte) bool {
+// recordReply records the server's reply to a write, and reports whether the write counts as a create.
+func (t transport) recordReply(w request, code int, reply []byte) bool {
 	result := object{w.ref, &unstructured.Unstructured{}}
-	_ = result.UnmarshalJSON(reply) // An empty object will do.
+	_ = result.UnmarshalJSON(reply) // If the reply is no object, result stays empty.
 	result.name = result.GetName()
 	succeeded, created := code < http.StatusMultipleChoices, code == http.StatusCreated && w.subresource == "" && result.name != ""
 	if created || succeeded && w.namespace == t.namespace {
@@ -119,10 +123,10 @@ func (t transport) note(w request, code int, reply []byte) bool {
 	case succeeded:
 		t.wrote(w)
 	case code == http.StatusBadRequest || code == http.StatusForbidden || code == http.StatusUnprocessableEntity:
-		t.rejected.add(fmt.Sprint(w.text(t.namespace), "\n", result.Object["message"]))
+		t.rejected.add(fmt.Sprint(w, "\n", result.Object["message"]))
 		fallthrough
 	default:
-		if line := fmt.Sprintf("  %s (%v)", w.text(t.namespace), result.Object["reason"]); !slices.Contains(t.story.all(), line) {
+		if line := fmt.Sprintf("  %s (%v)", w, result.Object["reason"]); !slices.Contains(t.story.all(), line) {
 			t.story.add(line)
 		}
 	}
@@ -130,12 +134,10 @@ func (t transport) note(w request, code int, reply []byte) bool {
 	return created && !t.isGarbage(result, nil)
 }
 
-// failure has no Retry-After, with which client-go would hide it from the controller.
+// failure returns an error response. It has no Retry-After header, since client-go would then retry and hide the error.
 func failure(req *http.Request, code int) *http.Response {
-	status := fmt.Sprintf(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"reason":%q,"message":%q}`,
-		code, strings.ReplaceAll(http.StatusText(code), " ", ""), errRefused)
-	return &http.Response{StatusCode: code, Request: req,
-		Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(status))}
+	return &http.Response{StatusCode: code, Request: req, Header: http.Header{"Content-Type": {"text/plain"}},
+		Body: io.NopCloser(strings.NewReader(errRefused.Error()))}
 }
 
 // buffer reads and closes a body, and puts a copy in its place.
@@ -149,8 +151,8 @@ func buffer(body *io.ReadCloser) ([]byte, error) {
 	return data, err
 }
 
-// watchBody holds back the bytes of a watch. It never decodes them, so it serves every
-// encoding. To merge events it fails like a broken connection, and an informer lists again.
+// watchBody holds back the bytes of a watch. It never decodes them, so it works for every
+// encoding. To drop events it fails like a broken connection, which makes an informer list again.
 type watchBody struct {
 	io.ReadCloser
 	*process
@@ -163,18 +165,18 @@ func (w watchBody) Read(buf []byte) (int, error) {
 		w.watched.add(w.of.resource.GroupResource().String())
 	}
 	if f, held := w.trial.Load(), w.held.Load(); n > 0 && held != nil && (w.of.is(f.target) || f.kind == oldState) {
-		f.struck.Store(true)
+		f.injected.Store(true)
 		select {
 		case <-*held:
-		case <-w.cutOff.Done():
+		case <-w.connected.Done():
 		}
 		if f.kind == breakWatch {
-			w.blind.Store(true)
-			w.expired.Store(true)
+			w.watchDown.Store(true)
+			w.watchExpired.Store(true)
 			n, err = 0, errors.New("crashtest: the watch was broken")
 		}
 	}
-	if w.cutOff.Err() != nil {
+	if w.connected.Err() != nil {
 		<-w.running.Done()
 		return 0, io.EOF
 	}

@@ -19,24 +19,24 @@ import (
 
 func TestRequestsAreRecognized(t *testing.T) {
 	for line, want := range map[string]string{
-		"POST /api/v1/namespaces/home/secrets":                          "create secrets",
-		"PUT /apis/apps/v1/namespaces/home/deployments/a/status":        "update deployments/a/status",
-		"PATCH /apis/example.com/v1alpha1/pools/a.b":                    "patch pools/a.b",
-		"DELETE /api/v1/namespaces/other/secrets/home-a":                "delete secrets in other/crashtest-namespace-a",
-		"DELETE /api/v1/namespaces/a":                                   "delete namespaces/a",
-		"PUT /api/v1/namespaces/a/finalize":                             "update namespaces/a/finalize",
-		"POST /clusters/c1/api/v1/namespaces/home/pods/a/eviction":      "create pods/a/eviction",
-		"GET /api/v1/secrets?watch=true&sendInitialEvents=true":         "watch secrets",
-		"GET /api/v1/secrets?watch=false":                               "",
-		"GET /apis/apps/v1":                                             "",
-		"POST /api/v1/namespaces/home/secrets?dryRun=All":               "",
-		"POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews":   "",
-		"POST /apis/authentication.k8s.io/v1/tokenreviews?timeout=1m0s": "",
+		"POST /api/v1/namespaces/crashtest-x7k2p9qzb/secrets":                     "create secrets",
+		"PUT /apis/apps/v1/namespaces/crashtest-x7k2p9qzb/deployments/a/status":   "update deployments/a/status",
+		"PATCH /apis/example.com/v1alpha1/pools/a.b":                              "patch pools/a.b",
+		"DELETE /api/v1/namespaces/other/secrets/crashtest-x7k2p9qzb-a":           "delete secrets in other/crashtest-namespace-a",
+		"DELETE /api/v1/namespaces/a":                                             "delete namespaces/a",
+		"PUT /api/v1/namespaces/a/finalize":                                       "update namespaces/a/finalize",
+		"POST /clusters/c1/api/v1/namespaces/crashtest-x7k2p9qzb/pods/a/eviction": "create pods/a/eviction",
+		"GET /api/v1/secrets?watch=true&sendInitialEvents=true":                   "watch secrets",
+		"GET /api/v1/secrets?watch=false":                                         "",
+		"GET /apis/apps/v1":                                                       "",
+		"POST /api/v1/namespaces/crashtest-x7k2p9qzb/secrets?dryRun=All":          "",
+		"POST /apis/authorization.k8s.io/v1/selfsubjectaccessreviews":             "",
+		"POST /apis/authentication.k8s.io/v1/tokenreviews?timeout=1m0s":           "",
 	} {
 		method, target, _ := strings.Cut(line, " ")
 		got := ""
 		if r := parseRequest(httptest.NewRequest(method, target, nil), nil); r.verb != "" {
-			got = r.text("home")
+			got = r.String()
 		}
 		if got != want {
 			t.Errorf("%s is %q, want %q", line, got, want)
@@ -57,11 +57,10 @@ func TestNamesAreReadInEveryEncoding(t *testing.T) {
 	}
 	bodies["application/cbor"] = append([]byte{0xd9, 0xd9, 0xf7}, encoded...)
 	for contentType, body := range bodies {
-		header := http.Header{"Content-Type": {contentType}}
-		if got := nameIn(body, header); got != "a" {
+		if got := nameIn(body); got != "a" {
 			t.Errorf("the name in %s is %q", contentType, got)
 		}
-		if got := nameIn(body[:3], header); got != "" {
+		if got := nameIn(body[:3]); got != "" {
 			t.Errorf("the name in a fragment of %s is %q", contentType, got)
 		}
 	}
@@ -73,7 +72,7 @@ func TestADryRunDeleteIsNoWrite(t *testing.T) {
 			options := inBackground()
 			options.DryRun = dryRun
 			body := runtime.EncodeOrDie(scheme.Codecs.EncoderForVersion(info.Serializer, corev1.SchemeGroupVersion), &options)
-			if got := parseRequest(httptest.NewRequest("DELETE", "/api/v1/namespaces/home/secrets/a", nil), []byte(body)); got.verb != want {
+			if got := parseRequest(httptest.NewRequest("DELETE", "/api/v1/namespaces/crashtest-x7k2p9qzb/secrets/a", nil), []byte(body)); got.verb != want {
 				t.Errorf("in %s, a delete with dryRun %v has the verb %q", info.MediaType, dryRun, got.verb)
 			}
 		}
@@ -81,10 +80,10 @@ func TestADryRunDeleteIsNoWrite(t *testing.T) {
 }
 
 func processWith(f fault) *process {
-	p := &process{journal: &journal{sweep: &sweep{}, namespace: "home"}}
+	p := &process{journal: &journal{sweep: &sweep{}, namespace: "crashtest-x7k2p9qzb"}}
 	p.trial.Store(&trial{fault: f})
 	p.running, p.cancel = context.WithCancel(context.Background())
-	p.cutOff = p.running
+	p.connected = p.running
 	return p
 }
 
@@ -134,7 +133,7 @@ func TestWhatReachesTheServerAndTheController(t *testing.T) {
 			return &http.Response{StatusCode: http.StatusCreated, Body: http.NoBody}, err
 		})}
 		for i, method := range []string{"PUT", "PUT", "PUT", "GET"} {
-			resp, err := client.RoundTrip(httptest.NewRequest(method, "/api/v1/namespaces/home/secrets/a", bytes.NewReader([]byte{'1' + byte(i)})))
+			resp, err := client.RoundTrip(httptest.NewRequest(method, "/api/v1/namespaces/crashtest-x7k2p9qzb/secrets/a", bytes.NewReader([]byte{'1' + byte(i)})))
 			if err != nil {
 				seen = append(seen, "error")
 			} else {

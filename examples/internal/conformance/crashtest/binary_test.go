@@ -28,13 +28,13 @@ func runAsController(name, namespace string) error {
 	return setup.Run(context.Background(), ctrl.GetConfigOrDie(), namespace)
 }
 
+func binary(name string, scenario []crashtest.Stage) subject {
+	return subject{run: crashtest.Binary(os.Args[0], asController, name, crashtest.Namespace), scenario: scenario}
+}
+
 func testBinary(t *testing.T, cfg *rest.Config) {
-	binary := func(name string, scenario []crashtest.Stage) subject {
-		return subject{run: crashtest.Binary(os.Args[0], asController, name, crashtest.Namespace), scenario: scenario}
-	}
 	create := []crashtest.Stage{crashtest.Create(sized(1))}
 	together(t, map[string]func(*testing.T){
-		"a correct controller passes": func(t *testing.T) { binary("correct", create).sweep(t, cfg) },
 		"a broken watch loses its events": func(t *testing.T) {
 			bug := planted["a missed state"]
 			binary("missed state", bug.build(true).scenario).mustFail(t, cfg, bug.failure, crashtest.WithReplay("stage 2: break the watch of pods"), slower)

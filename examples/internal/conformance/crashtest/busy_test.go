@@ -2,9 +2,12 @@ package crashtest
 
 import (
 	"flag"
+	"fmt"
 	"runtime"
 	"sync"
 	"testing"
+
+	"k8s.io/client-go/rest"
 
 	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/app"
 	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/widget"
@@ -12,13 +15,10 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer/crashtest"
 )
 
-var (
-	spin      = flag.Bool("spin", true, "keep every core busy in BenchmarkBusyMachine")
-	busyEdits = flag.Int("edits", 100, "the most edits of each Vary in BenchmarkBusyMachine")
-)
+var spin = flag.Bool("spin", true, "keep every core busy in BenchmarkBusyMachine")
 
-// BenchmarkBusyMachine tests each correct controller twenty times, ten at once, while every
-// core spins. A false alarm fails it.
+// BenchmarkBusyMachine tests the correct controllers while every core spins. A false alarm fails it.
+// Each iteration sweeps all of them at once, or makes five runs of Vary at once.
 func BenchmarkBusyMachine(b *testing.B) {
 	cfg := controlplane.StartAPIServer(b, widget.CRDs, app.CRDs).Config()
 	for range runtime.NumCPU() {
@@ -28,24 +28,27 @@ func BenchmarkBusyMachine(b *testing.B) {
 			}
 		}()
 	}
-	twenty := func(name string, test func(b *testing.B, i int)) {
-		b.Run(name, func(b *testing.B) {
+	varies := map[string]func(testing.TB, *rest.Config){}
+	for seed := range 5 {
+		varies[fmt.Sprint("seed ", seed)] = func(t testing.TB, cfg *rest.Config) { appWith("").vary(t, cfg, nil, crashtest.WithMaxEdits(100, seed)) }
+	}
+	repeat := func(tests map[string]func(testing.TB, *rest.Config)) func(*testing.B) {
+		return func(b *testing.B) {
 			for b.Loop() {
 				var group sync.WaitGroup
-				for i := range 10 {
+				for name, test := range tests {
 					group.Go(func() {
-						test(b, i)
-						test(b, 10+i)
+						spy := &recorder{TB: b}
+						if test(spy, cfg); spy.failure != "" {
+							b.Errorf("%s: %s", name, spy.failure)
+						}
+						b.Log("finished:", name)
 					})
 				}
 				group.Wait()
 			}
-		})
+		}
 	}
-	twenty("Vary", func(b *testing.B, seed int) { appWith("").vary(b, cfg, nil, crashtest.WithMaxEdits(*busyEdits, seed)) })
-	twenty("package finalizer", func(b *testing.B, _ int) { recreatedOnLibrary().sweep(b, cfg) })
-	twenty("generated names", func(b *testing.B, _ int) { generator(false).sweep(b, cfg) })
-	for name, bug := range planted {
-		twenty(name, func(b *testing.B, _ int) { bug.build(false).sweep(b, cfg) })
-	}
+	b.Run("Sweep", repeat(correct()))
+	b.Run("Vary", repeat(varies))
 }

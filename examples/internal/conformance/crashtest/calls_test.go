@@ -26,7 +26,6 @@ func testCalls(t *testing.T, cfg *rest.Config) {
 			overHTTP(t, true).mustFail(t, cfg, []string{`FAULT: the reply to call POST /addresses is lost`, `exactly-once\.md`},
 				crashtest.WithReplay("stage 1: lose the reply to call POST /addresses"), short)
 		},
-		"a correct controller passes over HTTP": func(t *testing.T) { overHTTP(t, false).sweep(t, cfg) },
 	})
 }
 
@@ -71,7 +70,7 @@ func withAddresses(fake *widget.FakeAddresses, bug bool, connect func(crashtest.
 	}, []crashtest.Stage{crashtest.Create(sized(1)), crashtest.Delete(sized(0))}, []crashtest.Option{crashtest.WithOutside(fake.All, fake.Reset)}}
 }
 
-func overHTTP(t *testing.T, bug bool) subject {
+func overHTTP(t testing.TB, bug bool) subject {
 	fake, routes := &widget.FakeAddresses{}, http.NewServeMux()
 	routes.HandleFunc("POST /addresses", func(w http.ResponseWriter, req *http.Request) {
 		id, _ := fake.Create(req.Context(), req.FormValue("tag"))

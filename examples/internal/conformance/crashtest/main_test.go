@@ -21,10 +21,10 @@ import (
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
-	"github.com/safereconcile/safereconcile/examples/internal/expect"
-
+	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/app"
 	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/widget"
 	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/finalizer/crashtest"
 )
 
@@ -35,6 +35,14 @@ var (
 	short  = crashtest.WithTimeout(5 * time.Second)
 	slower = crashtest.WithTimeout(10 * time.Second)
 )
+
+// unlessLong returns an option that saves time. With -long it returns none, so that the defaults are tested.
+func unlessLong(option crashtest.Option) crashtest.Option {
+	if *long {
+		return crashtest.Option{}
+	}
+	return option
+}
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
@@ -48,10 +56,12 @@ func TestMain(m *testing.M) {
 // TestWithoutControllerManager uses a server like envtest's.
 func TestWithoutControllerManager(t *testing.T) {
 	t.Parallel()
-	cfg := controlplane.StartAPIServer(t, widget.CRDs).Config()
+	cfg := controlplane.StartAPIServer(t, widget.CRDs, app.CRDs).Config()
 	before := inventory(t, cfg)
 	together(t, map[string]func(*testing.T){
 		"planted":   func(t *testing.T) { testPlantedBugs(t, cfg) },
+		"correct":   func(t *testing.T) { testCorrect(t, cfg) },
+		"vary":      func(t *testing.T) { testVary(t, cfg) },
 		"shapes":    func(t *testing.T) { testShapes(t, cfg) },
 		"mistakes":  func(t *testing.T) { testMistakes(t, cfg) },
 		"timing":    func(t *testing.T) { testTiming(t, cfg) },

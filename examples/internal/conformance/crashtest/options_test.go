@@ -50,7 +50,7 @@ func testOptions(t *testing.T, cfg *rest.Config) {
 				t.Error("no two runs overlapped")
 			}
 			buggy.mustFail(t, cfg, planted["crash between two creates"].failure, crashtest.WithParallel(4), crashtest.WithTimeout(5*time.Second))
-			planted["Proceed is ignored"].build(false).mustFail(t, cfg, []string{"cannot stand beside WithOutside"}, crashtest.WithParallel(2))
+			planted["Proceed is ignored"].build(false).mustFail(t, cfg, []string{"cannot be used with WithOutside"}, crashtest.WithParallel(2))
 		},
 		"WithRemoteServer allows another address": func(t *testing.T) {
 			remote := rest.CopyConfig(cfg)

@@ -46,13 +46,84 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer/crashtest"
 )
 
-// testShapes sweeps correct controllers with the habits of real ones.
-func testShapes(t *testing.T, cfg *rest.Config) {
-	together(t, map[string]func(*testing.T){
-		"leader election, Events, a heartbeat, apply and a cluster-scoped child": func(t *testing.T) {
+// correct has a whole sweep of each correct controller. Among them are the planted bugs once they are fixed.
+func correct() map[string]func(testing.TB, *rest.Config) {
+	sweeps := map[string]func(testing.TB, *rest.Config){
+		"leader election, Events, a heartbeat, apply and a cluster-scoped child": func(t testing.TB, cfg *rest.Config) {
 			busybody().sweep(t, cfg)
 		},
-		"several workers, generated names and random IDs": func(t *testing.T) { generator(false).sweep(t, cfg) },
+		"several workers, generated names and random IDs": func(t testing.TB, cfg *rest.Config) { generator(false).sweep(t, cfg) },
+		"the first to ask gets the first address": func(t testing.TB, cfg *rest.Config) {
+			child := func(name string) runtime.Object { return widget.New(name, widget.Spec{Parent: "w"}) }
+			subject{run: widget.Addresses(false).Run, scenario: []crashtest.Stage{crashtest.Create(sized(1), child("a"), child("b"))}}.sweep(t, cfg)
+		},
+		"client-go alone, with the user's own transport, rate limit and exec credentials": func(t testing.TB, cfg *rest.Config) {
+			var wrapped atomic.Int64
+			cfg = rest.CopyConfig(cfg)
+			cfg.QPS, cfg.Burst = 0.01, 1
+			cfg.BearerToken, cfg.ExecProvider = "", &clientcmdapi.ExecConfig{
+				APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: clientcmdapi.NeverExecInteractiveMode, Command: "echo",
+				Args: []string{fmt.Sprintf(`{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":%q}}`, cfg.BearerToken)},
+			}
+			cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
+				return roundTripper(func(req *http.Request) (*http.Response, error) {
+					if req.UserAgent() == "copier" {
+						wrapped.Add(1)
+					}
+					return next.RoundTrip(req)
+				})
+			})
+			source := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a", Namespace: "default"}, Data: map[string]string{"home": crashtest.Namespace}}
+			crashtest.Sweep(t, cfg, copier, []crashtest.Stage{crashtest.Create(source).Until(func(ctx context.Context, namespace string) error {
+				copied, err := kubernetes.NewForConfigOrDie(unlimited(cfg)).CoreV1().Secrets(namespace).Get(ctx, "a", metav1.GetOptions{})
+				return errors.Join(err, expect.That(string(copied.Data["home"]) == namespace, "the copy holds %q", copied.Data))
+			})})
+			if wrapped.Load() == 0 {
+				t.Error("the controller's requests bypassed the config's own WrapTransport")
+			}
+		},
+		"package finalizer cleans up by name, and a restart sees a former object": func(t testing.TB, cfg *rest.Config) { recreatedOnLibrary().sweep(t, cfg) },
+		"the controller serves a webhook":                                         func(t testing.TB, cfg *rest.Config) { withWebhook(t, cfg, "", "*").sweep(t, cfg) },
+		"the scenario stands in for a missing controller": func(t testing.TB, cfg *rest.Config) {
+			mirror := widget.ForWidgets(func(ctx context.Context, c client.Client, w *widget.Widget) error {
+				set := &appsv1.StatefulSet{}
+				if err := c.Get(ctx, client.ObjectKeyFromObject(w), set); apierrors.IsNotFound(err) {
+					return c.Create(ctx, widget.StatefulSet(w, 1))
+				} else if err != nil || set.Status.ReadyReplicas == 0 {
+					return err
+				}
+				w.Status.Value = "ready"
+				return c.Status().Update(ctx, w)
+			}, &appsv1.StatefulSet{})
+			ready := crashtest.Edit(&appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "w"}}, func(s *appsv1.StatefulSet) {
+				s.Status.Replicas, s.Status.ReadyReplicas = 1, 1
+			})
+			subject{run: mirror.Run, scenario: []crashtest.Stage{crashtest.Create(sized(1)), ready.Until(hasValue(cfg, "ready")), crashtest.Delete(sized(0))}}.sweep(t, cfg)
+		},
+		"the cloud is called over HTTP": func(t testing.TB, cfg *rest.Config) { overHTTP(t, false).sweep(t, cfg) },
+		"the controller is a program": func(t testing.TB, cfg *rest.Config) {
+			binary("correct", []crashtest.Stage{crashtest.Create(sized(1))}).sweep(t, cfg)
+		},
+	}
+	for name, bug := range planted {
+		if sameOnceFixed[name] == "" {
+			sweeps["fixed: "+name] = func(t testing.TB, cfg *rest.Config) { bug.build(false).sweep(t, cfg) }
+		}
+	}
+	return sweeps
+}
+
+func testCorrect(t *testing.T, cfg *rest.Config) {
+	tests := map[string]func(*testing.T){}
+	for name, sweep := range correct() {
+		tests[name] = func(t *testing.T) { sweep(t, cfg) }
+	}
+	together(t, tests)
+}
+
+// testShapes tries chosen faults and bugs in controllers with the habits of real ones.
+func testShapes(t *testing.T, cfg *rest.Config) {
+	together(t, map[string]func(*testing.T){
 		"a duplicate among generated names is found": func(t *testing.T) {
 			generator(true).mustFail(t, cfg, []string{`FAULT: .*create configmaps`, `configmaps/\*`}, crashtest.WithTimeout(3*time.Second))
 		},
@@ -86,35 +157,6 @@ func testShapes(t *testing.T, cfg *rest.Config) {
 			subject{run: tenant.Run, scenario: []crashtest.Stage{crashtest.Create(home, sized(1)), resize(2), crashtest.Delete(sized(0), home)}}.
 				sweep(t, cfg, crashtest.WithReplay("stage 1: crash and stay down before update widgets/w/status"))
 		},
-		"the first to ask gets the first address": func(t *testing.T) {
-			child := func(name string) runtime.Object { return widget.New(name, widget.Spec{Parent: "w"}) }
-			subject{run: widget.Addresses(false).Run, scenario: []crashtest.Stage{crashtest.Create(sized(1), child("a"), child("b"))}}.sweep(t, cfg)
-		},
-		"client-go alone, with the user's own transport, rate limit and exec credentials": func(t *testing.T) {
-			var wrapped atomic.Int64
-			cfg := rest.CopyConfig(cfg)
-			cfg.QPS, cfg.Burst = 0.01, 1
-			cfg.BearerToken, cfg.ExecProvider = "", &clientcmdapi.ExecConfig{
-				APIVersion: "client.authentication.k8s.io/v1", InteractiveMode: clientcmdapi.NeverExecInteractiveMode, Command: "echo",
-				Args: []string{fmt.Sprintf(`{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":%q}}`, cfg.BearerToken)},
-			}
-			cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
-				return roundTripper(func(req *http.Request) (*http.Response, error) {
-					if req.UserAgent() == "copier" {
-						wrapped.Add(1)
-					}
-					return next.RoundTrip(req)
-				})
-			})
-			source := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a", Namespace: "default"}, Data: map[string]string{"home": crashtest.Namespace}}
-			crashtest.Sweep(t, cfg, copier, []crashtest.Stage{crashtest.Create(source).Until(func(ctx context.Context, namespace string) error {
-				copied, err := kubernetes.NewForConfigOrDie(unlimited(cfg)).CoreV1().Secrets(namespace).Get(ctx, "a", metav1.GetOptions{})
-				return errors.Join(err, expect.That(string(copied.Data["home"]) == namespace, "the copy holds %q", copied.Data))
-			})})
-			if wrapped.Load() == 0 {
-				t.Error("the controller's requests bypassed the config's own WrapTransport")
-			}
-		},
 		"all namespaces are watched, and another test has left an object": func(t *testing.T) {
 			limits := func(name string) *corev1.LimitRange {
 				return &corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Name: name}}
@@ -125,24 +167,6 @@ func testShapes(t *testing.T, cfg *rest.Config) {
 			crashtest.Sweep(t, cfg, labeller, []crashtest.Stage{crashtest.Create(limits("a"))},
 				crashtest.WithReplay("stage 1: crash after patch limitranges/a"))
 			expect.NoError(t, others.Delete(t.Context(), "left", metav1.DeleteOptions{}))
-		},
-		"package finalizer cleans up by name, and a restart sees a former object": func(t *testing.T) { recreatedOnLibrary().sweep(t, cfg) },
-		"the controller serves a webhook":                                         func(t *testing.T) { withWebhook(t, cfg, "", "*").sweep(t, cfg) },
-		"the scenario stands in for a missing controller": func(t *testing.T) {
-			mirror := widget.ForWidgets(func(ctx context.Context, c client.Client, w *widget.Widget) error {
-				set := &appsv1.StatefulSet{}
-				if err := c.Get(ctx, client.ObjectKeyFromObject(w), set); apierrors.IsNotFound(err) {
-					return c.Create(ctx, widget.StatefulSet(w, 1))
-				} else if err != nil || set.Status.ReadyReplicas == 0 {
-					return err
-				}
-				w.Status.Value = "ready"
-				return c.Status().Update(ctx, w)
-			}, &appsv1.StatefulSet{})
-			ready := crashtest.Edit(&appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "w"}}, func(s *appsv1.StatefulSet) {
-				s.Status.Replicas, s.Status.ReadyReplicas = 1, 1
-			})
-			subject{run: mirror.Run, scenario: []crashtest.Stage{crashtest.Create(sized(1)), ready.Until(hasValue(cfg, "ready")), crashtest.Delete(sized(0))}}.sweep(t, cfg)
 		},
 	})
 }
@@ -291,7 +315,7 @@ func copier(ctx context.Context, cfg *rest.Config, namespace string) error {
 }
 
 // withWebhook's Widget cannot be written unless its controller is up, and has been for a while.
-func withWebhook(t *testing.T, cfg *rest.Config, bugs string, operations ...admissionv1.OperationType) subject {
+func withWebhook(t testing.TB, cfg *rest.Config, bugs string, operations ...admissionv1.OperationType) subject {
 	var up atomic.Bool
 	hook := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if !up.Load() {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/app"
 	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/widget"
-	"github.com/safereconcile/safereconcile/examples/internal/controlplane"
 	"github.com/safereconcile/safereconcile/finalizer/crashtest"
 )
 
@@ -76,10 +75,7 @@ func (r *recorder) mustLog(text string) {
 	}
 }
 
-func TestVary(t *testing.T) {
-	t.Parallel()
-	cfg := controlplane.StartAPIServer(t, widget.CRDs, app.CRDs).Config()
-	before := inventory(t, cfg)
+func testVary(t *testing.T, cfg *rest.Config) {
 	sizes := varied{run: widget.Inventory(false).Run, sample: sized(1)}
 	tests := map[string]func(*testing.T){
 		"the correct controller passes, and its idle fields are named": func(t *testing.T) {
@@ -129,15 +125,11 @@ func TestVary(t *testing.T) {
 	}
 	for bug, found := range plantedInApp {
 		tests["caught/"+string(bug)] = func(t *testing.T) {
-			only := crashtest.WithReplay(found.edit)
-			if *long {
-				only = crashtest.Option{}
-			}
-			if n := strings.Count(appWith(bug).vary(t, cfg, found.failure, short, only).failure, "Result:"); n != 1 {
+			only := unlessLong(crashtest.WithReplay(found.edit))
+			if n := strings.Count(appWith(bug).vary(t, cfg, found.failure, unlessLong(short), only).failure, "Result:"); n != 1 {
 				t.Errorf("one bug is reported %d times", n)
 			}
 		}
 	}
 	together(t, tests)
-	checkNothingIsLeft(t, cfg, before)
 }
