@@ -40,10 +40,11 @@ func (r *run) idleLimit(problem error) time.Duration {
 // await returns nil once the controller has been idle for the time quiet and accept returns nil, or if the
 // controller stays down. It returns accept's error after the timeout or, with giveUp, after [run.idleLimit].
 //
-// Time is counted in ticks, and a tick that the controller spends waiting for the server
-// does not count as idle. So all limits stretch when the machine is slow.
+// Time is counted in ticks. A tick that the controller spends waiting for the server does not count as idle,
+// and counts only a little towards the timeout. So all limits stretch when the machine is slow.
 func (r *run) await(timeout, quiet time.Duration, accept func() error, giveUp bool) error {
-	var idle, unchanged, silent time.Duration // The time since the last sign of work, change of state, and request.
+	// These are the times since the last sign of work, change of state, request, and reading of the state.
+	var idle, unchanged, silent, unobserved time.Duration
 	var problem error
 	changedAt, timedOut := time.Now(), fmt.Errorf("after %v the controller is still sending requests", timeout)
 	for waited := tick; waited < timeout+quiet; waited += tick {
@@ -57,6 +58,9 @@ func (r *run) await(timeout, quiet time.Duration, accept func() error, giveUp bo
 			need = max(need, r.reaction())
 		}
 		answered, waiting := r.answered.Swap(false), r.inFlight.Load() > 0
+		if waiting && !answered {
+			waited -= tick * 4 / 5
+		}
 		if r.working.Swap(false) || !r.process.started.Load() || r.watchDown.Load() && waited < min(maxRelist, timeout/2) {
 			idle = 0
 		} else if answered || !waiting {
@@ -64,15 +68,21 @@ func (r *run) await(timeout, quiet time.Duration, accept func() error, giveUp bo
 			unchanged += tick
 		}
 		silent += tick
+		unobserved += tick
 		if answered || waiting {
 			silent = 0
 		}
 		// Read the state after a burst of requests, when the controller has been idle for long enough, and at intervals.
 		becameIdle := wasIdle < need && idle >= need && silent > burstGap
-		if silent != burstGap && !becameIdle && waited%observeEvery != 0 {
+		interval := observeEvery
+		if unchanged > r.settle { // A change is unlikely by now, and each reading costs requests.
+			interval *= 5
+		}
+		if silent != burstGap && !becameIdle && unobserved < interval {
 			continue
 		}
 
+		unobserved = 0
 		changed, err := r.observe()
 		if len(changed) > 0 {
 			// The controller's own timers follow the clock, so its pauses are not counted in ticks.

@@ -85,6 +85,7 @@ func (p *process) busy() (done func()) {
 
 // wrote records a write or a call that has succeeded.
 func (p *process) wrote(w request) {
+	w.at = time.Now()
 	p.writes.add(w)
 	p.reacting.Store(false)
 	p.tell("  %s%s", w, summary(w.changes))

@@ -43,9 +43,12 @@ func (r *run) report(name, result, advice string) {
 		r.findings[cause] = &finding{order: len(r.findings), story: fmt.Sprintf("%s\n%sResult: %s%s\n%sTo run this alone, add crashtest.WithReplay(%[1]q)",
 			name, r.numberedStory(), result, strings.TrimSpace(r.err.Error()), advice)}
 	}
-	r.findings[cause].names += fmt.Sprintf("\n\t%q,", name)
+	line := fmt.Sprintf("\n\t%q,", name)
 	if m := (*mismatch)(nil); r.varying && errors.As(r.err, &m) {
-		r.findings[cause].names += " // " + strings.Join(m.paths[:min(len(m.paths), 2)], ", ")
+		line += " // " + strings.Join(m.paths[:min(len(m.paths), 2)], ", ")
+	}
+	if f := r.findings[cause]; !strings.Contains(f.names, line) { // Both runs of an edit may fail alike.
+		f.names += line
 	}
 }
 

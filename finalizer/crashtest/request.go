@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -59,6 +60,7 @@ type request struct {
 	// controllers send one on every reconcile, and leave the comparison to the server.
 	routine bool
 	changes []string
+	at      time.Time // When the write succeeded.
 }
 
 func (r request) String() string { return r.verb + " " + path.Join(r.label(), r.subresource) }

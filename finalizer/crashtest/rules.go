@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -27,6 +28,8 @@ var (
 	// problemInStatus matches a value in a status that shows a problem.
 	problemInStatus = regexp.MustCompile(`(?i:fail|error|invalid|missing|not ?found|blocked|degraded)|\.(Ready|Available|Synced|Reconciled|Applied|Valid\w*)\.status=False`)
 )
+
+const storesNothing = " nothing. Write only if something differs. A field that the server defaults differs each time if the controller clears it."
 
 // begin starts the controller, and plays the stages of WithSetup.
 func (v *variation) begin(r *run) {
@@ -134,20 +137,24 @@ func (v *variation) staysAtRest(r *run, x *variant) {
 	r.writes.take()
 	r.rejected.take()
 	x.repeated = v.repeated.Clone()
-	// A routine write is allowed in the first round, and then must not come again.
-	for _, first := range []bool{true, false} {
+	var lastWrite time.Time
+	for range 2 {
 		r.awaitFinished()
 		if rejected := r.rejected.take(); rejected != nil && !v.showsProblem(r) {
 			r.fail(fmt.Errorf("the object shows no problem, but the server keeps rejecting %s", rejected[0]))
 		}
 		writes := r.writes.take()
+		// A routine write is allowed in the first round, in the retries of a reconcile that shows its failure, and
+		// in a slow periodic requeue. The clock decides what is slow, since the rounds last longer on a busy machine.
+		soonAgain := writes != nil && writes[0].at.Sub(lastWrite) < 4*r.quiet && !v.showsProblem(r)
 		var errs []error
 		for _, w := range writes {
+			lastWrite = w.at
 			counts := func(change string) bool { return !r.ignored.match(w.label() + "." + change[1:]) }
-			needless := slices.ContainsFunc(w.changes, counts) || w.changes == nil && (!first || !w.routine)
+			needless := slices.ContainsFunc(w.changes, counts) || w.changes == nil && (soonAgain || !w.routine)
 			if needless && w.verb != calls && w.verb != reads && !r.ignored.match(w.label()) && !x.repeated.Has(w.String()) {
 				x.repeated.Insert(w.String())
-				errs = append(errs, fmt.Errorf("the controller must come to rest, but repeats %s\nThat stores:%s", w, cmp.Or(summary(w.changes), " nothing")))
+				errs = append(errs, fmt.Errorf("the controller must come to rest, but repeats %s\nThat stores:%s", w, cmp.Or(summary(w.changes), storesNothing)))
 			}
 		}
 		r.fail(errors.Join(errs...))

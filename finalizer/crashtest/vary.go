@@ -27,7 +27,7 @@ const theSample = "the sample"
 //  1. Edited equals fresh. The sample, created and then edited, leads to the same state as an object created with the edit.
 //  2. Undoing leaves nothing. After the edit is taken back, the state is the sample's again.
 //  3. The controller comes to rest. If it is restarted with nothing left to do, it writes nothing. It may repeat
-//     a status update or an apply that stores nothing, but must not keep doing so.
+//     a status update or an apply that stores nothing. Those repeats must be four seconds apart, unless the object shows a problem.
 //  4. Nothing panics, even if the panic is recovered. No reconcile fails for ever, unless the object shows a problem.
 //  5. Deletion finishes, and leaves nothing in the cluster or in [WithOutside].
 //

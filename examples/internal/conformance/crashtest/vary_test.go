@@ -3,15 +3,19 @@ package crashtest
 import (
 	"context"
 	"errors"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/app"
 	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/widget"
@@ -100,6 +104,23 @@ func testVary(t *testing.T, cfg *rest.Config) {
 		"a timestamp can be ignored": func(t *testing.T) {
 			appWith(app.StatusTimestamp).vary(t, cfg, nil, crashtest.WithReplay("the sample"), crashtest.WithIgnore("apps/a"))
 		},
+		"a slow server does not make a rare requeue look frequent": func(t *testing.T) {
+			slow := rest.CopyConfig(cfg)
+			slow.Wrap(func(next http.RoundTripper) http.RoundTripper {
+				return roundTripper(func(req *http.Request) (*http.Response, error) {
+					if req.Method == http.MethodGet && strings.HasSuffix(req.URL.Path, "/widgets") {
+						time.Sleep(400 * time.Millisecond)
+					}
+					return next.RoundTrip(req)
+				})
+			})
+			varied{run: polling(2500 * time.Millisecond).Run, sample: sized(1)}.vary(t, slow, nil,
+				crashtest.WithQuiet(500*time.Millisecond), crashtest.WithValues("spec.size", 2), crashtest.WithReplay("the sample"))
+		},
+		"a reconcile that shows its failure may be retried": func(t *testing.T) {
+			varied{run: polling(time.Minute).Run, sample: sized(1)}.vary(t, cfg, nil,
+				crashtest.WithValues("spec.size", -1), crashtest.WithReplay("spec.size: set to -1"))
+		},
 		"a check must hold after the deletion": func(t *testing.T) {
 			appWith("").vary(t, cfg, []string{`deletes apps/a(?s:.*)your check fails: too many`}, short, crashtest.WithReplay("the sample"),
 				crashtest.WithCheck(func(context.Context, string) error { return errors.New("too many") }))
@@ -132,4 +153,23 @@ func testVary(t *testing.T, cfg *rest.Config) {
 		}
 	}
 	together(t, tests)
+}
+
+// polling writes the same status at each requeue, and at each retry after a failure.
+func polling(interval time.Duration) widget.Setup {
+	return func(mgr ctrl.Manager) error {
+		c := mgr.GetClient()
+		return ctrl.NewControllerManagedBy(mgr).For(&widget.Widget{}).Complete(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+			w := &widget.Widget{}
+			if err := c.Get(ctx, req.NamespacedName, w); err != nil {
+				return ctrl.Result{}, client.IgnoreNotFound(err)
+			}
+			if w.Spec.Size < 0 {
+				w.Status.Value = "invalid size"
+				return ctrl.Result{}, errors.Join(errors.New(w.Status.Value), c.Status().Update(ctx, w))
+			}
+			w.Status.Value = "ready"
+			return ctrl.Result{RequeueAfter: interval}, c.Status().Update(ctx, w)
+		}))
+	}
 }
