@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/app"
 	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/widget"
@@ -60,16 +62,39 @@ func sweep(b *testing.B, cfg *rest.Config, parallel int) {
 // BenchmarkFailure measures how much longer a sweep takes for a bug that it finds.
 func BenchmarkFailure(b *testing.B) {
 	cfg := start(b)
+	b.Run("crash between writes", func(b *testing.B) { failure(b, cfg, widget.TwoSecrets) })
+	b.Run("mere restart", func(b *testing.B) { failure(b, cfg, createsOnce) })
+}
+
+// createsOnce gives a Widget a ConfigMap with a generated name. The bug is to remember that only in memory.
+func createsOnce(bug bool) widget.Setup {
+	return func(mgr ctrl.Manager) error {
+		created := false
+		return widget.ForWidgets(func(ctx context.Context, c client.Client, w *widget.Widget) error {
+			existing := &corev1.ConfigMapList{}
+			if err := mgr.GetAPIReader().List(ctx, existing, client.InNamespace(w.Namespace)); err != nil || created || !bug && len(existing.Items) > 0 {
+				return err
+			}
+			child := &corev1.ConfigMap{ObjectMeta: widget.Child(w, "")}
+			child.GenerateName = "child-"
+			err := c.Create(ctx, child)
+			created = err == nil
+			return err
+		})(mgr)
+	}
+}
+
+func failure(b *testing.B, cfg *rest.Config, controller func(bug bool) widget.Setup) {
 	scenario := []crashtest.Stage{crashtest.Create(widget.New("w", widget.Spec{}))}
 	var extra time.Duration
 	for b.Loop() {
 		began, spy := time.Now(), &recorder{TB: b}
-		crashtest.Sweep(spy, cfg, widget.TwoSecrets(true).Run, scenario)
+		crashtest.Sweep(spy, cfg, controller(true).Run, scenario)
 		if !spy.failed {
 			b.Error("the bug was not found")
 		}
 		between := time.Now()
-		crashtest.Sweep(b, cfg, widget.TwoSecrets(false).Run, scenario)
+		crashtest.Sweep(b, cfg, controller(false).Run, scenario)
 		extra += between.Sub(began) - time.Since(between)
 	}
 	b.ReportMetric(0, "ns/op")
