@@ -119,9 +119,13 @@ func (h *Hold[T, U]) Held(user T) (keys []types.NamespacedName) {
 	cleanup := h.owner.Load().memoryOf(user).round
 	for _, held := range h.needingCleanup(user, u) {
 		needed := u.trusts(held.Key())
-		if !needed && cleanup != nil {
-			var err error
-			if needed, err = h.isNeeded(cleanup.ctx, u, held); err != nil {
+		if cleanup != nil && (!needed || held.IsPresumed()) {
+			switch confirmed, err := h.isNeeded(cleanup.ctx, u, held); {
+			case err == nil:
+				needed = confirmed
+			case needed:
+				cleanup.missing.Store(&err)
+			default:
 				cleanup.unconfirmed.Store(&err)
 			}
 		}
@@ -144,4 +148,7 @@ type round struct {
 	earlier     int                   // How many rounds came before this one.
 	again       atomic.Bool           // Held has returned a former reference that has not been last yet.
 	unconfirmed atomic.Pointer[error] // Why Held has left out an entry that may be true.
+	// missing says what to do about a presumed entry whose object does not exist. Held
+	// returns that entry, since a step may not need the object. It is shown if the step fails.
+	missing atomic.Pointer[error]
 }

@@ -177,6 +177,23 @@ func TestStepThatTakesTheLastHeldKeyReachesEveryAccount(t *testing.T) {
 	}
 }
 
+// An earlier release stored no record on a user whose key was missing.
+func TestStepThatFailsWithAMissingPresumedKeyNamesTheRemedy(t *testing.T) {
+	r := newHoldFixture(t)
+	r.opts = []Option[node]{Step("delete", func(_ context.Context, user node) error {
+		if held := r.hold.Held(user); len(held) > 0 && r.keys.get(held[0].Name) == nil {
+			return errBoom
+		}
+		return nil
+	})}
+	r.restart()
+	_, err := r.try(r.fin, r.terminating("user", using("missing")))
+	wantFailure(t, err, "annotate this object with unused."+holdName+"=missing")
+
+	r.reconcile(r.fin, r.edit("user", annotated("unused."+holdName, "missing")))
+	r.isGone("user")
+}
+
 func TestUnusedAnnotationIsForOneNamespace(t *testing.T) {
 	r := eachFixture(t, "login")
 	r.keys.create("login", inNamespace("far"))

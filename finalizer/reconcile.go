@@ -3,6 +3,7 @@ package finalizer
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"k8s.io/utils/ptr"
 
@@ -238,6 +239,9 @@ func (p *pass[T]) callUser(ctx context.Context, run func(context.Context, T) err
 		}, func() error { return run(ctx, given) })
 	} else {
 		err = run(ctx, given)
+	}
+	if missing := p.memory.round.missing.Swap(nil); missing != nil && err != nil {
+		err = fmt.Errorf("%w; %s", err, (*missing).Error())
 	}
 	// A step may take long, and the owner may change the retain policy meanwhile.
 	p.isLive = false
