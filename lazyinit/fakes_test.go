@@ -52,7 +52,7 @@ type pushSource struct {
 func (s *pushSource) source() Source { return s.named("Secret ns/cloud") }
 
 func (s *pushSource) named(name string) Source {
-	return sourceOf(feed.Part{Name: name, ID: s, Start: func(ctx context.Context, stream *feed.Stream) feed.Reading {
+	return sourceOf(feed.Part{Name: name, ID: s, Passive: true, Start: func(ctx context.Context, stream *feed.Stream) feed.Reading {
 		s.mu.Lock()
 		if s.streams == nil {
 			s.streams = map[*feed.Stream]context.Context{}

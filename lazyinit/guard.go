@@ -72,10 +72,14 @@ func New[T any](build func(context.Context) (T, error), opts ...Option) *Guard[T
 // and rebuilt when their content changes. It does not block, and build is called
 // as by [New]. Close the guard to stop reading the source.
 func NewFrom[T any](src Source, build func(context.Context, Credentials) (T, error), opts ...Option) *Guard[T] {
-	g := &Guard[T]{group: newGroup(opts), build: build, parts: src.parts()}
+	g := &Guard[T]{group: newGroup(opts), build: build}
 	g.require(build != nil, "build is nil")
 	g.require(g.idleExpiry == 0, "WithIdleExpiry applies only to NewKeyed, NewKeyedFrom and NewPool")
-	g.unusable = cmp.Or(g.unusable, g.checkSource(src))
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.unusable = cmp.Or(g.unusable, g.checkSource(src)); g.unusable == nil {
+		g.follow(src.parts())
+	}
 	return g
 }
 

@@ -354,14 +354,13 @@ func TestObserversMayPanicAndCallTheGuard(t *testing.T) {
 		}
 	}
 
-	wantKind(t, getErr(g), ErrNotSynced)
 	src.fail(ErrNoCredentials)
 	src.fail(ErrNoCredentials)
-	want(SourceFailed)
 	src.set("right")
 	src.set("right")
+	want(CredentialsChanged, SourceFailed)
 	c := mustGet(t, g)
-	want(Built, CredentialsChanged)
+	want(Built)
 	g.Invalidate(c)
 	want(Closed, Invalidated)
 }

@@ -429,7 +429,7 @@ func (m *machine) check(t *rapid.T) {
 		wantKind(t, err, ErrClosed)
 	case m.password != "" && (m.failing || !m.upToDate() && len(m.unreturned()) >= maxAbandoned && m.running == nil):
 		wantKind(t, err, ErrBuildFailed)
-	case m.sourceErr == ErrNotSynced || !m.wanted:
+	case m.sourceErr == ErrNotSynced:
 		wantKind(t, err, nil)
 	default:
 		wantKind(t, err, m.sourceErr)

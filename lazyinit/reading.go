@@ -11,7 +11,7 @@ import (
 // retryAfterSource is the RetryAfter of credentials that are missing or unreadable.
 const retryAfterSource = 5 * time.Second
 
-// sourceState is what a guard knows of its source. It is zero until the first call.
+// sourceState is what a guard knows of its source.
 type sourceState struct {
 	streams   []*feed.Stream // one for each part
 	wanted    bool           // a caller has asked for the value
@@ -42,39 +42,45 @@ func (g *group) subject(p feed.Part) string {
 
 // The caller of each function below holds the mutex.
 
-// startReading follows each part that the guard does not follow yet, and reads them.
+// follow gives the guard a stream for each part. It starts only those that are passive.
+func (g *Guard[T]) follow(parts []feed.Part) {
+	g.parts = parts
+	for _, p := range parts {
+		stream := g.sharedStreams[p.ID]
+		if stream == nil {
+			stream = &feed.Stream{Clock: g.clock, Timeout: g.timeout, Mutex: &g.mu, Followers: map[any]func(){}}
+			stream.Latest.Pending = true
+		}
+		if p.ID != nil {
+			g.sharedStreams[p.ID] = stream
+		}
+		if p.Passive {
+			stream.Start(context.Background(), p)
+		}
+		stream.Followers[g] = g.read
+		g.streams = append(g.streams, stream)
+	}
+}
+
+// startReading starts the other parts, now that a caller wants the value, and reads all.
 func (g *Guard[T]) startReading(caller context.Context) {
 	// No event says that an informer has synced, so each call checks that again.
 	if !g.wanted || g.sourceErr != nil && g.sourceErr.kind == ErrNotSynced {
 		g.wanted = true
 		g.useLoggerOf(caller)
-		for _, p := range g.parts[len(g.streams):] {
-			g.streams = append(g.streams, g.follow(p))
+		for i, stream := range g.streams {
+			stream.Start(g.context(nil), g.parts[i])
 		}
 		g.read()
 	}
 }
 
-// follow starts the part, unless the group already has a stream for it.
-func (g *Guard[T]) follow(p feed.Part) *feed.Stream {
-	stream := g.sharedStreams[p.ID]
-	if stream == nil {
-		ctx, cancel := context.WithCancel(g.context(nil))
-		stream = &feed.Stream{Clock: g.clock, Timeout: g.timeout, Cancel: cancel, Mutex: &g.mu, Followers: map[any]func(){}}
-		stream.Latest = p.Start(ctx, stream)
-	}
-	if p.ID != nil {
-		g.sharedStreams[p.ID] = stream
-	}
-	stream.Followers[g] = g.read
-	return stream
-}
-
 // stopReading also stops each part that no other guard follows.
 func (g *Guard[T]) stopReading() {
 	for i, stream := range g.streams {
-		if delete(stream.Followers, g); len(stream.Followers) == 0 {
-			stream.Cancel()
+		if delete(stream.Followers, g); len(stream.Followers) == 0 && stream.Stop != nil {
+			g.mu.afterUnlock(stream.Stop)
+			stream.Stop = nil // A Join may have this stream twice.
 			delete(g.sharedStreams, g.parts[i].ID)
 		}
 	}

@@ -162,7 +162,6 @@ func TestPasswordFromBeforeARotationStaysHidden(t *testing.T) {
 	var src pushSource
 	g := closing(t, NewFrom(src.source(), func(context.Context, Credentials) (int, error) { return 0, errors.New("bad hunter2") }))
 	src.set("hunter2")
-	wantKind(t, getErr(g), ErrBuildFailed)
 	src.set("another")
 	wantKind(t, getErr(g), ErrBuildFailed, "bad [redacted]")
 }

@@ -12,8 +12,8 @@ import (
 
 // Source says where credentials come from. Get one from [FromDir], [FromFunc],
 // [Join] or package [github.com/safereconcile/safereconcile/lazyinit/secretsource].
-// A Source is only a description, and never changes. A guard starts to read it when
-// the value is first needed, and stops when the guard is closed.
+// A Source is only a description, and never changes. A guard reads it until the
+// guard is closed, and sends no request for it before the value is first needed.
 type Source feed.Spec
 
 // noSource is the source of a value that needs no credentials. It has no parts, and
@@ -51,7 +51,7 @@ func Join(parts map[string]Source) Source {
 // endpoint from an object's spec. Its key is the part's name, and it is not
 // secret.
 func FromValue(value string) Source {
-	return sourceOf(feed.Part{Start: feed.Fixed(map[string]string{"": value}), Public: []string{""}})
+	return sourceOf(feed.Part{Start: feed.Fixed(map[string]string{"": value}), Passive: true, Public: []string{""}})
 }
 
 // Optional returns a source like s that may be missing. If it is missing, or if the
@@ -64,7 +64,7 @@ func (s Source) Optional() Source {
 		p := &parts[i]
 		p.Optional = true
 		if errors.Is(p.Misuse, feed.ErrUnnamed) {
-			p.Start, p.ID, p.Misuse = feed.Fixed(map[string]string{}), nil, nil
+			p.Start, p.Passive, p.ID, p.Misuse = feed.Fixed(map[string]string{}), true, nil, nil
 		}
 	}
 	return sourceOf(parts...)

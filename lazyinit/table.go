@@ -93,10 +93,9 @@ func (t *table[K, T]) open(ctx context.Context, key K, owner types.UID) (*entry[
 		t.entries[key] = e
 	}
 	e.reset()
-	e.parts, e.owner, e.evicted, e.lastCall = src.parts(), owner, false, t.clock.Now()
+	e.follow(src.parts())
+	e.owner, e.evicted, e.lastCall = owner, false, t.clock.Now()
 	e.review()
-	// A Pool may now evict the object's last connection. A watch that the two share stays open.
-	e.startReading(ctx)
 	return e, nil
 }
 

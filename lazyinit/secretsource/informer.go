@@ -1,6 +1,7 @@
 package secretsource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,13 +26,13 @@ type sharedInformer interface {
 }
 
 // Secrets reads credentials from the Secrets in one shared informer. All guards
-// that use it share one event handler. The handler is added when a value is first
-// needed, and removed after the last guard is closed. Secrets is safe for concurrent use.
+// that use it share one event handler. The handler is added with the first guard,
+// and removed with the last. Secrets is safe for concurrent use.
 type Secrets struct {
 	informer sharedInformer
 
-	// mu is held across calls to the informer, which may wait for the event handler.
-	// So the handler never takes it.
+	// mu is held while the handler is added, and an informer may call the handler
+	// then. So the handler never takes it.
 	mu      sync.Mutex
 	streams int
 	handler *handler
@@ -67,32 +68,40 @@ func (s *Secrets) Secret(namespace, name string) lazyinit.Source {
 	if s == nil || nilness.IsNil(s.informer) {
 		return lazyinit.Source(feed.Misused("secretsource.FromInformer: informer is nil"))
 	}
-	return object{secretKind, namespace, name, s}.source(func(ctx context.Context, stream *feed.Stream) feed.Reading {
-		go s.follow(ctx, namespace+"/"+name, stream)
-		return feed.Reading{HasSynced: s.informer.HasSynced}
-	})
+	return object{secretKind, namespace, name, s}.source(feed.Part{Passive: true, Start: func(ctx context.Context, stream *feed.Stream) feed.Reading {
+		return s.start(ctx, namespace+"/"+name, stream)
+	}})
 }
 
-// follow returns after it has published the first reading. The event handler
-// publishes the later ones, until ctx ends.
-func (s *Secrets) follow(ctx context.Context, key string, stream *feed.Stream) {
+// start returns the first reading. The event handler publishes the later ones.
+func (s *Secrets) start(ctx context.Context, key string, stream *feed.Stream) feed.Reading {
 	h := s.subscribe(key, stream)
 	if h == nil {
 		// The informer's own error is not quoted, since it prints the handler.
-		stream.Publish(feed.Reading{Err: errors.New("the informer refused an event handler, as it does once it has stopped")})
-		return
+		return feed.Reading{Err: errors.New("the informer refused an event handler, as it does once it has stopped")}
 	}
-	context.AfterFunc(ctx, func() { s.unsubscribe(key, stream) })
+	cancel := stream.Stop
+	stream.Stop = func() {
+		cancel()
+		s.unsubscribe(key, stream)
+	}
 
 	// A Secret is not known to be missing until the handler has seen the whole cache.
-	// No event says when that is.
-	cache.WaitForCacheSync(ctx.Done(), s.informer.HasSynced)
-	timeout := stream.AfterTimeout(func(error) {})
-	_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
-		return h.registration.HasSynced(), nil
-	})
-	timeout.Stop()
-	h.publish(key, stream)
+	// No event says when that is. A fake informer may give no registration.
+	hasSeenAll := cmp.Or[interface{ HasSynced() bool }](h.registration, s.informer).HasSynced
+	if hasSeenAll() {
+		return h.read(key)
+	}
+	go func() {
+		cache.WaitForCacheSync(ctx.Done(), s.informer.HasSynced)
+		timeout := stream.AfterTimeout(func(error) {})
+		_ = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(context.Context) (bool, error) {
+			return hasSeenAll(), nil
+		})
+		timeout.Stop()
+		h.publish(key, stream)
+	}()
+	return feed.Reading{HasSynced: s.informer.HasSynced}
 }
 
 // subscribe adds the event handler for the first stream. It returns nil if that fails.
@@ -148,14 +157,16 @@ func (h *handler) apply(change func(any) error, obj any) {
 }
 
 func (h *handler) publish(key string, stream *feed.Stream) {
-	stream.PublishCurrent(func() feed.Reading {
-		switch obj, _, _ := h.store.GetByKey(key); obj := obj.(type) {
-		case nil:
-			return feed.Reading{Absent: errNotCached}
-		case *corev1.Secret:
-			return feed.Found(obj.Data)
-		default:
-			return feed.Reading{Err: fmt.Errorf("the informer holds %T, want *v1.Secret", obj)}
-		}
-	})
+	stream.PublishCurrent(func() feed.Reading { return h.read(key) })
+}
+
+func (h *handler) read(key string) feed.Reading {
+	switch obj, _, _ := h.store.GetByKey(key); obj := obj.(type) {
+	case nil:
+		return feed.Reading{Absent: errNotCached}
+	case *corev1.Secret:
+		return feed.Found(obj.Data)
+	default:
+		return feed.Reading{Err: fmt.Errorf("the informer holds %T, want *v1.Secret", obj)}
+	}
 }

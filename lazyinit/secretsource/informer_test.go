@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,11 +19,9 @@ import (
 
 // scriptedInformer lets a test deliver events itself. The examples use a real one.
 type scriptedInformer struct {
+	cache.ResourceEventHandler
 	synced, delivered atomic.Bool
-
-	mu       sync.Mutex
-	handlers []cache.ResourceEventHandler
-	events   []func(cache.ResourceEventHandler) // for a handler that is added later
+	handlers          int
 }
 
 type registration struct {
@@ -36,47 +33,14 @@ type registration struct {
 func (r registration) HasSynced() bool { return r.delivered.Load() }
 
 func (i *scriptedInformer) AddEventHandler(h cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.handlers = append(i.handlers, h)
-	for _, event := range i.events {
-		event(h)
-	}
+	i.ResourceEventHandler = h
+	i.handlers++
 	return registration{delivered: &i.delivered}, nil
 }
 
 func (i *scriptedInformer) RemoveEventHandler(cache.ResourceEventHandlerRegistration) error {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.handlers = i.handlers[1:]
+	i.handlers--
 	return nil
-}
-
-func (i *scriptedInformer) handlerCount() int {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	return len(i.handlers)
-}
-
-func (i *scriptedInformer) deliver(event func(cache.ResourceEventHandler)) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	i.events = append(i.events, event)
-	for _, h := range i.handlers {
-		event(h)
-	}
-}
-
-func (i *scriptedInformer) OnAdd(obj any, initial bool) {
-	i.deliver(func(h cache.ResourceEventHandler) { h.OnAdd(obj, initial) })
-}
-
-func (i *scriptedInformer) OnUpdate(old, obj any) {
-	i.deliver(func(h cache.ResourceEventHandler) { h.OnUpdate(old, obj) })
-}
-
-func (i *scriptedInformer) OnDelete(obj any) {
-	i.deliver(func(h cache.ResourceEventHandler) { h.OnDelete(obj) })
 }
 
 func (i *scriptedInformer) HasSynced() bool { return i.synced.Load() }
@@ -164,7 +128,6 @@ func TestGuardsShareOneHandler(t *testing.T) {
 	informer := syncedInformer()
 	secrets := secretsource.FromInformer(informer)
 	guards := []*lazyinit.Guard[string]{newGuard(t, secrets.Secret("default", "0"))}
-	wantError(t, guards[0], lazyinit.ErrNoCredentials, "")
 	for n := range 100 {
 		name := strconv.Itoa(n)
 		informer.OnAdd(secret(name, name), false)
@@ -174,13 +137,35 @@ func TestGuardsShareOneHandler(t *testing.T) {
 	_ = guards[1].Close()
 	informer.OnUpdate(nil, secret("0", "rotated"))
 	awaitUser(t, guards[0], "rotated")
-	if got := informer.handlerCount(); got != 1 {
-		t.Errorf("got %d handlers", got)
+	if informer.handlers != 1 {
+		t.Errorf("got %d handlers", informer.handlers)
 	}
 	for _, g := range guards {
 		_ = g.Close()
 	}
-	eventually(t, "the handler is removed", func() bool { return informer.handlerCount() == 0 })
+	if informer.handlers != 0 {
+		t.Error("the handler outlived its guards")
+	}
+}
+
+// fakeInformer gives no registration, like the fake informer of controller-runtime v0.19.
+type fakeInformer struct{ *scriptedInformer }
+
+func (i fakeInformer) AddEventHandler(h cache.ResourceEventHandler) (cache.ResourceEventHandlerRegistration, error) {
+	_, err := i.scriptedInformer.AddEventHandler(h)
+	return nil, err
+}
+
+func TestFakeInformerMayDeliverBeforeTheFirstCall(t *testing.T) {
+	informer := fakeInformer{syncedInformer()}
+	secrets := secretsource.FromInformer(informer)
+	g := newGuard(t, lazyinit.Join(map[string]lazyinit.Source{"a": secrets.Secret("default", "cloud"), "b": secrets.Secret("default", "cloud")}))
+	informer.OnAdd(secret("cloud", "admin"), false)
+	awaitUser(t, newGuard(t, secrets.Secret("default", "cloud")), "admin")
+	_ = g.Close()
+	if informer.handlers != 1 {
+		t.Errorf("got %d handlers while a guard is open", informer.handlers)
+	}
 }
 
 func TestUnfitInformerIsReported(t *testing.T) {
@@ -198,12 +183,7 @@ func TestUnfitInformerIsReported(t *testing.T) {
 	stop := make(chan struct{})
 	close(stop)
 	stopped.Run(stop)
-	g = newGuard(t, secretsource.FromInformer(stopped).Secret("default", "cloud"))
-	eventually(t, "the guard has tried to add its handler", func() bool {
-		_, err := get(g)
-		return !errors.Is(err, lazyinit.ErrNotSynced)
-	})
-	wantError(t, g, lazyinit.ErrSourceFailed, "stopped")
+	wantError(t, newGuard(t, secretsource.FromInformer(stopped).Secret("default", "cloud")), lazyinit.ErrSourceFailed, "stopped")
 }
 
 func TestMisuseNamesTheArgument(t *testing.T) {

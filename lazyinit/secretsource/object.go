@@ -1,7 +1,6 @@
 package secretsource
 
 import (
-	"context"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -24,10 +23,10 @@ type object struct {
 	reader any
 }
 
-// source refuses an invalid name, which would otherwise look like an object that is
-// missing for ever.
-func (o object) source(start func(context.Context, *feed.Stream) feed.Reading, public ...string) lazyinit.Source {
-	p := feed.Part{Name: o.kind + " " + o.namespace + "/" + o.name, ID: o, Start: start, Public: public}
+// source completes p, which says how the object is read. It refuses an invalid name,
+// which would otherwise look like an object that is missing for ever.
+func (o object) source(p feed.Part) lazyinit.Source {
+	p.Name, p.ID = o.kind+" "+o.namespace+"/"+o.name, o
 	switch {
 	case o.name == "":
 		p.Misuse = fmt.Errorf(`secretsource: name "" is not a valid %s name: %w`, o.kind, feed.ErrUnnamed)

@@ -69,11 +69,11 @@ func watched[L objectList, C listWatcher[L]](inNamespace func(string) C, kind, n
 	if !reflect.ValueOf(obj).Comparable() {
 		obj.reader = &client // This source shares its watch with no other.
 	}
-	return obj.source(func(ctx context.Context, stream *feed.Stream) feed.Reading {
+	return obj.source(feed.Part{Public: public, Start: func(ctx context.Context, stream *feed.Stream) feed.Reading {
 		w := watcher[L]{object: obj, client: client, stream: stream}
 		go w.run(ctx)
 		return feed.Reading{Pending: true}
-	}, public...)
+	}})
 }
 
 // clientsetOf returns a value that is equal for all namespaced clients

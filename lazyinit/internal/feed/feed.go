@@ -44,8 +44,11 @@ type Part struct {
 	ID any
 	// Start returns the first reading, and has later ones published until ctx ends.
 	// The stream is locked during the call, so Start must neither block nor publish.
-	// ctx has the logger and the redaction for the user's code.
+	// Unless the part is passive, ctx has the logger and the redaction for the user's code.
 	Start func(ctx context.Context, stream *Stream) Reading
+	// Passive means that the part only listens, and sends no request. It is started when
+	// its guard is made. Any other part is started when the value is first needed.
+	Passive bool
 	// Misuse is set if the constructor got a bad argument.
 	Misuse error
 	// Path is the part's name in a Join, and is the prefix of each of its keys.

@@ -14,16 +14,25 @@ type Stream struct {
 	Clock clock.WithDelayedExecution
 	// Timeout limits one read.
 	Timeout time.Duration
-	// Cancel ends the context that the part was started with.
-	Cancel context.CancelFunc
 	// Refreshes receives the calls of Refresh. A polled part sets it when it starts.
 	Refreshes chan struct{}
 
 	// Mutex is the followers' own mutex. It protects the fields below.
 	Mutex  sync.Locker
 	Latest Reading
+	// Stop is set while the part is running. It ends the context that the part was
+	// started with, and a part may add to it. It is called without the mutex.
+	Stop func()
 	// Followers maps each guard to the function that makes it look at Latest.
 	Followers map[any]func()
+}
+
+// Start starts p, unless it is running. The caller holds the mutex.
+func (s *Stream) Start(ctx context.Context, p Part) {
+	if s.Stop == nil {
+		ctx, s.Stop = context.WithCancel(ctx)
+		s.Latest = p.Start(ctx, s)
+	}
 }
 
 // Publish replaces the latest reading. If r has neither Data nor Absent, only the
