@@ -116,8 +116,9 @@ func (s searcher) explain(plan []Move, w *World) error {
 		return w.misuse
 	}
 	plan = s.shrink(plan, w)
+	advice := "The same run did not fail again. Make all state anew in the setup function, and keep clocks and chance out of it."
 	if again := s.run(plan, true); again.failsLike(w) {
-		return fmt.Errorf("%w\nTo run only this story, give Explore the option finalizertest.WithReplay(%q).", again.Err(), encode(plan))
+		w, advice = again, fmt.Sprintf("To run only this story, give Explore the option finalizertest.WithReplay(%q).", encode(plan))
 	}
-	return fmt.Errorf("%w\nThe same run did not fail again. Make all state anew in the setup function, and keep clocks and chance out of it.", w.Err())
+	return fmt.Errorf("%w\n%s", w.Err(), advice)
 }
