@@ -6,6 +6,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestWhatContradictsTheLayerGoes(t *testing.T) {
@@ -44,6 +45,15 @@ func TestWhatContradictsTheLayerGoes(t *testing.T) {
 		{"a rollout must move", everyWay[appsv1.RollingUpdateDeployment], `{maxSurge: "0%"}`, `{maxUnavailable: "0%"}`, `{maxUnavailable: "0%"}`},
 		{"a DaemonSet surges or stops", everyWay[appsv1.RollingUpdateDaemonSet], `{maxSurge: 1, maxUnavailable: 0}`, `{maxUnavailable: 2}`, `{maxUnavailable: 2}`},
 		{"a backend's port has a name or a number", everyWay[networkingv1.IngressServiceBackend], `{port: {name: a}}`, `{port: {number: 1}}`, `{port: {number: 1}}`},
+		{"CPU is not divided into mebibytes", everyWay[corev1.EnvVarSource],
+			`{resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}`, `{resourceFieldRef: {resource: limits.cpu}}`, `{resourceFieldRef: {resource: limits.cpu}}`},
+		{"a fitting divisor stays", checkPatch[corev1.ResourceFieldSelector],
+			`{resource: limits.cpu, divisor: 1m}`, `{resource: requests.cpu}`, `{resource: requests.cpu, divisor: 1m}`},
+		{"Exists takes no values", everyWay[corev1.NodeSelectorRequirement], `{key: k, operator: In, values: [a]}`, `{operator: Exists}`, `{key: k, operator: Exists}`},
+		{"DoesNotExist takes none either", everyWay[metav1.LabelSelectorRequirement],
+			`{key: k, operator: In, values: [a]}`, `{operator: DoesNotExist}`, `{key: k, operator: DoesNotExist}`},
+		{"only DoNotSchedule has minDomains", everyWay[corev1.TopologySpreadConstraint],
+			`{whenUnsatisfiable: DoNotSchedule, minDomains: 2}`, `{whenUnsatisfiable: ScheduleAnyway}`, `{whenUnsatisfiable: ScheduleAnyway}`},
 		{"memory is not divided into millicores", everyWay[corev1.EnvVarSource],
 			`{resourceFieldRef: {resource: limits.cpu, divisor: 1m}}`, `{resourceFieldRef: {resource: limits.memory}}`, `{resourceFieldRef: {resource: limits.memory}}`},
 	})

@@ -32,7 +32,8 @@
 //  3. Structs and maps merge field by field. A whole value is replaced: that is a []byte,
 //     or a struct with its own JSON or text form, such as a Quantity or a RawExtension.
 //  4. A list with a key, such as containers, merges entry by entry. The base's entries keep
-//     their order, and new entries follow them. A list without a key, such as args, is replaced.
+//     their order, and new entries follow them. A set, such as finalizers, merges as a union.
+//     Any other list, such as args, is replaced.
 //  5. If the layer sets one member of a one-of, the base's other members are removed.
 //     A volume's source is a one-of, and so is a probe's handler.
 //
@@ -56,7 +57,7 @@
 //	a mount of another volume at a used path   The mount inherits nothing from the base's mount.
 //	a port without a protocol                  It is the TCP port with that number.
 //	a known port name with a new number        That port is renumbered.
-//	one unnamed port, over a Service's one     That port is renumbered.
+//	a Service with one unnamed port            If the base also has one unnamed port, it is renumbered.
 //	a port number that the base has twice      The name or host port decides which port is meant.
 //	a second port for a Service                The unnamed port gets a name like port-80.
 //	a host port or node port that is in use    The base's port loses its host port or node port.

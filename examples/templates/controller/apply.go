@@ -15,9 +15,9 @@ import (
 // AppliedAnnotation is where [children.Set] remembers which fields the controller has set.
 const AppliedAnnotation = "templates.example.com/applied"
 
-// apply writes the StatefulSet if it is not as db asks. After an error the
-// StatefulSet is as it was, so a bad edit does not disturb a running database.
-// owner is db as the informer has it.
+// apply writes the StatefulSet if it differs from what db asks for. An error leaves the
+// StatefulSet unchanged, so a bad edit does not disturb a running database.
+// owner is the informer's copy of db.
 func (c *Controller) apply(ctx context.Context, db *Database, owner client.Object) error {
 	spec, err := c.render(db)
 	if err != nil {

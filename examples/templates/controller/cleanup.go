@@ -14,11 +14,11 @@ import (
 	"github.com/safereconcile/safereconcile/finalizer"
 )
 
-// The steps merge nothing, so a Database can be deleted whatever has become of
-// its template and patch.
+// The steps merge nothing, so a Database can be deleted even if its template
+// or patch is missing or invalid.
 
-// deleteStatefulSet waits until the StatefulSet and its pods are gone, or they
-// would bring back the claims that the next step deletes.
+// deleteStatefulSet waits until the StatefulSet and its pods are gone. Otherwise the
+// StatefulSet would recreate the claims that the next step deletes.
 func (c *Controller) deleteStatefulSet(ctx context.Context, db *unstructured.Unstructured) error {
 	if slices.Contains(db.GetFinalizers(), metav1.FinalizerOrphanDependents) {
 		return finalizer.NotYet("the garbage collector is orphaning the StatefulSet", time.Minute)
@@ -36,7 +36,7 @@ func (c *Controller) deleteStatefulSet(ctx context.Context, db *unstructured.Uns
 			return err
 		}
 	}
-	return finalizer.NotYet("the StatefulSet is being deleted", time.Minute) // Its events wake us sooner.
+	return finalizer.NotYet("the StatefulSet is being deleted", time.Minute) // Its events enqueue the Database sooner.
 }
 
 // deleteClaims deletes the data, unless an orphaned StatefulSet still uses it.

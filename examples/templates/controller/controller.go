@@ -118,7 +118,7 @@ func (c *Controller) addHandlers(ctx context.Context) error {
 }
 
 // enqueueByName goes by name and not by owner, so that a Database is also
-// woken when someone else's StatefulSet gets out of its way.
+// enqueued when another owner's StatefulSet of that name is deleted.
 func (c *Controller) enqueueByName(_ context.Context, object metav1.Object) {
 	c.queue.Add(cache.MetaObjectToName(object).AsNamespacedName())
 }

@@ -22,7 +22,7 @@ import (
 const UIDLabel = "templates.example.com/database-uid"
 
 // A refusal is a fault in what a user wrote. It goes into the Database's
-// condition and is not retried, since only an edit can mend it.
+// condition and is not retried, since only an edit can fix it.
 type refusal struct {
 	reason string
 	error

@@ -35,6 +35,7 @@ func ResolveConflicts(s *schema.Schema, merged, layer *tree.Node) {
 	}
 }
 
+// resolve removes the base's side of c, if merged has that conflict.
 func resolve(c schema.Conflict, merged, layer *tree.Node) {
 	countMatches := func(patterns map[string]*regexp.Regexp) (count int) {
 		for field, pattern := range patterns {
