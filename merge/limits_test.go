@@ -1,5 +1,5 @@
 // The race detector changes what is allocated. It also makes large documents slow, and nothing here is concurrent.
-//go:build !race
+//go:build !race || lint
 
 package merge_test
 

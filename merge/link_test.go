@@ -1,5 +1,5 @@
 // The program that this test builds does not use the race detector.
-//go:build !race
+//go:build !race || lint
 
 package merge_test
 

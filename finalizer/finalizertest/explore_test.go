@@ -1,6 +1,6 @@
 // Each of these searches runs on one goroutine, so the race detector would only
 // make it several times slower.
-//go:build !race
+//go:build !race || lint
 
 package finalizertest_test
 
