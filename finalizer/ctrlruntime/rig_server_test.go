@@ -16,7 +16,6 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -68,7 +67,6 @@ func newSite(t *testing.T, edits ...func(*ctrl.Options)) *site {
 	if path == "" {
 		t.Fatalf("%s is not set", kubeconfigVariable)
 	}
-	ctrl.SetLogger(logr.Discard())
 	s := &site{T: t, cfg: must(clientcmd.BuildConfigFromFlags("", path))}
 	s.cfg.QPS = -1
 	s.Client = must(client.New(s.cfg, client.Options{}))

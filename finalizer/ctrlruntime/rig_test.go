@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -56,7 +55,6 @@ type fakeManager struct {
 
 // newManager's client, unlike its API reader, goes through intercept.
 func newManager(intercept interceptor.Funcs) *fakeManager {
-	ctrl.SetLogger(logr.Discard())
 	m := &fakeManager{storage: clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder())}
 	m.server = fake.NewClientBuilder().WithObjectTracker(m.storage).Build()
 	cfg := &rest.Config{Host: "http://cluster.invalid", Transport: unreachable{}}
