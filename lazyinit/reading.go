@@ -135,7 +135,7 @@ func (g *Guard[T]) sourceFailure(p feed.Part, r feed.Reading) *failure {
 	case r.Err != nil:
 		return newFailure(g.subject(p), ErrSourceFailed, redacted(g.context(nil), r.Err)).retryIn(retryAfterSource)
 	}
-	return newFailure(g.subject(p), ErrNoCredentials, r.Absent).retryIn(retryAfterSource)
+	return newFailure(g.subject(p), ErrNoCredentials, redacted(g.context(nil), r.Absent)).retryIn(retryAfterSource)
 }
 
 // change moves to other credentials, or to none. refreshed means that they were

@@ -330,6 +330,17 @@ func TestErrorOfAFetchIsScrubbedOfWhatItHadRead(t *testing.T) {
 	wantKind(t, getErr(g), ErrSourceFailed, "bad [redacted]")
 }
 
+func TestErrorOfAMissingPartIsScrubbedOfTheOtherParts(t *testing.T) {
+	var b backend
+	g := closing(t, NewFrom(Join(map[string]Source{
+		"auth": FromFunc(func(context.Context) (map[string][]byte, error) { return withPassword("hunter2"), nil }, time.Hour),
+		"db": FromFunc(func(context.Context) (map[string][]byte, error) {
+			return nil, fmt.Errorf("%w: GET /db?token=hunter2", ErrNoCredentials)
+		}, time.Hour),
+	}), b.login))
+	wantKind(t, getErr(g), ErrNoCredentials, "token=[redacted]")
+}
+
 func TestUseHidesCredentialsInItsCallbacksError(t *testing.T) {
 	const token = "tok_4Fq9ZtLm82xW"
 	var src pushSource

@@ -15,7 +15,7 @@ type Reading struct {
 	// Data is nil unless the credentials existed when they were last read. Nobody
 	// writes to it.
 	Data map[string]string
-	// Absent is set if they did not exist. Its text holds no credentials.
+	// Absent is set if they did not exist.
 	Absent error
 	// Err is set if the part cannot be read now. Data and Absent are still valid.
 	Err error
