@@ -33,12 +33,11 @@ type Relation[P, C Object] struct {
 	sameKind  bool
 	misuse    error
 
-	// parentHalf is the Relation that has this one's WaitForChildren, if that runs in this
-	// process. It is this Relation, unless each side has made its own with Relate.
+	// parentHalf is set if the parents' Finalizer runs in this process. It belongs to
+	// this Relation, unless each side has made its own with Relate.
 	parentHalf atomic.Pointer[any]
 
 	// These are for the parents' controller: see relation_parent.go.
-	parentFinalizer atomic.Pointer[Finalizer[P]]
 	childPaused     atomic.Pointer[func(objects.Object) bool]
 	watchesChildren atomic.Bool
 	seenChildren    index.Index[types.NamespacedName, child] // What Handler has seen, by parent.

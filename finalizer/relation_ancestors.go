@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 )
 
@@ -15,12 +14,46 @@ import (
 
 // A parentHalf is a Relation whose WaitForChildren runs in this process, whatever its kinds.
 type parentHalf interface {
-	// lookUpChild returns the child that has the name, or the zero child.
-	lookUpChild(ctx context.Context, key types.NamespacedName) child
+	// parentsOf returns the parents that must wait for the object. Unless live is true,
+	// the informer may answer.
+	parentsOf(ctx context.Context, object ref, live bool) []ref
 	// above returns the relations in which this one's parents are children.
 	above() []parentHalf
-	// withoutHeldBy removes the children that cannot be removed before the parent is.
+	// withoutHeldBy returns the children that can be removed before the parent is.
 	withoutHeldBy(ctx context.Context, parent ref, children []child) []child
+}
+
+// waitingFinalizer is the parentHalf of one Finalizer. Several may share a Relation.
+type waitingFinalizer[P, C Object] struct {
+	*Relation[P, C]
+	finalizer *Finalizer[P]
+}
+
+// An ancestor is an object, and the relation in which it is a parent.
+type ancestor struct {
+	ref
+	relation parentHalf
+}
+
+// A lineage is a parent, and then a parent of each entry before it.
+type lineage []ancestor
+
+// isLive reports whether the API server confirms that each entry is a child of the next.
+func (l lineage) isLive(ctx context.Context) bool {
+	for i, parent := range l[1:] {
+		if !slices.Contains(parent.relation.parentsOf(ctx, l[i].ref, true), parent.ref) {
+			return false
+		}
+	}
+	return true
+}
+
+func (l lineage) String() string {
+	var names []string
+	for _, a := range l {
+		names = append(names, a.String())
+	}
+	return strings.Join(names, " -> ")
 }
 
 // checkAncestors returns the children that the parent has to wait for. If the parent
@@ -29,51 +62,52 @@ type parentHalf interface {
 // A terminating child that a terminating ancestor holds is left out. The child waits for
 // that ancestor, which waits for this parent, so one of them has to be first. The hold
 // says that the ancestor's steps still need the child.
-func checkAncestors(ctx context.Context, relation parentHalf, parent ref, children []child) (remaining []child, cycle string) {
-	type edge struct {
-		relation parentHalf
-		child    ref
-	}
-	seen := map[edge]bool{}
-	var climb func(through parentHalf, ancestor ref, path []string)
-	climb = func(through parentHalf, ancestor ref, path []string) {
-		if path = append(path, ancestor.String()); len(path) > 1 && through == relation && ancestor.pointsAt(parent) {
+func checkAncestors(ctx context.Context, parent ancestor, children []child) (remaining []child, cycle string) {
+	seen := map[ancestor]bool{} // Each object, with each relation in which its parents were looked up.
+	var climb func(line lineage)
+	climb = func(line lineage) {
+		oldest := line[len(line)-1]
+		if len(line) > 1 && oldest.relation == parent.relation && oldest.pointsAt(parent.ref) {
 			cycle = fmt.Sprintf("each of these is a child of the next, so none can be deleted first: %s; "+
-				"skip the cleanup of one, or remove its finalizer", strings.Join(path, " -> "))
+				"skip the cleanup of one, or remove its finalizer", line)
 			return
 		}
-		children = through.withoutHeldBy(ctx, ancestor, children)
-		for _, next := range through.above() {
-			if seen[edge{next, ancestor}] || len(children) == 0 {
+		// An informer may still show an ownerReference that orphaning has removed.
+		if fewer := oldest.relation.withoutHeldBy(ctx, oldest.ref, children); len(fewer) < len(children) && line.isLive(ctx) {
+			children = fewer
+		}
+		for _, next := range oldest.relation.above() {
+			if seen[ancestor{oldest.ref, next}] || len(children) == 0 {
 				continue
 			}
-			seen[edge{next, ancestor}] = true
-			if c := next.lookUpChild(ctx, ancestor.key); ancestor.pointsAt(c.ref) {
-				for _, older := range c.parents {
-					climb(next, older, path)
-				}
+			seen[ancestor{oldest.ref, next}] = true
+			for _, older := range next.parentsOf(ctx, oldest.ref, false) {
+				climb(append(line, ancestor{older, next}))
 			}
 		}
 	}
-	climb(relation, parent, nil)
+	climb(lineage{parent})
 	return children, cycle
 }
 
-func (r *Relation[P, C]) lookUpChild(ctx context.Context, key types.NamespacedName) child {
-	if !r.watchesChildren.Load() {
-		// A failed read only ends the walk, so the parent goes on waiting.
-		if live, found, _ := r.children.Read(ctx, key); found {
-			return r.childOf(live)
-		}
+func (w waitingFinalizer[P, C]) parentsOf(ctx context.Context, object ref, live bool) []ref {
+	var c child
+	if !live && w.watchesChildren.Load() {
+		c = w.seenChildren.Get(object.key)
+	} else if obj, found, _ := w.children.Read(ctx, object.key); found { // After a failed read, the parent goes on waiting.
+		c = w.childOf(obj)
 	}
-	return r.seenChildren.Get(key)
+	if !object.pointsAt(c.ref) {
+		return nil
+	}
+	return c.parents
 }
 
-func (r *Relation[P, C]) above() (relations []parentHalf) {
-	if r.sameKind {
-		relations = append(relations, r)
+func (w waitingFinalizer[P, C]) above() (relations []parentHalf) {
+	if w.sameKind {
+		relations = append(relations, w)
 	}
-	for _, relation := range r.parentFinalizer.Load().wiring.Parents {
+	for _, relation := range w.finalizer.wiring.Parents {
 		if half, ok := ptr.Deref(relation.ParentHalf.Load(), nil).(parentHalf); ok {
 			relations = append(relations, half)
 		}
@@ -81,8 +115,8 @@ func (r *Relation[P, C]) above() (relations []parentHalf) {
 	return relations
 }
 
-func (r *Relation[P, C]) withoutHeldBy(ctx context.Context, parent ref, children []child) []child {
-	for _, h := range r.parentFinalizer.Load().holds {
+func (w waitingFinalizer[P, C]) withoutHeldBy(ctx context.Context, parent ref, children []child) []child {
+	for _, h := range w.finalizer.holds {
 		// The informer can spare the read, but only the live parent can end the wait.
 		u, isKnown := h.seenUsers.Get(parent.key), h.isWatched()
 		isHeld := func(c child) bool {
@@ -91,9 +125,9 @@ func (r *Relation[P, C]) withoutHeldBy(ctx context.Context, parent ref, children
 		if !slices.ContainsFunc(children, isHeld) {
 			continue
 		}
-		if live, state, _ := r.readParent(ctx, parent.key); state.is(parent) && !state.keepsChildren {
+		if live, state, _ := w.readParent(ctx, parent.key); state.is(parent) && !state.keepsChildren {
 			u, isKnown = h.usageOf(ctx, live), true
-			children = slices.DeleteFunc(children, isHeld)
+			children = slices.DeleteFunc(slices.Clone(children), isHeld)
 		}
 	}
 	return children

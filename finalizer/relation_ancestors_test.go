@@ -107,6 +107,33 @@ func TestChildHeldByAnAncestorThatIsNotDeletingIsWaitedFor(t *testing.T) {
 	}
 }
 
+func TestOutdatedOwnerReferenceInTheCacheEndsNoWait(t *testing.T) {
+	r := newGrandchildFixture(t, true, true)
+	r.syncAll()
+	r.middles.delete("middle")
+	r.refused(r.reconcileMiddle(), ChildrenRemain, "is kept by the hold")
+
+	r.middles.edit("middle", func(n node) { n.OwnerReferences = nil })
+	r.delete("parent")
+	r.sync() // The hold's informers catch up, and the relations' do not.
+	r.refused(r.reconcile(r.middleFin, r.middles.get("middle")), ChildrenRemain, "is kept by the hold")
+}
+
+func TestParentThatHoldsItsChildDrainsWhenAnotherFinalizerSharesTheRelation(t *testing.T) {
+	r := newHoldFixture(t)
+	relation := Relate(r.store, r.keys.store, Link[node]{Policy: DeleteOwned, Owner: ownerLink(Block).Owner})
+	r.opts = []Option[node]{relation.WaitForChildren()}
+	r.restart()
+	if _, err := New("example.com/second", r.store, relation.WaitForChildren()); err != nil {
+		t.Fatal(err)
+	}
+	r.keys.create("a", r.ownedBy(r.create("parent", using("a"))))
+	r.provision("parent")
+	r.deleteAndReconcile("parent")
+	r.reconcileNamed("parent")
+	r.isGone("parent")
+}
+
 func TestChildHeldByAnUnrelatedUserIsWaitedFor(t *testing.T) {
 	r := newGrandchildFixture(t, true, true)
 	r.edit("parent", using())

@@ -50,10 +50,7 @@ func (r *Relation[P, C]) WaitForChildren() Option[P] {
 		}
 		f.wiring.Children = append(f.wiring.Children, r.describe())
 		f.wiring.Watches = append(f.wiring.Watches, wiring.Watch{Origin: r.children.Origin, Optional: r.link.Optional, Handler: r.Handler})
-		f.onBuilt = append(f.onBuilt, func() {
-			r.parentFinalizer.Store(f)
-			r.parentHalf.Store(ptr.To[any](r))
-		})
+		f.onBuilt = append(f.onBuilt, func() { r.parentHalf.Store(ptr.To[any](waitingFinalizer[P, C]{r, f})) })
 		return f.addStep(r.stepName("wait-for-children", f.hasStep), func(ctx context.Context, p *pass[P]) error {
 			// A parent that no longer exists has no order left to keep.
 			if !p.hasVanished {
@@ -169,7 +166,7 @@ func (r *Relation[P, C]) waitForChildren(ctx context.Context, p *pass[P]) error 
 	if !ok {
 		q = &deleteQueue{handled: map[ref]string{}}
 	}
-	if err := r.findChildren(ctx, p.obj, q); err != nil {
+	if err := r.findChildren(ctx, p, q); err != nil {
 		return err
 	}
 	if q.count == 0 {
@@ -194,8 +191,8 @@ func (r *Relation[P, C]) waitForChildren(ctx context.Context, p *pass[P]) error 
 
 // findChildren brings q up to date. It asks the informer first, and the API server only
 // if the informer shows no children.
-func (r *Relation[P, C]) findChildren(ctx context.Context, obj P, q *deleteQueue) error {
-	parent := refTo(obj)
+func (r *Relation[P, C]) findChildren(ctx context.Context, p *pass[P], q *deleteQueue) error {
+	parent := p.id
 	first, count := r.seenChildren.First(parent.key, maxBlockers)
 	if count > manyChildren && q.count > 0 && r.children.Now().Sub(q.filled) < recheckInterval || len(q.pending) > 0 && (count > 0 || q.listed) {
 		if !q.listed {
@@ -204,10 +201,10 @@ func (r *Relation[P, C]) findChildren(ctx context.Context, obj P, q *deleteQueue
 		return nil
 	}
 	q.pending = nil
-	children, cycle := r.blockers(ctx, parent, r.seenChildren.All(parent.key))
+	children, cycle := r.blockers(ctx, p, r.seenChildren.All(parent.key))
 	_, isChildless := r.childless.Get(parent)
 	if q.listed = len(children) == 0 && !isChildless; q.listed {
-		listed, pause, err := r.listChildren(ctx, obj)
+		listed, pause, err := r.listChildren(ctx, p.obj)
 		switch {
 		case err != nil:
 			return fmt.Errorf("listing children: %w", err)
@@ -223,7 +220,7 @@ func (r *Relation[P, C]) findChildren(ctx context.Context, obj P, q *deleteQueue
 				}
 			}
 		}
-		if children, cycle = r.blockers(ctx, parent, listed); len(children) == 0 {
+		if children, cycle = r.blockers(ctx, p, listed); len(children) == 0 {
 			r.noteChildless(parent)
 		}
 	}
@@ -235,10 +232,10 @@ func (r *Relation[P, C]) findChildren(ctx context.Context, obj P, q *deleteQueue
 }
 
 // blockers returns those of children that the parent waits for, in order of name.
-func (r *Relation[P, C]) blockers(ctx context.Context, parent ref, children []child) (blockers []child, cycle string) {
-	children = slices.DeleteFunc(slices.Clone(children), func(c child) bool { return !anyPointsAt(c.parents, parent) })
+func (r *Relation[P, C]) blockers(ctx context.Context, p *pass[P], children []child) (blockers []child, cycle string) {
+	children = slices.DeleteFunc(slices.Clone(children), func(c child) bool { return !anyPointsAt(c.parents, p.id) })
 	slices.SortFunc(children, func(a, b child) int { return index.Compare(a.key, b.key) })
-	return checkAncestors(ctx, r, parent, children)
+	return checkAncestors(ctx, ancestor{p.id, waitingFinalizer[P, C]{r, p.Finalizer}}, children)
 }
 
 func (r *Relation[P, C]) noteChildless(parent ref) {
