@@ -3,6 +3,7 @@ package ctrlruntime
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -73,7 +74,8 @@ func (w *waits) show(ctx context.Context, k *kind, key types.NamespacedName, uid
 		old.gauge().Dec()
 		delete(w.waiting, who)
 	}
-	if !res.Stuck() || w.waiting == nil {
+	// A controller that is stopping cuts its own work short, which says nothing about the object.
+	if !res.Stuck() || w.waiting == nil || errors.Is(ctx.Err(), context.Canceled) {
 		return
 	}
 	if w.waiting[who] == nil {

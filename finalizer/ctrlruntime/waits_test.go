@@ -52,3 +52,19 @@ func TestEventsFollowAWaitWithoutAReconcile(t *testing.T) {
 	}
 	awaitEvents("request 99", 2, 59*time.Minute) // The server keeps an Event for an hour.
 }
+
+func TestStoppingControllerRecordsNoEvent(t *testing.T) {
+	stopped, stop := context.WithCancel(context.Background())
+	stop()
+	timedOut, cancel := context.WithTimeout(context.Background(), 0)
+	defer cancel()
+	for ctx, want := range map[context.Context]int{stopped: 0, timedOut: 1} {
+		c := fake.NewClientBuilder().Build()
+		k := &kind{gvk: corev1.SchemeGroupVersion.WithKind("Pod"), blank: &corev1.Pod{}, clients: clients{c, c}}
+		newWaits("example.com/cleanup").show(ctx, k, types.NamespacedName{Name: "a"}, "uid", finalizer.Result{Reason: finalizer.StepFailed, Message: "cut short"})
+		var events corev1.EventList
+		if err := c.List(context.Background(), &events); err != nil || len(events.Items) != want {
+			t.Errorf("after %q there are %d Events, want %d; error: %v", ctx.Err(), len(events.Items), want, err)
+		}
+	}
+}
