@@ -143,6 +143,17 @@ func (r *run) finished() error {
 	return r.check()
 }
 
+// logLeftovers names what a scenario that ends with a deletion leaves outside the cluster.
+// That may be a leak in every run, or it may be meant, as with a retain policy.
+func (s *sweep) logLeftovers() {
+	last := len(s.stages) - 1
+	left := slices.DeleteFunc(differences(s.pristine, s.unmasked(s.expected[last].runs[0].state), true),
+		func(path string) bool { return !strings.HasPrefix(path, outsideRoot) })
+	if s.stages[last].verb == deletes && len(left) > 0 {
+		s.t.Logf("crashtest: even without faults, %s is left at the end; if that is a leak, WithCheck or Vary will fail on it", left[0])
+	}
+}
+
 // leftOut lists the paths whose values differ among the baseline runs.
 func (s *sweep) leftOut() string {
 	var paths []string

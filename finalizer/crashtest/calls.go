@@ -3,7 +3,10 @@ package crashtest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+
+	"github.com/safereconcile/safereconcile/internal/text"
 )
 
 // The verbs of requests to other systems.
@@ -98,7 +101,9 @@ func (c Calls) do(verb, name, path string, call func() error) (err error) {
 	w.resource.Resource, w.name = name, path
 	if fault := p.intercept(p.running, w, func() bool {
 		err = call()
-		p.wrote(w)
+		if p.wrote(w); err != nil {
+			p.tell("    returns: %s", text.OneLine(fmt.Sprint(err), 200))
+		}
 		return true // An error, such as "not found", is an answer like any other.
 	}); fault != nil {
 		return fault

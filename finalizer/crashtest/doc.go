@@ -70,6 +70,7 @@
 // # Limits
 //
 //   - What is wrong in the same way in every run passes, unless [WithCheck] or [Stage.Until] finds it.
+//     A controller with no finalizer at all leaks in every run. Sweep only logs that, and Vary fails.
 //   - Random values are not compared. Only [WithCheck] finds a password that differs
 //     between a Secret and the cloud.
 //   - A controller whose results depend on the time needs a fixed clock.

@@ -147,6 +147,7 @@ func (s *sweep) sweep() error {
 		return fmt.Errorf("WithSkip leaves no fault, or WithReplay names %q, which is not a fault of these writes:\n%s", s.replay, s.baselineStory())
 	}
 	s.t.Logf("crashtest: %d faults; left out of the comparison: times, UIDs and [%s]", len(faults), s.leftOut())
+	s.logLeftovers()
 
 	arose := map[fault]bool{} // A fault that has been tried and did not arise maps to false.
 	for queue := pack(faults); len(queue) > 0; {
@@ -221,6 +222,8 @@ func (s *sweep) judge(r *run, arose map[fault]bool) (again []fault, err error) {
 		advice = "This came before the fault, so the controller's runs without faults do not always behave alike.\n"
 	case injected > 1:
 		advice += "This depends on the earlier faults or on timing, so it may not recur alone.\n"
+	case r.terminating != "" && r.inLastStage():
+		advice = "The cleanup of " + r.terminating + " never finishes. Does it fail when its work is already done?\n" + advice
 	case strings.Contains(cause, outsideRoot):
 		advice += "If something has leaked, see \"Creating things exactly once\" in safereconcile's docs/exactly-once.md.\n"
 	}

@@ -45,6 +45,7 @@ const theSample = "the sample"
 //
 //	The sample needs a Secret, or another object     WithSetup
 //	A field needs particular values                  WithValues
+//	A field, such as a RawExtension, has no schema   WithValues
 //	A field, such as paused, is not meant to apply   WithSkip("spec.paused")
 //	A part of the state is history                   WithIgnore
 //	The sample's own failure is already known        WithSkip("the sample")

@@ -3,6 +3,7 @@ package crashtest
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/safereconcile/safereconcile/examples/internal/conformance/crashtest/widget"
+	"github.com/safereconcile/safereconcile/examples/internal/expect"
 	"github.com/safereconcile/safereconcile/finalizer/crashtest"
 )
 
@@ -21,6 +23,14 @@ func testCalls(t *testing.T, cfg *rest.Config) {
 			showsCode(t, "../../../../docs/exactly-once.md", "widget/addresses.go", "docs/exactly-once.md.\n", "")
 			showsCode(t, "../../../../docs/exactly-once.md", "calls_test.go", "\n// The page shows this.\n", "\n// The page ends.")
 			sweepAddresses(t, cfg, &widget.FakeAddresses{})
+		},
+		"the log names what every run leaves, and a story shows a call's error": func(t *testing.T) {
+			fake, spy := &widget.FakeAddresses{}, &recorder{TB: t}
+			leaky := withAddresses(fake, false, func(calls crashtest.Calls) widget.AddressAPI { return neverDeletes{faultyCloud{fake, calls}} })
+			leaky.sweep(spy, cfg, crashtest.WithReplay("stage 1: refuse call Create"))
+			spy.mustLog("even without faults, outside.")
+			leaky.mustFail(t, cfg, []string{`call Delete\n.*returns: the address is locked`}, short,
+				crashtest.WithCheck(func(context.Context, string) error { return expect.That(len(fake.All()) == 0, "an address is left") }))
 		},
 		"a lost reply over HTTP leaks an address": func(t *testing.T) {
 			overHTTP(t, true).mustFail(t, cfg, []string{`FAULT: the reply to call POST /addresses is lost`, `exactly-once\.md`},
@@ -61,6 +71,14 @@ func sweepAddresses(t *testing.T, cfg *rest.Config, fake *widget.FakeAddresses) 
 
 func runManager(ctx context.Context, cfg *rest.Config, namespace string, cloud widget.AddressAPI) error {
 	return widget.Address(cloud, false).Run(ctx, cfg, namespace)
+}
+
+// neverDeletes ignores that each delete fails.
+type neverDeletes struct{ faultyCloud }
+
+func (c neverDeletes) Delete(context.Context, string) error {
+	_ = c.calls.Do("Delete", func() error { return errors.New("the address is locked") })
+	return nil
 }
 
 // withAddresses gives the controller the client that connect returns.

@@ -60,7 +60,7 @@ var planted = map[string]struct {
 
 	"a cleanup that is not idempotent": {func(bug bool) subject {
 		return inCloud(func(cloud *widget.Cloud) widget.Setup { return widget.Disks(cloud, when(bug, "strict cleanup")) })
-	}, []string{`widgets/w.*(crash\.example\.com/disk)`}},
+	}, []string{`The cleanup of widgets/w \[crash\.example\.com/disk\] never finishes`}},
 
 	"RequeueAfter is dropped": {func(bug bool) subject {
 		return inCloud(func(cloud *widget.Cloud) widget.Setup { return onLibrary(cloud, bug, false) })
