@@ -82,7 +82,7 @@ func (r *BucketReconciler) newFinalizer(cluster ctrlruntime.Cluster) (*finalizer
 
 func (r *BucketReconciler) SetupWithManager(mgr ctrl.Manager) error {
 	b := ctrl.NewControllerManagedBy(mgr).For(&v1.Bucket{}).Owns(&appsv1.Deployment{})
-	r.clouds = ctrlsource.NewPool(mgr, b, &v1.Bucket{}, ctrlsource.Secrets(mgr), login)
+	r.clouds = ctrlsource.NewPool(mgr, b, &v1.Bucket{}, ctrlsource.Secrets(mgr), login, lazyinit.WithInvalidateOn(IsUnauthorized))
 	fin, err := r.newFinalizer(mgr)
 	if err != nil {
 		return err

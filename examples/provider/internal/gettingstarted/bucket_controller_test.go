@@ -49,7 +49,9 @@ func TestKubectlShowsWhatThePageSays(t *testing.T) {
 
 	kubectl("create", "-f", "testdata/bucket.yaml")
 	await(waiting, "describe", "bucket", "photos")
-	kubectl("create", "secret", "generic", "login", "--from-literal=token=read-only")
+	kubectl("create", "secret", "generic", "login", "--from-literal=token=revoked")
+	await("CredentialsRejected", "describe", "bucket", "photos")
+	kubectl("patch", "secret", "login", "-p", `{"stringData": {"token": "read-only"}}`)
 	await("gateway,sidecar", "get", "deployments", "-o", "wide")
 
 	kubectl("delete", "--wait=false", "secret/login", "bucket/photos")

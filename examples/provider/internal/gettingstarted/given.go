@@ -20,8 +20,16 @@ type Cloud struct{ readOnly bool }
 // storage has a key for each bucket in the cloud.
 var storage sync.Map
 
-// Login accepts any token, but "read-only" may not delete.
+var errUnauthorized = errors.New("unauthorized")
+
+// IsUnauthorized reports whether the cloud has refused the token.
+func IsUnauthorized(err error) bool { return errors.Is(err, errUnauthorized) }
+
+// Login accepts any token but "revoked". The token "read-only" may not delete.
 func Login(_ context.Context, token string) (*Cloud, error) {
+	if token == "revoked" {
+		return nil, errUnauthorized
+	}
 	return &Cloud{readOnly: token == "read-only"}, nil
 }
 
