@@ -1,6 +1,6 @@
 // Package crashtest finds the bugs of a whole controller on a real API server. You write no assertions.
 // [Sweep] crashes the controller at each of its writes, and checks that the result is always the same.
-// [Vary] edits each field of a sample object, and checks that the controller applies the edit.
+// [Vary] edits each field of a sample object, and checks that the result is that of an object created that way.
 //
 // The controller needs no change, and need not use this library. In a kubebuilder suite, cfg comes
 // from envtest and t is GinkgoTB(). The suite must not start a manager of its own for this controller.
@@ -23,7 +23,7 @@
 //	w := &v1.Widget{ObjectMeta: metav1.ObjectMeta{Name: "w"}}
 //	crashtest.Sweep(t, cfg, run, []crashtest.Stage{
 //		crashtest.Create(w),
-//		crashtest.Edit(w, func(w *v1.Widget) { w.Spec.Size = 20 }),
+//		crashtest.Edit(w, func(w *v1.Widget) { w.Spec.Size = 2 }),
 //		crashtest.Delete(w),
 //	}, crashtest.WithOutside(cloud.Disks, cloud.Reset))
 //
@@ -47,7 +47,8 @@
 //		"stage 1: crash and stay down before update widgets/w",
 //	)
 //
-// Vary takes the same run. It finds an ignored edit, a child that is not deleted, a panic or an endless update:
+// Vary takes the same run. It finds a field that is applied only at creation, a child that is not deleted, a panic
+// or an endless update. A field that is never applied is only logged.
 //
 //	crashtest.Vary(t, cfg, run, w)
 //

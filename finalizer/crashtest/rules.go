@@ -25,6 +25,8 @@ var (
 		`|(?i:generation)$|kubernetes\.io/(restartedAt|revision)$` +
 		`|^(deployments|daemonsets|statefulsets)/.*\.spec\.(selector|volumeClaimTemplates|serviceName|podManagementPolicy)` +
 		`|^services/.*\.(clusterIPs?|nodePort|healthCheckNodePort)$`)
+	// lacks matches a value in a status that says that another object does not exist.
+	lacks = regexp.MustCompile(`(?i)=.*(missing|not ?found|does not exist)`)
 	// problemInStatus matches a value in a status that shows a problem.
 	problemInStatus = regexp.MustCompile(`(?i:fail|error|invalid|missing|not ?found|blocked|degraded)|\.(Ready|Available|Synced|Reconciled|Applied|Valid\w*)\.status=False`)
 )
@@ -181,6 +183,16 @@ func (v *variation) showsProblem(r *run) bool {
 		return problemInStatus.MatchString(value) && !slices.Contains(v.status(sample.facts), value)
 	}
 	return slices.ContainsFunc(v.status(sample.read(r.state)), isNewProblem) || r.warned.Load() && !sample.runs[0].warned
+}
+
+// sampleWaits reports whether the controller has only said that the sample lacks something. Ready=False
+// alone is no sign of that, since no child becomes ready on envtest.
+func (v *variation) sampleWaits() bool {
+	before, after := v.expected[len(v.setup)], v.sampleState()
+	madeSomething := slices.ContainsFunc(differences(before.facts, after.facts, true), func(path string) bool {
+		return !strings.HasPrefix(path, v.sample.label()+".")
+	})
+	return !madeSomething && (after.runs[0].warned && !before.runs[0].warned || slices.ContainsFunc(v.status(after.facts), lacks.MatchString))
 }
 
 // hasEffect reports whether the variant has led to another state than the sample does.

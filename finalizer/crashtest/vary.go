@@ -99,6 +99,10 @@ func (v *variation) vary(sample runtime.Object) (err error) {
 	if v.sweep, err = v.baselineOf(sample); err != nil {
 		return err
 	}
+	if v.sampleWaits() && !v.skipped.match(theSample) {
+		return fmt.Errorf("the sample shows a problem and nothing is made for it, so its edits would show nothing; "+
+			"create what it needs with WithSetup, or add WithSkip(%q)\n%s", theSample, v.baselineStory())
+	}
 	var variants []*variant
 	if r := v.play(func(r *run) { variants = v.keepValid(r, edits) }); r.err != nil {
 		return r.err

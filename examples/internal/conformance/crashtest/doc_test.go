@@ -88,7 +88,7 @@ func firstUse(t *testing.T, cfg *rest.Config, cloud *v1.Cloud) {
 	w := &v1.Widget{ObjectMeta: metav1.ObjectMeta{Name: "w"}}
 	crashtest.Sweep(t, cfg, run, []crashtest.Stage{
 		crashtest.Create(w),
-		crashtest.Edit(w, func(w *v1.Widget) { w.Spec.Size = 20 }),
+		crashtest.Edit(w, func(w *v1.Widget) { w.Spec.Size = 2 }),
 		crashtest.Delete(w),
 	}, crashtest.WithOutside(cloud.Disks, cloud.Reset))
 }

@@ -100,6 +100,11 @@ func testVary(t *testing.T, cfg *rest.Config) {
 			appWith("").vary(t, cfg, nil, crashtest.WithSetup(crashtest.Create(secret)), crashtest.WithValues("spec.secretName", "login"),
 				crashtest.WithReplay("spec.secretName: set to login")).mustLog("changed nothing: [spec.secretName]")
 		},
+		"a sample that waits for its Secret does not pass": func(t *testing.T) {
+			v, sample := appWith(app.CreateOnly), app.Sample()
+			sample.Spec.SecretName, v.sample = "absent", sample
+			v.vary(t, cfg, []string{`nothing is made for it.*WithSetup`})
+		},
 		"the values for embedded types are valid": func(t *testing.T) { testEmbeddedExamples(t, cfg) },
 		"a timestamp can be ignored": func(t *testing.T) {
 			appWith(app.StatusTimestamp).vary(t, cfg, nil, crashtest.WithReplay("the sample"), crashtest.WithIgnore("apps/a"))
