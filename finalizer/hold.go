@@ -24,7 +24,7 @@ const (
 	InUse                Reason = "InUse"                // This object is being deleted, and others still use it.
 )
 
-// These are the other things that a [Hold] does. They appear only in an [Event].
+// These are the other things that a [Hold] does. Only observers get them, in an [Event].
 const (
 	Acquired Reason = "Acquired" // The object recorded what it holds.
 	Released Reason = "Released" // It released what it no longer refers to.

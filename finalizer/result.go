@@ -105,7 +105,7 @@ const (
 	RecordOverwritten Reason = "RecordOverwritten"
 )
 
-// These are the other things that can happen. They appear only in an [Event].
+// These are the other things that can happen. Only observers get them, in an [Event].
 const (
 	Added         Reason = "Added"         // The finalizer was stored, or replaced a former name.
 	Admitted      Reason = "Admitted"      // A child recorded its parents.

@@ -87,6 +87,6 @@ func FindBugs(t *testing.T, cfg *rest.Config, run crashtest.Controller, bucket *
 	// Fail each write, lose its reply, and crash around it. Each stage must end as it does without faults.
 	crashtest.Sweep(t, cfg, run, []crashtest.Stage{crashtest.Create(bucket), crashtest.Delete(bucket)})
 
-	// Edit each field of the spec. Each edit must be applied, come to rest, and leave nothing behind.
+	// Edit each field of the spec. The object must end like one created that way, come to rest, and leave nothing behind.
 	crashtest.Vary(t, cfg, run, bucket)
 }

@@ -46,7 +46,7 @@ func login(ctx context.Context, _ types.NamespacedName, creds lazyinit.Credentia
 
 func (r *BucketReconciler) provision(ctx context.Context, bucket *v1.Bucket) (ctrl.Result, error) {
 	if err := r.clouds.Use(ctx, bucket, secretOf(bucket), func(ctx context.Context, cloud *Cloud) error {
-		return cloud.EnsureBucket(ctx, bucket.Namespace, bucket.Name)
+		return cloud.EnsureBucket(ctx, bucket.UID)
 	}); err != nil {
 		return ctrl.Result{}, err
 	}
@@ -66,7 +66,7 @@ func (r *BucketReconciler) provision(ctx context.Context, bucket *v1.Bucket) (ct
 func (r *BucketReconciler) deleteBucket(ctx context.Context, bucket *v1.Bucket) error {
 	return r.secrets.Each(ctx, bucket, func(ctx context.Context, secret types.NamespacedName) error {
 		return r.clouds.Use(ctx, bucket, secret, func(ctx context.Context, cloud *Cloud) error {
-			return cloud.DeleteBucket(ctx, bucket.Namespace, bucket.Name)
+			return cloud.DeleteBucket(ctx, bucket.UID)
 		})
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -54,13 +55,19 @@ func TestKubectlShowsWhatThePageSays(t *testing.T) {
 	kubectl("patch", "secret", "login", "-p", `{"stringData": {"token": "read-only"}}`)
 	await("gateway,sidecar", "get", "deployments", "-o", "wide")
 
+	uid := types.UID(kubectl("get", "bucket", "photos", "-o", "jsonpath={.metadata.uid}"))
+	if _, exists := storage.Load(uid); !exists {
+		t.Error("the cloud has no bucket")
+	}
+
 	kubectl("delete", "--wait=false", "secret/login", "bucket/photos")
 	await(failing, "describe", "bucket", "photos")
+	await("Reason: StepFailed Status: False Type: Ready", "describe", "bucket", "photos")
 	await(inUse, "events", "--for", "secret/login")
 
 	kubectl("patch", "secret", "login", "-p", `{"stringData": {"token": "read-write"}}`)
 	await("No resources found", "get", "buckets,secrets")
-	if _, leaked := storage.Load("default/photos"); leaked {
+	if _, leaked := storage.Load(uid); leaked {
 		t.Error("the cloud still has the bucket")
 	}
 }

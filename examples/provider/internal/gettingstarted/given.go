@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/safereconcile/safereconcile/examples/provider/api/v1"
 )
@@ -17,7 +18,7 @@ import (
 // Cloud stands for an SDK's client.
 type Cloud struct{ readOnly bool }
 
-// storage has a key for each bucket in the cloud.
+// storage has the UID of each Bucket that has a bucket in the cloud.
 var storage sync.Map
 
 var errUnauthorized = errors.New("unauthorized")
@@ -34,17 +35,17 @@ func Login(_ context.Context, token string) (*Cloud, error) {
 }
 
 // EnsureBucket succeeds if the bucket exists.
-func (c *Cloud) EnsureBucket(_ context.Context, project, name string) error {
-	storage.Store(project+"/"+name, true)
+func (c *Cloud) EnsureBucket(_ context.Context, uid types.UID) error {
+	storage.Store(uid, true)
 	return nil
 }
 
 // DeleteBucket succeeds if the bucket is gone.
-func (c *Cloud) DeleteBucket(_ context.Context, project, name string) error {
+func (c *Cloud) DeleteBucket(_ context.Context, uid types.UID) error {
 	if c.readOnly {
 		return errors.New("access denied")
 	}
-	storage.Delete(project + "/" + name)
+	storage.Delete(uid)
 	return nil
 }
 

@@ -55,7 +55,7 @@ func provisionAndDelete(t *testing.T, k8sClient client.Client) {
 	key := client.ObjectKeyFromObject(bucket)
 	reconcileOnce := func() (stored bool) {
 		Expect(controllerReconciler.Reconcile(ctx, reconcile.Request{NamespacedName: key})).To(BeZero())
-		_, stored = storage.Load(key.String())
+		_, stored = storage.Load(bucket.UID)
 		return stored
 	}
 

@@ -25,7 +25,7 @@ func (r *BucketReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctr
 	if err := r.Get(ctx, req.NamespacedName, bucket); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	if err := r.Cloud.EnsureBucket(ctx, bucket.Namespace, bucket.Name); err != nil {
+	if err := r.Cloud.EnsureBucket(ctx, bucket.UID); err != nil {
 		return ctrl.Result{}, err
 	}
 	return ctrl.Result{}, client.IgnoreAlreadyExists(r.Create(ctx, gatewayFor(bucket)))
