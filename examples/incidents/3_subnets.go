@@ -230,7 +230,7 @@ func (f *releaseFault) patch(ctx context.Context, c client.Client, subresource s
 		}
 		if bytes.Contains(data, removal) {
 			f.panics.Add(1)
-			panic("a fault created in one cleanup")
+			panic("a fault planted in one cleanup")
 		}
 	}
 	return c.SubResource(subresource).Patch(ctx, obj, patch, opts...)
